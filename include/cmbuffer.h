@@ -1,0 +1,30 @@
+/** @file
+ * Reference-counted buffers that live on both host and GPU. This header includes the whole C API.
+ *
+ * These rules hold for every call:
+ * - Sizes and offsets are bytes. A zeroed struct means the defaults; reserved fields must be zero.
+ * - Outputs are written only on success.
+ * - A failure leaves size, contents, state and references as they were. Only after
+ *   ::CM_ERROR_DEVICE are the bytes that the call was to change undefined; a call that only
+ *   relocates bytes loses none, though it may have brought some up to date.
+ * - Any call may come from any thread. Calls on one buffer take turns.
+ * - The library never aborts or prints unasked, and leaves the thread's current device as it is.
+ */
+#ifndef CMBUFFER_H
+#define CMBUFFER_H
+
+#include <cmbuffer/access.h>
+#include <cmbuffer/buffer.h>
+#include <cmbuffer/contents.h>
+#include <cmbuffer/counters.h>
+#include <cmbuffer/dlpack.h>
+#include <cmbuffer/manual.h>
+#include <cmbuffer/memory.h>
+#include <cmbuffer/region.h>
+#include <cmbuffer/runtime.h>
+#include <cmbuffer/sim.h>
+#include <cmbuffer/status.h>
+#include <cmbuffer/types.h>
+#include <cmbuffer/version.h>
+
+#endif

@@ -1,0 +1,102 @@
+/** @file
+ * Access: say where and why, and the stale bytes follow.
+ *
+ * A use waits for earlier writes to its bytes, and a write also for earlier reads: on the stream
+ * for the device, by blocking for the host.
+ *
+ * Open accesses may overlap if all only read, or if they share a side (on the device, a stream too)
+ * and the open one is no ::CM_OVERWRITE. Any other call may overlap an open access only if both
+ * just read. The rest is ::CM_ERROR_BUSY. On one side, ranges, rects and boxes of one array overlap
+ * only if they intersect; all other pairs are compared by bounding range.
+ */
+#ifndef CMBUFFER_ACCESS_H
+#define CMBUFFER_ACCESS_H
+
+#include <cmbuffer/region.h>
+#include <cmbuffer/status.h>
+
+CM_BEGIN_DECLS
+
+/** What the caller will do with the bytes. */
+typedef enum cm_intent {
+    CM_READ = 1,       /**< Read them. */
+    CM_OVERWRITE = 2,  /**< Write them without reading; those left alone become undefined. */
+    CM_READ_WRITE = 3, /**< Both. */
+    /** Read them on the host while the device may go on writing. Only a call that would write, move
+     * or free these shadow bytes is busy. On a single-copy buffer it is a ::CM_READ. */
+    CM_SNAPSHOT = 5,
+} cm_intent;
+
+/** An open access. It keeps its memory alive past the last decref, and follows it through a swap.
+ * It may be moved, and released by another thread. Its stream must outlive it. */
+typedef struct cm_access {
+    void *data;           /**< The byte at the region's `offset`. */
+    size_t size;          /**< From there to the region's end. */
+    uint64_t private_[2]; /**< The library's. */
+} cm_access;
+
+/** Downloads what is stale in `range`, waits for conflicting work, and opens an access. An intent
+ * that writes makes the range newer on the host at once. */
+CM_API cm_status cm_buffer_acquire_host(cm_buffer *buffer, cm_region range, cm_intent intent,
+                                        cm_access *out);
+
+/** The same for work that the caller queues on `stream` before the release. It does not block,
+ * unless the shadow is pageable. A sparse region brings its bounding range up to date, and a write
+ * makes all of that newer on the device; the bytes between its rows are kept.
+ *
+ * On a capturing stream it only returns the existing pointer: no transfer, wait, event or change of
+ * state. Acquire and release around each graph launch too. */
+CM_API cm_status cm_buffer_acquire_device(cm_buffer *buffer, cm_region region, cm_intent intent,
+                                          cm_stream stream, cm_access *out);
+
+/** Ends the access and zeroes it, whatever the status. Releasing a zeroed access does nothing, and
+ * a copy of a released one is ::CM_ERROR_INVALID.
+ *
+ * If the stream began capturing after the acquire, the status is ::CM_ERROR_CAPTURE and the next
+ * conflicting use waits for the whole device. */
+CM_API cm_status cm_release(cm_access *access);
+
+/** One of a kernel's arguments. */
+typedef struct cm_request {
+    cm_buffer *buffer; /**< The buffer. */
+    cm_intent intent;  /**< What the kernel does with it. */
+    cm_region region;  /**< Which bytes; zeroed means all. */
+} cm_request;
+
+/** The most requests in one cm_acquire_all(), and accesses in one cm_release_all(). More is
+ * ::CM_ERROR_RANGE. */
+#define CM_MAX_REQUESTS 1024
+
+/** Acquires all of `requests` on the device, in order, into `out[0..count)`; or none of them. */
+CM_API cm_status cm_acquire_all(const cm_request *requests, size_t count, cm_stream stream,
+                                cm_access *out);
+
+/** Releases all of `accesses`, with one event for those of one stream, and returns the first
+ * failure. */
+CM_API cm_status cm_release_all(cm_access *accesses, size_t count);
+
+/** Makes `side` if needed, starts bringing `range` up to date there, and returns. */
+CM_API cm_status cm_buffer_prefetch(cm_buffer *buffer, cm_region range, cm_side side,
+                                    cm_stream stream);
+
+/** Waits for queued work on these bytes, on both sides. Open accesses do not count. */
+CM_API cm_status cm_buffer_wait(cm_buffer *buffer, cm_region region);
+
+/** Tells whether cm_buffer_wait() would return at once. */
+CM_API cm_status cm_buffer_test(cm_buffer *buffer, cm_region region, bool *done);
+
+/** Where a range is current, once the queued work has run. */
+typedef enum cm_state {
+    CM_STATE_UNWRITTEN,    /**< All of the range; otherwise unwritten bytes are ignored. */
+    CM_STATE_SYNCED,       /**< On both sides. */
+    CM_STATE_HOST_NEWER,   /**< Some bytes are newer on the host, none on the device. */
+    CM_STATE_DEVICE_NEWER, /**< Some bytes are newer on the device, none on the host. */
+    CM_STATE_MIXED,        /**< Some bytes are newer on the host, others on the device. */
+} cm_state;
+
+/** Tells where `range` is current, in logarithmic time. An empty range is unwritten. */
+CM_API cm_status cm_buffer_state(const cm_buffer *buffer, cm_region range, cm_state *out);
+
+CM_END_DECLS
+
+#endif

@@ -1,0 +1,112 @@
+/** @file
+ * A buffer's life: creation, references, size and memory.
+ */
+#ifndef CMBUFFER_BUFFER_H
+#define CMBUFFER_BUFFER_H
+
+#include <cmbuffer/region.h>
+#include <cmbuffer/status.h>
+
+CM_BEGIN_DECLS
+
+/** Flags for ::cm_buffer_options. ::CM_BUFFER_PAGEABLE excludes the three after it, and
+ * ::CM_BUFFER_WRITE_COMBINED excludes wrapping host memory. */
+enum {
+    CM_BUFFER_ON_DEVICE = 1 << 0,      /**< Use `device`, not the thread's current device. */
+    CM_BUFFER_LAZY_DEVICE = 1 << 1,    /**< Allocate the device side at first use too. */
+    CM_BUFFER_PAGEABLE = 1 << 2,       /**< Do not pin the shadow. */
+    CM_BUFFER_WRITE_COMBINED = 1 << 3, /**< For a shadow that the host only writes. */
+    CM_BUFFER_SINGLE_COPY = 1 << 4,    /**< One pinned allocation serves both sides. */
+    CM_BUFFER_PIN_WRAPPED = 1 << 5,    /**< Register wrapped host memory while the buffer lives. */
+};
+
+/** The longest name, in bytes. A longer one is ::CM_ERROR_INVALID. */
+#define CM_MAX_NAME 255
+
+/** How to make a buffer. */
+typedef struct cm_buffer_options {
+    const char *name;     /**< Copied; shown in messages, reports and profiles. May be NULL. */
+    uint32_t flags;       /**< `CM_BUFFER_*` flags. */
+    int32_t device;       /**< With ::CM_BUFFER_ON_DEVICE; otherwise 0 or ::CM_CURRENT_DEVICE. */
+    uint64_t reserved[6]; /**< Zero. */
+} cm_buffer_options;
+
+/** Frees wrapped memory. It runs with no lock held, on the thread that ends the buffer. */
+typedef void cm_free_fn(void *memory, void *user);
+
+/** Makes a buffer of unwritten bytes, with one reference. `options` may be NULL. The device side is
+ * allocated now, and the shadow when the host first needs it. Both are aligned to 256 bytes. */
+CM_API cm_status cm_buffer_create(size_t size, const cm_buffer_options *options, cm_buffer **out);
+
+/** Makes a buffer whose `side` is the caller's `memory`: current, exposed (see manual.h) and unable
+ * to grow. Wrapped device memory decides the buffer's device. Host memory that is neither pinned
+ * nor can be, as when two wraps overlap, is staged.
+ *
+ * When the buffer ends, nothing is written back; the library waits for queued work on `memory` and
+ * calls `on_free`. A NULL `on_free` borrows. If this call fails, the caller keeps `memory`. */
+CM_API cm_status cm_buffer_wrap(cm_side side, void *memory, size_t size, cm_free_fn *on_free,
+                                void *user, const cm_buffer_options *options, cm_buffer **out);
+
+/** Makes a window on `parent` that shares its records, name and counters, and holds a reference to
+ * it. The view follows the parent's resize and swap. Resizing, reserving, shrinking, evicting or
+ * swapping the view itself is ::CM_ERROR_UNSUPPORTED. */
+CM_API cm_status cm_buffer_view(cm_buffer *parent, cm_region range, cm_buffer **out);
+
+/** Makes an independent buffer with the size, contents, name, flags and device of `source`. */
+CM_API cm_status cm_buffer_clone(cm_buffer *source, cm_stream stream, cm_buffer **out);
+
+/** Adds a reference and returns `buffer`. NULL is fine. */
+CM_API cm_buffer *cm_buffer_incref(cm_buffer *buffer);
+
+/** Drops a reference; NULL is fine. The last one frees, or leaves that to the last open access.
+ * It does not wait for queued work, unless memory is exposed or overflows the cache. */
+CM_API void cm_buffer_decref(cm_buffer *buffer);
+
+/** The number of references, those of views included; 0 for NULL. */
+CM_API long cm_buffer_refcount(const cm_buffer *buffer);
+
+/** The name, which lives as long as the buffer; empty for NULL or if it has none. */
+CM_API const char *cm_buffer_name(const cm_buffer *buffer);
+
+/** The size; 0 for NULL. */
+CM_API size_t cm_buffer_size(const cm_buffer *buffer);
+
+/** The size up to which resizing moves no memory; 0 for NULL. */
+CM_API size_t cm_buffer_capacity(const cm_buffer *buffer);
+
+/** The device that the buffer lives on; -1 for NULL. */
+CM_API int cm_buffer_device(const cm_buffer *buffer);
+
+/** Whether `side` has memory now. */
+CM_API bool cm_buffer_has_side(const cm_buffer *buffer, cm_side side);
+
+/** Whether one allocation serves both sides. */
+CM_API bool cm_buffer_is_single_copy(const cm_buffer *buffer);
+
+/** Keeps the first min(old, new) bytes and their state; new bytes are unwritten. Nothing crosses
+ * the bus. Shrinking never reallocates. Capacity doubles, or grows by just what is needed if memory
+ * is short, and pointers move only when it changes.
+ *
+ * ::CM_ERROR_BUSY if memory under an open access would move or be cut off, or a view would no
+ * longer fit. ::CM_ERROR_UNSUPPORTED beyond the end of wrapped memory. */
+CM_API cm_status cm_buffer_resize(cm_buffer *buffer, size_t size, cm_stream stream);
+
+/** Raises the capacity to `capacity`, with the rules of cm_buffer_resize(). */
+CM_API cm_status cm_buffer_reserve(cm_buffer *buffer, size_t capacity, cm_stream stream);
+
+/** Lowers the capacity to the size. It does nothing to a buffer that wraps memory. */
+CM_API cm_status cm_buffer_shrink_to_fit(cm_buffer *buffer, cm_stream stream);
+
+/** Frees `side`; the other takes the bytes that only it held. An absent side is fine.
+ * ::CM_ERROR_BUSY if an access is open on it, and ::CM_ERROR_UNSUPPORTED if it is exposed or the
+ * buffer is single-copy. */
+CM_API cm_status cm_buffer_evict(cm_buffer *buffer, cm_side side, cm_stream stream);
+
+/** Exchanges contents, size, state, queued work, open accesses, device, flags, exposure and
+ * `on_free`, in constant time. References, names, views and traffic counters stay with their
+ * handles. ::CM_ERROR_BUSY if either has a view and the sizes differ. */
+CM_API cm_status cm_buffer_swap(cm_buffer *a, cm_buffer *b);
+
+CM_END_DECLS
+
+#endif

@@ -1,0 +1,49 @@
+/** @file
+ * Manual control, for codes that keep plain pointers.
+ *
+ * A side whose pointer was handed out, or that wraps memory, is *exposed* for good. The library
+ * cannot see what happens to it, so it takes no shortcuts there: unwritten bytes count as current
+ * on it, a fill reaches it too (on the host, before the call returns), a resize carries all its
+ * bytes, and it cannot be evicted. Freeing or moving it first waits for the whole device, which
+ * CUDA forbids during a graph capture; for wrapped memory, only for the buffer's queued work.
+ */
+#ifndef CMBUFFER_MANUAL_H
+#define CMBUFFER_MANUAL_H
+
+#include <cmbuffer/region.h>
+#include <cmbuffer/status.h>
+
+CM_BEGIN_DECLS
+
+/** Makes `side` if needed, waits for queued work on it, exposes it and returns its address. It
+ * never transfers. The address holds until the capacity changes. */
+CM_API cm_status cm_buffer_pointer(cm_buffer *buffer, cm_side side, void **out);
+
+/** Declares `range` newer on `side`, which must exist. For the device, `stream` is where the
+ * writing work was queued; later uses wait for it. */
+CM_API cm_status cm_buffer_mark_modified(cm_buffer *buffer, cm_region range, cm_side side,
+                                         cm_stream stream);
+
+/** A mirror cm_buffer_transfer() to the device that returns when it is done. */
+CM_API cm_status cm_buffer_host_to_device(cm_buffer *buffer, cm_region region, cm_stream stream);
+
+/** A mirror cm_buffer_transfer() to the host that returns when it is done. */
+CM_API cm_status cm_buffer_device_to_host(cm_buffer *buffer, cm_region region, cm_stream stream);
+
+/** Queues a transfer on `stream`, behind the caller's kernels; cm_buffer_wait() completes it. It
+ * reads an exposed source as it stands, and an unexposed one wherever its bytes are current.
+ *
+ * A *mirror* transfer goes between the two sides of the same bytes. From an exposed side it always
+ * copies. From an unexposed side it moves only what is newer there. A contiguous one leaves what it
+ * moved synced. A sparse one leaves the state alone; from an exposed side, it first brings its
+ * bounding range up to date on a target that is not exposed. On a single-copy buffer it only waits.
+ *
+ * Any other transfer writes the target side and makes it newer. But a sparse one into an exposed
+ * side leaves the state alone, and also writes the other side if that is current and unexposed. */
+CM_API cm_status cm_buffer_transfer(cm_buffer *target, cm_side target_side, cm_region target_region,
+                                    cm_buffer *source, cm_side source_side, cm_region source_region,
+                                    cm_stream stream);
+
+CM_END_DECLS
+
+#endif

@@ -1,0 +1,66 @@
+/** @file
+ * Start, stop, settings, allocators and streams. All optional: the first use starts the runtime.
+ */
+#ifndef CMBUFFER_RUNTIME_H
+#define CMBUFFER_RUNTIME_H
+
+#include <cmbuffer/status.h>
+
+CM_BEGIN_DECLS
+
+/** Overrides the variable `CM_<KEY>`. Keys and values ignore case and stray spaces; a NULL or empty
+ * value removes the override. Overrides outlast cm_shutdown(). Once the runtime has started, a
+ * value that differs from the one in force is ::CM_ERROR_BUSY.
+ *
+ * The keys are `backend`, `check`, `report`, `device_cache`, `host_cache`, `copy_threads`,
+ * `sim_devices`, `sim_memory` and `sim_seed`. */
+CM_API cm_status cm_configure(const char *key, const char *value);
+
+/** A source of memory, such as an Umpire or RMM pool. The functions may be called from any thread,
+ * with `device` current, and must not call this library. */
+typedef struct cm_allocator {
+    /** Returns memory that is aligned to 256 bytes and usable on any stream, or NULL. */
+    void *(*allocate)(size_t size, int device, void *user);
+    /** Takes it back, with the same size and device. No queued work touches it any more. */
+    void (*deallocate)(void *memory, size_t size, int device, void *user);
+    void *user;           /**< Passed to both. */
+    uint64_t reserved[5]; /**< Zero. */
+} cm_allocator;
+
+/** Takes device sides (::CM_DEVICE) or pinned shadows (::CM_HOST) from `allocator`, which is
+ * copied; NULL restores the library's own. ::CM_ERROR_BUSY once the runtime has started. It
+ * outlasts cm_shutdown().
+ *
+ * That side's cache limit then defaults to 0. Memory with unfinished work is held beyond the limit,
+ * and goes back when a later allocation or drop on that side, cm_trim() or cm_shutdown() finds the
+ * work done. Host memory that is not pinned yet is registered while the library holds it. */
+CM_API cm_status cm_set_allocator(cm_side side, const cm_allocator *allocator);
+
+/** Reads the settings and starts the back end. May be repeated. */
+CM_API cm_status cm_init(void);
+
+/** Frees all that the library holds and zeroes the process's counters. ::CM_ERROR_BUSY while
+ * buffers or accesses live. No other call may run meanwhile. The runtime can start again. */
+CM_API cm_status cm_shutdown(void);
+
+/** "cuda" or "sim"; NULL if the runtime cannot start. */
+CM_API const char *cm_backend_name(void);
+
+/** The number of devices; 0 if the runtime cannot start. */
+CM_API int cm_device_count(void);
+
+/** Gives all cached memory back. This may wait for the device. */
+CM_API cm_status cm_trim(void);
+
+/** Makes a non-blocking stream on `device`, which may be ::CM_CURRENT_DEVICE. */
+CM_API cm_status cm_stream_create(int device, cm_stream *out);
+
+/** Waits for all work on `stream`. */
+CM_API cm_status cm_stream_synchronize(cm_stream stream);
+
+/** Destroys `stream` without waiting; its queued work still runs. NULL is fine. */
+CM_API cm_status cm_stream_destroy(cm_stream stream);
+
+CM_END_DECLS
+
+#endif

@@ -1,0 +1,33 @@
+/** @file
+ * The simulated device, for tests without a GPU.
+ *
+ * It keeps two separate copies, so a missing acquire shows. Its device memory is ordinary memory
+ * that a CPU loop can use. With `sim_seed`, queued work runs only when something waits for it or
+ * keeps polling it, so a missing wait shows too. Devices 0 and 1 are peers, 2 and 3, and so on;
+ * all share one default stream, and device 0 is always current.
+ */
+#ifndef CMBUFFER_SIM_H
+#define CMBUFFER_SIM_H
+
+#include <cmbuffer/status.h>
+
+CM_BEGIN_DECLS
+
+/** Queues `kernel(argument)` on `stream`. `argument` must live until it has run, and `kernel` must
+ * not call this library. ::CM_ERROR_UNSUPPORTED on the CUDA back end. */
+CM_API cm_status cm_sim_launch(cm_stream stream, void (*kernel)(void *), void *argument);
+
+/** Makes `stream` look as if it were capturing a graph, or no longer. No graph is made: queueing
+ * work on it meanwhile is ::CM_ERROR_CAPTURE. */
+CM_API cm_status cm_sim_set_capturing(cm_stream stream, bool capturing);
+
+/** Fails the `nth` fallible step from now, and with `persistent` all after it; 0 stops. Steps
+ * include the library's own small allocations. A call may get by without the step and succeed. */
+CM_API void cm_sim_fail(uint64_t nth, bool persistent);
+
+/** Whether the step that the last cm_sim_fail() named was reached. */
+CM_API bool cm_sim_failed(void);
+
+CM_END_DECLS
+
+#endif

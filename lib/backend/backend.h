@@ -1,0 +1,108 @@
+/* The table that both back ends fill. They do the work and nothing else: all policy lives above.
+ * A failure notes its cause. No entry harms a graph capture, except synchronize_device. */
+#ifndef CM_BACKEND_BACKEND_H
+#define CM_BACKEND_BACKEND_H
+
+#include "base/operand.h"
+
+#include <cmbuffer/memory.h>
+
+/* A stream that has been identified. Handles are reused; ids are not. */
+typedef struct cm_queue {
+    cm_stream stream;
+    uint64_t id;
+    int device;
+} cm_queue;
+
+/* The values of NULL, cudaStreamLegacy and cudaStreamPerThread are 0, 1 and 2. */
+#define CM_PER_THREAD_STREAM ((cm_stream)2)
+
+static inline bool cm_stream_is_default(cm_stream stream)
+{
+    return (uintptr_t)stream <= (uintptr_t)CM_PER_THREAD_STREAM;
+}
+
+typedef struct cm_event cm_event;
+
+/* Many small copies between two mapped bases. The list itself is mapped too. */
+typedef struct cm_pieces {
+    char *target;
+    const char *source;
+    const cm_piece *list;
+    size_t count, bytes;
+} cm_pieces;
+
+typedef struct cm_backend_table {
+    const char *name;
+
+    /* Devices. start is CM_ERROR_NO_DEVICE only if there is no driver or no device. */
+    cm_status (*start)(int *device_count);
+    void (*stop)(void);
+    cm_status (*current_device)(int *device);
+    cm_status (*run_on_device)(int device, void (*function)(void *), void *argument);
+    size_t (*device_memory)(int device);
+    bool (*enable_peer)(int device, int peer); /* lets device's kernels reach peer's memory */
+    cm_status (*synchronize_device)(int device);
+
+    /* Memory. Queued work on it has finished before it is freed or unpinned. */
+    cm_status (*allocate)(int device, size_t size, cm_place *out);
+    void (*free)(int device, void *memory);
+    cm_status (*allocate_write_combined)(int device, size_t size, cm_place *out);
+    void (*free_write_combined)(int device, void *memory);
+    cm_status (*pin)(int device, void *memory, size_t size, cm_place *out);
+    void (*unpin)(int device, void *memory);
+    /* Takes in device memory from elsewhere. If `*adopted`, disown follows. */
+    cm_status (*adopt)(int device, void *memory, size_t size, cm_place *out, bool *adopted);
+    void (*disown)(int device, void *memory);
+    /* Host memory counts as pinned only if one registration holds all of it. */
+    cm_status (*locate)(const void *memory, size_t size, cm_place *out, cm_memory_kind *kind);
+
+    /* Streams. identify is CM_ERROR_CAPTURE for one that captures; `device` is whose default
+     * streams are meant. */
+    cm_status (*create_stream)(int device, cm_stream *out);
+    cm_status (*destroy_stream)(cm_stream stream);
+    cm_status (*identify)(cm_stream stream, int device, cm_queue *out);
+    /* The same later on. From another thread, the per-thread stream is not the same one. */
+    cm_status (*confirm)(const cm_queue *queue, bool *same);
+    cm_status (*synchronize)(const cm_queue *queue);
+
+    /* Events. Once a synchronize has returned, even with a failure, its work no longer runs. */
+    cm_status (*create_event)(int device, cm_event **out);
+    void (*destroy_event)(cm_event *event);
+    cm_status (*record)(const cm_queue *queue, cm_event *event);
+    cm_status (*wait)(const cm_queue *queue, cm_event *event);
+    cm_status (*synchronize_event)(cm_event *event);
+    cm_status (*query)(cm_event *event, bool *done);
+
+    /* The copy engine. It takes any memory, but may block unless that is pinned. copy_rect takes
+     * one-slice grids of equal width and rows. */
+    cm_status (*copy)(const cm_queue *queue, void *target, const void *source, size_t size);
+    cm_status (*copy_rect)(const cm_queue *queue, char *target, const cm_grid *target_grid,
+                           const char *source, const cm_grid *source_grid);
+
+    /* Kernels. The queue's device can reach all their memory, index lists included. */
+    cm_status (*fill)(const cm_queue *queue, const cm_operand *target, const cm_pattern *pattern,
+                      cm_span window);
+    cm_status (*gather)(const cm_queue *queue, const cm_operand *target, const cm_operand *source,
+                        cm_span window);
+    cm_status (*copy_pieces)(const cm_queue *queue, const cm_pieces *pieces);
+
+    /* Ranges for profilers. */
+    void (*begin_trace)(const char *text);
+    void (*end_trace)(void);
+} cm_backend_table;
+
+extern const cm_backend_table cm_cuda_backend, cm_sim_backend;
+
+/* Valid while the runtime runs. */
+extern const cm_backend_table *cm_backend;
+extern int cm_backend_devices;
+
+/* Starts the back end that the settings ask for. */
+cm_status cm_backend_start(void);
+
+/* For cm_sim_launch() and cm_sim_set_capturing(). */
+cm_status cm_sim_enqueue_kernel(const cm_queue *queue, void (*kernel)(void *), void *argument);
+cm_status cm_sim_mark_capturing(cm_stream stream, bool capturing);
+
+#endif

@@ -1,0 +1,114 @@
+// The library's kernels. They are embedded as a fatbin, and launched by name from launch.c.
+#include "backend/backend.h"
+
+#define KERNEL extern "C" __global__ void
+#define ARGUMENT const __grid_constant__
+
+static __device__ size_t thread_number()
+{
+    return (size_t)blockIdx.x * blockDim.x + threadIdx.x;
+}
+
+static __device__ size_t thread_count()
+{
+    return (size_t)gridDim.x * blockDim.x;
+}
+
+// Calls `work` with a value of the type that has `size` bytes.
+template <typename Work>
+static __device__ void with_unit(size_t size, Work work)
+{
+    if (size == 16)
+        work(uint4{});
+    else if (size == 8)
+        work(uint64_t{});
+    else if (size == 4)
+        work(uint32_t{});
+    else if (size == 2)
+        work(uint16_t{});
+    else
+        work(uint8_t{});
+}
+
+KERNEL cm_gather(ARGUMENT cm_operand target, ARGUMENT cm_operand source, cm_span window,
+                 size_t unit_size)
+{
+    with_unit(unit_size, [&](auto unit) {
+        using Unit = decltype(unit);
+        for (size_t position = window.start + thread_number() * sizeof unit; position < window.end;
+             position += thread_count() * sizeof unit) {
+            size_t run, from = cm_shape_locate(&source.shape, position, &run);
+            size_t to = cm_shape_locate(&target.shape, position, &run);
+            if (from != CM_SKIPPED && to != CM_SKIPPED)
+                *(Unit *)(target.place.mapped + to) = *(const Unit *)(source.place.mapped + from);
+        }
+    });
+}
+
+// The pattern and 16 more bytes of it, so that a unit can start at any phase.
+static __device__ const unsigned char *share(const cm_pattern &pattern)
+{
+    __shared__ unsigned char tile[CM_MAX_PATTERN + 16];
+    for (unsigned i = threadIdx.x; i < pattern.size + 16; i += blockDim.x)
+        tile[i] = pattern.bytes[i % (unsigned)pattern.size];
+    __syncthreads();
+    return tile;
+}
+
+KERNEL cm_fill_sparse(ARGUMENT cm_operand target, ARGUMENT cm_pattern pattern, cm_span window,
+                      size_t unit_size)
+{
+    const unsigned char *tile = share(pattern);
+    with_unit(unit_size, [&](auto unit) {
+        for (size_t position = window.start + thread_number() * sizeof unit; position < window.end;
+             position += thread_count() * sizeof unit) {
+            size_t run, to = cm_shape_locate(&target.shape, position, &run);
+            memcpy(&unit, tile + position % pattern.size, sizeof unit);
+            if (to != CM_SKIPPED)
+                *(decltype(unit) *)(target.place.mapped + to) = unit;
+        }
+    });
+}
+
+// The grid spans whole patterns, so each thread stores one value throughout.
+KERNEL cm_fill_dense(char *target, ARGUMENT cm_pattern pattern, cm_span window)
+{
+    const unsigned char *tile = share(pattern);
+    size_t size = window.end - window.start, thread = thread_number();
+    size_t head = min(size, -(uintptr_t)target % 16), vectors = (size - head) / 16;
+    size_t tail = head + vectors * 16 + thread;
+    if (thread < head)
+        target[thread] = (char)tile[(window.start + thread) % pattern.size];
+    if (tail < size)
+        target[tail] = (char)tile[(window.start + tail) % pattern.size];
+
+    uint4 value;
+    memcpy(&value, tile + (window.start + head + thread * 16) % pattern.size, sizeof value);
+    for (size_t i = thread; i < vectors; i += thread_count())
+        ((uint4 *)(target + head))[i] = value;
+}
+
+// Each piece gets `lanes` threads, a power of two.
+KERNEL cm_copy_pieces(cm_pieces pieces, size_t lanes)
+{
+    size_t number = thread_number() / lanes, lane = thread_number() % lanes;
+    if (number >= pieces.count)
+        return;
+    cm_piece piece = pieces.list[number];
+    char *__restrict__ target = pieces.target + piece.target;
+    const char *__restrict__ source = pieces.source + piece.source;
+
+    size_t differing = ((uintptr_t)target ^ (uintptr_t)source) | 16;
+    with_unit(differing & -differing, [&](auto unit) {
+        using Unit = decltype(unit);
+        size_t head = min(piece.size, -(uintptr_t)target % sizeof unit);
+        size_t units = (piece.size - head) / sizeof unit;
+#pragma unroll 4
+        for (size_t i = lane; i < units; i += lanes)
+            ((Unit *)(target + head))[i] = ((const Unit *)(source + head))[i];
+        for (size_t i = lane; i < head; i += lanes)
+            target[i] = source[i];
+        for (size_t i = head + units * sizeof unit + lane; i < piece.size; i += lanes)
+            target[i] = source[i];
+    });
+}

@@ -1,0 +1,124 @@
+/* Copies, and launches of the kernels in kernels.cu. */
+#include "backend/cuda/internal.h"
+#include "base/settings.h"
+
+enum {
+    GATHER,
+    FILL_SPARSE,
+    FILL_DENSE,
+    COPY_PIECES,
+    KERNELS
+};
+enum {
+    BLOCK = 256,
+    BLOCKS_PER_PROCESSOR = 8,
+    VECTOR = 16,
+    STORES_PER_THREAD = 16
+};
+
+extern const unsigned long long cm_cuda_fatbin[];
+static cudaLibrary_t library;
+static cudaKernel_t kernels[KERNELS];
+static int processors[CM_MAX_DEVICES];
+
+cudaError_t cm_cuda_load_kernels(int device)
+{
+    static const char *const names[KERNELS] = {"cm_gather", "cm_fill_sparse", "cm_fill_dense",
+                                               "cm_copy_pieces"};
+    cudaError_t error =
+        cudaDeviceGetAttribute(&processors[device], cudaDevAttrMultiProcessorCount, device);
+    if (!error && !library)
+        error = cudaLibraryLoadData(&library, cm_cuda_fatbin, NULL, NULL, 0, NULL, NULL, 0);
+    for (int i = 0; i < KERNELS && !error; i++) {
+        struct cudaFuncAttributes unused; /* asking for these loads the kernel */
+        if (!kernels[i])
+            error = cudaLibraryGetKernel(&kernels[i], library, names[i]);
+        if (!error)
+            error = cudaFuncGetAttributes(&unused, kernels[i]);
+    }
+    return error;
+}
+
+void cm_cuda_unload_kernels(void)
+{
+    CM_CUDA(cm_cuda_any_device(), CM_CUDA_RELAXED, cudaLibraryUnload, library);
+    library = NULL;
+    for (int i = 0; i < KERNELS; i++)
+        kernels[i] = NULL;
+}
+
+cm_status cm_cuda_copy(const cm_queue *queue, void *target, const void *source, size_t size)
+{
+    return CM_CUDA(queue->device, CM_CUDA_QUEUEING, cudaMemcpyAsync, target, source, size,
+                   cudaMemcpyDefault, queue->stream);
+}
+
+cm_status cm_cuda_copy_rect(const cm_queue *queue, char *target, const cm_grid *target_grid,
+                            const char *source, const cm_grid *source_grid)
+{
+    return CM_CUDA(queue->device, CM_CUDA_QUEUEING, cudaMemcpy2DAsync, target + target_grid->offset,
+                   target_grid->row_pitch, source + source_grid->offset, source_grid->row_pitch,
+                   target_grid->width, target_grid->rows, cudaMemcpyDefault, queue->stream);
+}
+
+static cm_status launch(const cm_queue *queue, int kernel, size_t blocks, const void **arguments)
+{
+    dim3 grid = {(unsigned)blocks, 1, 1}, block = {BLOCK, 1, 1};
+    return CM_CUDA(queue->device, CM_CUDA_QUEUEING, cudaLaunchKernel, kernels[kernel], grid, block,
+                   (void **)arguments, 0, queue->stream);
+}
+
+/* A thread for each unit, up to what the device runs at once. */
+static size_t blocks_for(const cm_queue *queue, size_t units)
+{
+    return cm_min(cm_divide_up(units, BLOCK),
+                  (size_t)processors[queue->device] * BLOCKS_PER_PROCESSOR);
+}
+
+/* The largest unit, up to `unit`, that keeps all accesses aligned and within their rows. */
+static size_t narrow_unit(size_t unit, const cm_operand *operand, cm_span window)
+{
+    const cm_grid *grid = &operand->shape.grid;
+    size_t width = cm_shape_is_dense(&operand->shape) ? 0 : grid->width;
+    size_t bits = unit | ((uintptr_t)operand->place.mapped + grid->offset) | width |
+                  grid->row_pitch | grid->slice_pitch | window.start | window.end;
+    return bits & -bits;
+}
+
+cm_status cm_cuda_gather(const cm_queue *queue, const cm_operand *target, const cm_operand *source,
+                         cm_span window)
+{
+    size_t unit = narrow_unit(narrow_unit(VECTOR, target, window), source, window);
+    return launch(queue, GATHER, blocks_for(queue, cm_span_size(window) / unit),
+                  (const void *[]){target, source, &window, &unit});
+}
+
+cm_status cm_cuda_fill(const cm_queue *queue, const cm_operand *target, const cm_pattern *pattern,
+                       cm_span window)
+{
+    size_t size = cm_span_size(window);
+    if (!cm_shape_is_dense(&target->shape)) {
+        size_t unit = narrow_unit(VECTOR, target, window);
+        return launch(queue, FILL_SPARSE, blocks_for(queue, size / unit),
+                      (const void *[]){target, pattern, &window, &unit});
+    }
+
+    char *start = target->place.mapped + (target->shape.grid.offset + window.start);
+    if (pattern->size == 1 && !cm_place_is_host(&target->place))
+        return CM_CUDA(queue->device, CM_CUDA_QUEUEING, cudaMemsetAsync, start, pattern->bytes[0],
+                       size, queue->stream);
+    size_t vectors = cm_divide_up(size, VECTOR);
+    size_t blocks = cm_max(blocks_for(queue, vectors), vectors / BLOCK / STORES_PER_THREAD);
+    size_t odd_factor = pattern->size >> __builtin_ctzl(pattern->size);
+    return launch(queue, FILL_DENSE, cm_round_up(blocks, odd_factor),
+                  (const void *[]){&start, pattern, &window});
+}
+
+cm_status cm_cuda_copy_pieces(const cm_queue *queue, const cm_pieces *pieces)
+{
+    size_t lanes = 1;
+    while (lanes < BLOCK && lanes * VECTOR * pieces->count < pieces->bytes)
+        lanes *= 2;
+    return launch(queue, COPY_PIECES, cm_divide_up(pieces->count * lanes, BLOCK),
+                  (const void *[]){pieces, &lanes});
+}

@@ -1,0 +1,125 @@
+/* Simulated memory: ordinary memory, and a record of what each address range stands for. */
+#include "backend/sim/sim.h"
+#include "base/error.h"
+#include "base/fault.h"
+#include "base/settings.h"
+#include "base/spans.h"
+
+#include <pthread.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+typedef struct area {
+    cm_span addresses;
+    int device; /* CM_NO_DEVICE for pinned memory */
+    bool owned;
+} area;
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static void *areas;
+static size_t allocated[CM_MAX_DEVICES];
+
+size_t cm_sim_device_memory(int device)
+{
+    (void)device;
+    size_t limit = cm_settings[CM_SETTING_SIM_MEMORY];
+    return limit != CM_AUTOMATIC ? limit : (size_t)(sysconf(_SC_PHYS_PAGES) * getpagesize());
+}
+
+/* False if the memory overlaps a known area, or exceeds sim_memory. */
+static bool remember(int device, void *memory, size_t size, bool owned, cm_place *out)
+{
+    area *added = malloc(sizeof *added);
+    if (!added)
+        return false;
+    *added = (area){cm_addresses(memory, size), device, owned};
+    bool counts = owned && device != CM_NO_DEVICE;
+
+    pthread_mutex_lock(&lock);
+    bool fits = !counts || allocated[device] + size <= cm_settings[CM_SETTING_SIM_MEMORY];
+    bool inserted = fits && cm_spans_insert(&areas, &added->addresses);
+    if (inserted && counts)
+        allocated[device] += size;
+    pthread_mutex_unlock(&lock);
+
+    if (inserted)
+        *out = (cm_place){memory, memory, device};
+    else
+        free(added);
+    return inserted;
+}
+
+void cm_sim_forget(int device, void *memory)
+{
+    pthread_mutex_lock(&lock);
+    area *found = cm_spans_find(&areas, cm_addresses(memory, 1));
+    cm_spans_remove(&areas, &found->addresses);
+    if (found->owned && found->device != CM_NO_DEVICE)
+        allocated[device] -= cm_span_size(found->addresses);
+    pthread_mutex_unlock(&lock);
+    if (found->owned)
+        free(memory);
+    free(found);
+}
+
+static bool allocate(int device, size_t size, cm_place *out)
+{
+    void *memory = NULL;
+    if (!cm_fault() && posix_memalign(&memory, CM_ALIGNMENT, size) == 0 &&
+        remember(device, memory, size, true, out))
+        return true;
+    free(memory);
+    return false;
+}
+
+cm_status cm_sim_allocate(int device, size_t size, cm_place *out)
+{
+    if (!allocate(device, size, out))
+        return cm_fail(CM_ERROR_DEVICE_MEMORY, "device %d has no room for %zu bytes", device, size);
+    return CM_OK;
+}
+
+cm_status cm_sim_allocate_write_combined(int device, size_t size, cm_place *out)
+{
+    (void)device;
+    if (!allocate(CM_NO_DEVICE, size, out))
+        return cm_fail(CM_ERROR_HOST_MEMORY, "no room for %zu write-combined bytes", size);
+    return CM_OK;
+}
+
+cm_status cm_sim_pin(int device, void *memory, size_t size, cm_place *out)
+{
+    (void)device;
+    if (cm_fault() || !remember(CM_NO_DEVICE, memory, size, false, out))
+        return cm_fail(CM_ERROR_HOST_MEMORY, "cannot pin %zu bytes", size);
+    return CM_OK;
+}
+
+cm_status cm_sim_locate(const void *memory, size_t size, cm_place *out, cm_memory_kind *kind)
+{
+    *out = cm_pageable_place(memory);
+    *kind = CM_MEMORY_PAGEABLE;
+    pthread_mutex_lock(&lock);
+    const area *found = cm_spans_find(&areas, cm_addresses(memory, 1));
+    if (found &&
+        (found->device != CM_NO_DEVICE || cm_addresses(memory, size).end <= found->addresses.end)) {
+        *out = (cm_place){out->address, out->address, found->device};
+        *kind = found->device == CM_NO_DEVICE ? CM_MEMORY_PINNED : CM_MEMORY_DEVICE;
+    }
+    pthread_mutex_unlock(&lock);
+    return CM_OK;
+}
+
+/* Programs have no cudaMalloc here, so any memory that they call the device's becomes so. */
+cm_status cm_sim_adopt(int device, void *memory, size_t size, cm_place *out, bool *adopted)
+{
+    CM_TRY(cm_sim_step("adopt memory"));
+    cm_memory_kind kind;
+    CM_TRY(cm_sim_locate(memory, size, out, &kind));
+    if (kind == CM_MEMORY_PINNED)
+        return cm_fail(CM_ERROR_INVALID, "%p is not device memory", memory);
+    *adopted = kind == CM_MEMORY_PAGEABLE && remember(device, memory, size, false, out);
+    if (kind == CM_MEMORY_PAGEABLE)
+        *out = (cm_place){memory, memory, device};
+    return CM_OK;
+}

@@ -1,0 +1,102 @@
+#include "base/error.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+
+static _Thread_local struct {
+    char cause[sizeof(cm_quoted) + 256];
+    int cause_code;
+    char message[3 * sizeof(cm_quoted) + 320];
+    int message_code;
+} failure;
+
+void cm_note_cause(int cuda_error, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(failure.cause, sizeof failure.cause, format, arguments);
+    va_end(arguments);
+    failure.cause_code = cuda_error;
+}
+
+void cm_publish_error(const char *call, const char *name, const char *other)
+{
+    char *out = failure.message;
+    size_t room = sizeof failure.message;
+    if (name && other && *other)
+        snprintf(out, room, "%s(%s, %s): %s", call, cm_quote(name).text, cm_quote(other).text,
+                 failure.cause);
+    else if (name && *name)
+        snprintf(out, room, "%s(%s): %s", call, cm_quote(name).text, failure.cause);
+    else
+        snprintf(out, room, "%s: %s", call, failure.cause);
+    failure.message_code = failure.cause_code;
+}
+
+cm_quoted cm_quote(const char *text)
+{
+    size_t length = strnlen(text, CM_MAX_NAME);
+    while (length > 0 && (text[length] & 0xC0) == 0x80) /* never cut a UTF-8 character */
+        length--;
+
+    cm_quoted quoted;
+    char *out = quoted.text;
+    *out++ = '"';
+    for (size_t i = 0; i < length; i++) {
+        unsigned char byte = (unsigned char)text[i];
+        if (byte < ' ' || byte == 0x7F) {
+            out += sprintf(out, "\\x%02x", byte);
+            continue;
+        }
+        if (byte == '"' || byte == '\\')
+            *out++ = '\\';
+        *out++ = text[i];
+    }
+    sprintf(out, "%s\"", text[length] ? "..." : "");
+    return quoted;
+}
+
+cm_status cm_require_side(cm_side side)
+{
+    if (side != CM_HOST && side != CM_DEVICE)
+        return cm_fail(CM_ERROR_INVALID, "side %d is neither CM_HOST nor CM_DEVICE", (int)side);
+    return CM_OK;
+}
+
+cm_status cm_require_zeros(const uint64_t *reserved, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        if (reserved[i])
+            return cm_fail(CM_ERROR_INVALID, "reserved[%zu] is not zero", i);
+    return CM_OK;
+}
+
+const char *cm_status_name(cm_status status)
+{
+#define NAME(status) [status] = #status
+    static const char *const names[] = {
+        NAME(CM_OK),
+        NAME(CM_ERROR_INVALID),
+        NAME(CM_ERROR_RANGE),
+        NAME(CM_ERROR_BUSY),
+        NAME(CM_ERROR_HOST_MEMORY),
+        NAME(CM_ERROR_DEVICE_MEMORY),
+        NAME(CM_ERROR_NO_DEVICE),
+        NAME(CM_ERROR_DEVICE),
+        NAME(CM_ERROR_CAPTURE),
+        NAME(CM_ERROR_UNSUPPORTED),
+        NAME(CM_ERROR_CHECK),
+    };
+    return (size_t)status < sizeof names / sizeof *names ? names[status] : "unknown status";
+}
+
+const char *cm_last_error(void)
+{
+    return failure.message;
+}
+
+int cm_last_cuda_error(void)
+{
+    return failure.message_code;
+}

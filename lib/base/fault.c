@@ -1,0 +1,53 @@
+#include "base/fault.h"
+
+#include "base/error.h"
+
+#include <cmbuffer/sim.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <string.h>
+
+static _Atomic uint64_t failing_step, steps;
+static atomic_bool keeps_failing, reached;
+
+void cm_sim_fail(uint64_t nth, bool persistent)
+{
+    failing_step = 0;
+    if (nth == 0)
+        return;
+    steps = 0;
+    reached = false;
+    keeps_failing = persistent;
+    failing_step = nth;
+}
+
+bool cm_sim_failed(void)
+{
+    return reached;
+}
+
+bool cm_fault(void)
+{
+    uint64_t nth = failing_step;
+    if (nth == 0)
+        return false;
+    uint64_t step = ++steps;
+    if (step < nth || (step > nth && !keeps_failing))
+        return false;
+    reached = true;
+    return true;
+}
+
+void *cm_reallocate(void *memory, size_t size)
+{
+    void *moved = cm_fault() ? NULL : realloc(memory, size);
+    if (!moved)
+        cm_note_cause(0, "out of host memory for %zu bytes of records", size);
+    return moved;
+}
+
+void *cm_allocate_zeroed(size_t size)
+{
+    void *memory = cm_reallocate(NULL, size);
+    return memory ? memset(memory, 0, size) : NULL;
+}

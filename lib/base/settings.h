@@ -1,0 +1,43 @@
+/* The settings that cm_configure() and the CM_<KEY> variables share. The runtime's lock guards all
+ * calls here. */
+#ifndef CM_BASE_SETTINGS_H
+#define CM_BASE_SETTINGS_H
+
+#include <cmbuffer/status.h>
+
+enum {
+    CM_MAX_DEVICES = 64,
+    CM_MAX_THREADS = 64
+};
+enum {
+    CM_BACKEND_AUTO,
+    CM_BACKEND_CUDA,
+    CM_BACKEND_SIM
+};
+
+/* The default of a setting that depends on the machine. */
+#define CM_AUTOMATIC UINT64_MAX
+
+typedef enum cm_setting {
+    CM_SETTING_BACKEND,
+    CM_SETTING_CHECK,
+    CM_SETTING_REPORT,
+    CM_SETTING_DEVICE_CACHE,
+    CM_SETTING_HOST_CACHE,
+    CM_SETTING_COPY_THREADS,
+    CM_SETTING_SIM_DEVICES,
+    CM_SETTING_SIM_MEMORY,
+    CM_SETTING_SIM_SEED,
+    CM_SETTINGS
+} cm_setting;
+
+/* The values in force while the runtime runs. */
+extern uint64_t cm_settings[CM_SETTINGS];
+
+/* Fills cm_settings from the overrides, the environment and the defaults, in that order. */
+cm_status cm_settings_load(void);
+
+/* If `running`, refuses a value that differs from what is in force. */
+cm_status cm_settings_override(const char *key, const char *value, bool running);
+
+#endif

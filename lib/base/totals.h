@@ -1,0 +1,31 @@
+/* The process's counters. */
+#ifndef CM_BASE_TOTALS_H
+#define CM_BASE_TOTALS_H
+
+#include <cmbuffer/counters.h>
+#include <stdatomic.h>
+
+enum {
+    CM_COUNTERS = CM_COUNT_STAGING_BYTES + 1
+};
+
+extern _Atomic uint64_t cm_totals[CM_COUNTERS];
+
+static inline void cm_add(_Atomic uint64_t *counter, uint64_t amount)
+{
+    atomic_fetch_add_explicit(counter, amount, memory_order_relaxed);
+}
+
+static inline void cm_total_add(cm_counter counter, uint64_t amount)
+{
+    cm_add(&cm_totals[counter], amount);
+}
+
+static inline void cm_total_subtract(cm_counter counter, uint64_t amount)
+{
+    cm_add(&cm_totals[counter], -amount);
+}
+
+void cm_totals_reset(void);
+
+#endif

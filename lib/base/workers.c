@@ -1,0 +1,129 @@
+#include "base/workers.h"
+
+#include "base/fault.h"
+#include "base/settings.h"
+
+#include <pthread.h>
+#include <sched.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <unistd.h>
+
+/* A staged copy posts jobs back to back, and waking a sleeper would cost a good part of one. */
+enum {
+    YIELDS_BEFORE_SLEEP = 500
+};
+
+typedef struct job {
+    void (*task)(void *context, cm_span share);
+    void *context;
+    size_t end, grain;
+    atomic_size_t next;
+    atomic_int helpers;
+} job;
+
+static struct {
+    pthread_mutex_t lock;
+    pthread_cond_t posted;
+    job *job;
+    atomic_uint postings;
+    bool stopping;
+    size_t count;
+    pthread_t threads[CM_MAX_THREADS];
+} pool = {.lock = PTHREAD_MUTEX_INITIALIZER, .posted = PTHREAD_COND_INITIALIZER};
+
+size_t cm_workers_default_count(void)
+{
+    cpu_set_t allowed;
+    if (sched_getaffinity(getpid(), sizeof allowed, &allowed) != 0)
+        return 8; /* more CPUs than the set can hold */
+    return cm_min(8, (size_t)CPU_COUNT(&allowed));
+}
+
+static void take_shares(job *job)
+{
+    for (size_t start; (start = atomic_fetch_add(&job->next, job->grain)) < job->end;)
+        job->task(job->context, (cm_span){start, cm_min(start + job->grain, job->end)});
+}
+
+static void *work(void *unused)
+{
+    for (unsigned seen = 0;;) {
+        for (int i = 0; i < YIELDS_BEFORE_SLEEP && pool.postings == seen; i++)
+            sched_yield();
+        pthread_mutex_lock(&pool.lock);
+        while (pool.postings == seen && !pool.stopping)
+            pthread_cond_wait(&pool.posted, &pool.lock);
+        seen = pool.postings;
+        bool stopping = pool.stopping;
+        job *job = pool.job;
+        if (job)
+            job->helpers++;
+        pthread_mutex_unlock(&pool.lock);
+
+        if (job) {
+            take_shares(job);
+            job->helpers--;
+        } else if (stopping) {
+            return unused;
+        }
+    }
+}
+
+static void start_workers(void)
+{
+    sigset_t all, before; /* signals belong to the application's threads */
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    while (pool.count + 1 < cm_settings[CM_SETTING_COPY_THREADS] && !cm_fault() &&
+           pthread_create(&pool.threads[pool.count], NULL, work, NULL) == 0)
+        pthread_setname_np(pool.threads[pool.count++], "cmbuffer");
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+}
+
+/* False if the workers have another job. */
+static bool post(job *job)
+{
+    pthread_mutex_lock(&pool.lock);
+    bool idle = !pool.job;
+    if (idle) {
+        if (pool.count == 0)
+            start_workers();
+        pool.job = job;
+        pool.postings++;
+    }
+    pthread_mutex_unlock(&pool.lock);
+    if (idle)
+        pthread_cond_broadcast(&pool.posted);
+    return idle;
+}
+
+void cm_workers_split(cm_span span, size_t grain, void (*task)(void *context, cm_span share),
+                      void *context)
+{
+    if (cm_span_size(span) <= grain || cm_settings[CM_SETTING_COPY_THREADS] == 1) {
+        task(context, span);
+        return;
+    }
+    job job = {task, context, span.end, grain, span.start, 0};
+    bool posted = post(&job);
+    take_shares(&job);
+    if (!posted)
+        return;
+    pthread_mutex_lock(&pool.lock);
+    pool.job = NULL;
+    pthread_mutex_unlock(&pool.lock);
+    while (job.helpers > 0)
+        sched_yield();
+}
+
+void cm_workers_stop(void)
+{
+    pthread_mutex_lock(&pool.lock);
+    pool.stopping = true;
+    pthread_cond_broadcast(&pool.posted);
+    pthread_mutex_unlock(&pool.lock);
+    while (pool.count > 0)
+        pthread_join(pool.threads[--pool.count], NULL);
+    pool.stopping = false;
+}

@@ -1,0 +1,167 @@
+/* A handle (count, name, window) points to a storage (size, records, two sides), and a swap
+ * exchanges storages. A storage's lock guards it and the mutable parts of its handles. */
+#ifndef CM_BUFFER_STORAGE_H
+#define CM_BUFFER_STORAGE_H
+
+#include "base/error.h"
+#include "base/settings.h"
+#include "buffer/traffic.h"
+#include "memory/block.h"
+#include "track/ranges.h"
+
+#include <pthread.h>
+
+typedef struct cm_storage cm_storage;
+
+struct cm_buffer {
+    atomic_long references;
+    cm_buffer *root; /* itself, unless it is a view */
+    cm_link views;   /* a root's list, or a view's place in it */
+    cm_span window;  /* a view's */
+    /* The rest is the root's. */
+    _Atomic(cm_storage *) storage;
+    cm_traffic traffic;
+    cm_block *skipped; /* the tally of skipped indices, once one is needed */
+    char name[];
+};
+
+struct cm_storage {
+    pthread_mutex_t lock;
+    cm_link in_pool;
+    uint64_t last_ticket;
+    /* The rest is zero while the storage is unused. */
+    cm_buffer *owner;
+    cm_ranges ranges; /* with the size */
+    size_t capacity;
+    cm_block *blocks[2];
+    struct cm_open *opens;
+    uint32_t open_count, open_capacity;
+    cm_free_fn *on_free;
+    void *user;
+    int device;
+    uint8_t flags;
+    uint8_t exposed; /* a set of sides */
+    bool orphaned;   /* only open accesses keep it */
+};
+
+static inline bool cm_checking(void)
+{
+    return cm_settings[CM_SETTING_CHECK];
+}
+
+static inline cm_side cm_other(cm_side side)
+{
+    return side == CM_HOST ? CM_DEVICE : CM_HOST;
+}
+
+static inline bool cm_is_single_copy(const cm_storage *storage)
+{
+    return storage->flags & CM_BUFFER_SINGLE_COPY;
+}
+
+static inline cm_block **cm_slot(cm_storage *storage, cm_side side)
+{
+    return &storage->blocks[side == CM_DEVICE && !cm_is_single_copy(storage)];
+}
+
+static inline cm_block *cm_side_block(cm_storage *storage, cm_side side)
+{
+    return *cm_slot(storage, side);
+}
+
+static inline char *cm_side_address(cm_storage *storage, cm_side side)
+{
+    const cm_place *place = &cm_side_block(storage, side)->place;
+    return side == CM_HOST ? place->address : place->mapped;
+}
+
+static inline bool cm_is_exposed(const cm_storage *storage, cm_side side)
+{
+    return storage->exposed & (cm_is_single_copy(storage) ? CM_HOST | CM_DEVICE : side);
+}
+
+static inline cm_span cm_whole(const cm_storage *storage)
+{
+    return (cm_span){0, storage->ranges.size};
+}
+
+static inline cm_span cm_window(const cm_buffer *buffer, const cm_storage *storage)
+{
+    return buffer->root == buffer ? cm_whole(storage) : buffer->window;
+}
+
+static inline const char *cm_name_of(const cm_buffer *buffer)
+{
+    return buffer ? buffer->root->name : NULL;
+}
+
+static inline cm_status cm_require_buffer(const cm_buffer *buffer)
+{
+    CM_TRY(cm_require(buffer));
+    if (cm_checking() && buffer->references <= 0)
+        return cm_fail(CM_ERROR_CHECK, "the buffer was already freed");
+    return CM_OK;
+}
+
+/* A swap may come between finding the storage and locking it. Storages are never freed while the
+ * runtime runs, so locking the wrong one is harmless. */
+static inline cm_storage *cm_lock(const cm_buffer *buffer)
+{
+    for (;;) {
+        cm_storage *storage = buffer->root->storage;
+        pthread_mutex_lock(&storage->lock);
+        if (buffer->root->storage == storage)
+            return storage;
+        pthread_mutex_unlock(&storage->lock);
+    }
+}
+
+static inline void cm_unlock(cm_storage *storage)
+{
+    if (storage->ranges.spare_count > 1)
+        cm_ranges_trim(&storage->ranges);
+    pthread_mutex_unlock(&storage->lock);
+}
+
+/* locks.c: several at once, in address order. */
+
+/* Sorts `storages`, drops repeats and NULLs, locks the rest and returns their number. */
+size_t cm_lock_storages(cm_storage **storages, size_t count);
+/* The same for the storages of `buffers`, which may be NULL. */
+size_t cm_lock_buffers(cm_buffer *const *buffers, size_t count, cm_storage **storages);
+void cm_unlock_all(cm_storage *const *storages, size_t count);
+
+/* storage.c */
+
+/* Makes a root handle with one reference, and its storage, which has no side yet. */
+cm_status cm_storage_create(const char *name, size_t size, int device, unsigned flags,
+                            cm_buffer **out);
+
+/* Unlocks an orphaned storage, and ends it and its root handle unless an access is open. */
+void cm_storage_abandon(cm_storage *storage);
+
+void cm_handle_free(cm_buffer *buffer);
+
+/* Calls `visit` on each storage in use that no other thread has locked. */
+void cm_storages_visit(void (*visit)(cm_storage *storage));
+
+/* sides.c */
+
+/* How large a block `capacity` needs, and one of that size for `side`. */
+size_t cm_side_bytes(size_t capacity);
+cm_status cm_side_take(const cm_storage *storage, cm_side side, size_t capacity, cm_block **out);
+
+cm_status cm_side_create(cm_storage *storage, cm_side side);
+
+static inline cm_status cm_side_make(cm_storage *storage, cm_side side)
+{
+    return cm_side_block(storage, side) ? CM_OK : cm_side_create(storage, side);
+}
+
+/* Blocks until queued work lets the host use `bytes` of a side, which may be absent. */
+cm_status cm_side_await(cm_storage *storage, cm_side side, const cm_grid *bytes, bool writes);
+
+/* Waits for the device if a side of the library's own is exposed: any stream may be using it. */
+cm_status cm_await_exposed(cm_storage *storage);
+
+#endif

@@ -1,0 +1,219 @@
+/* DLPack export and import, over the public calls. */
+#include <cmbuffer.h>
+#include <cmbuffer/dlpack.h>
+
+#include <dlpack/dlpack.h>
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/error.h"
+
+/* Checks a tensor's type and shape, and gives the bytes that it takes if it is dense. */
+static cm_status measure(DLDataType type, int32_t ndim, const int64_t *shape, size_t *size)
+{
+    size_t element_bits = (size_t)type.bits * type.lanes;
+    if (element_bits == 0 || element_bits % 8 != 0)
+        return cm_fail(CM_ERROR_INVALID, "an element of %zu bits is not whole bytes", element_bits);
+    if (ndim < 0 || ndim > CM_MAX_DIMENSIONS)
+        return cm_fail(CM_ERROR_INVALID, "%d dimensions; the limit is %d", ndim, CM_MAX_DIMENSIONS);
+    if (ndim > 0 && !shape)
+        return cm_fail(CM_ERROR_INVALID, "the shape is NULL");
+
+    /* Empty dimensions are left out of the product, so that it bounds every stride too. */
+    size_t bytes = element_bits / 8;
+    bool empty = false;
+    for (int32_t i = 0; i < ndim; i++) {
+        if (shape[i] < 0)
+            return cm_fail(CM_ERROR_INVALID, "extent %d is %" PRId64, i, shape[i]);
+        if (shape[i] == 0)
+            empty = true;
+        else if (__builtin_mul_overflow(bytes, shape[i], &bytes) || bytes > CM_MAX_SIZE)
+            return cm_fail(CM_ERROR_RANGE, "extent %d of %" PRId64 " is too large", i, shape[i]);
+    }
+    *size = empty ? 0 : bytes;
+    return CM_OK;
+}
+
+static void row_major_strides(int32_t ndim, const int64_t *shape, int64_t *strides)
+{
+    int64_t stride = 1;
+    for (int32_t i = ndim; i-- > 0;) {
+        strides[i] = stride;
+        stride *= shape[i];
+    }
+}
+
+typedef struct exported_tensor {
+    DLManagedTensorVersioned managed;
+    cm_access access;
+    int64_t shape_and_strides[];
+} exported_tensor;
+
+static void end_export(DLManagedTensorVersioned *managed)
+{
+    exported_tensor *exported = managed->manager_ctx;
+    /* A deleter has no way to fail; cm_last_error() keeps the message. */
+    (void)cm_release(&exported->access);
+    free(exported);
+}
+
+static cm_status check_layout(const cm_tensor_layout *layout, DLDataType *type, size_t *size)
+{
+    if (layout->reserved[0] || layout->reserved[1] || layout->reserved[2])
+        return cm_fail(CM_ERROR_INVALID, "a reserved field of the layout is not zero");
+    *type = (DLDataType){layout->code, layout->bits, layout->lanes ? layout->lanes : 1};
+    return measure(*type, layout->ndim, layout->shape, size);
+}
+
+static cm_status open_export(exported_tensor *exported, cm_buffer *buffer, cm_region range,
+                             cm_side side, cm_intent intent, cm_stream stream)
+{
+    if (side == CM_HOST)
+        return cm_buffer_acquire_host(buffer, range, intent, &exported->access);
+
+    cm_status status = cm_buffer_acquire_device(buffer, range, intent, stream, &exported->access);
+    if (status != CM_OK)
+        return status;
+    if (strcmp(cm_backend_name(), "cuda") == 0) {
+        exported->managed.dl_tensor.device = (DLDevice){kDLCUDA, cm_buffer_device(buffer)};
+        return CM_OK;
+    }
+    /* The consumer of simulated memory is CPU code, which knows no streams. */
+    return cm_stream_synchronize(stream);
+}
+
+cm_status cm_buffer_to_dlpack(cm_buffer *buffer, const cm_tensor_layout *layout, cm_side side,
+                              cm_intent intent, cm_stream stream, DLManagedTensorVersioned **out)
+{
+    const char *name = buffer ? cm_buffer_name(buffer) : NULL;
+    if (!buffer || !layout || !out)
+        return cm_blame(cm_fail(CM_ERROR_INVALID, "buffer, layout or out is NULL"), __func__, name);
+    if (side != CM_HOST && side != CM_DEVICE)
+        return cm_blame(cm_fail(CM_ERROR_INVALID, "%d is not a side", (int)side), __func__, name);
+    DLDataType type = {0};
+    size_t size = 0;
+    cm_status status = check_layout(layout, &type, &size);
+    if (status != CM_OK)
+        return cm_blame(status, __func__, name);
+
+    int32_t ndim = layout->ndim;
+    exported_tensor *exported = calloc(1, sizeof *exported + 2 * sizeof(int64_t) * (size_t)ndim);
+    if (!exported)
+        return cm_blame(cm_fail(CM_ERROR_HOST_MEMORY, "no memory for a tensor"), __func__, name);
+    int64_t *shape = exported->shape_and_strides;
+    for (int32_t i = 0; i < ndim; i++)
+        shape[i] = layout->shape[i];
+    row_major_strides(ndim, shape, shape + ndim);
+    exported->managed = (DLManagedTensorVersioned){
+        .version = {DLPACK_MAJOR_VERSION, DLPACK_MINOR_VERSION},
+        .manager_ctx = exported,
+        .deleter = end_export,
+        .flags = intent == CM_READ || intent == CM_SNAPSHOT ? DLPACK_FLAG_BITMASK_READ_ONLY : 0,
+        .dl_tensor = {NULL, {kDLCPU, 0}, ndim, type, shape, shape + ndim, 0},
+    };
+
+    status = open_export(exported, buffer, cm_range(layout->offset, size), side, intent, stream);
+    if (status != CM_OK) {
+        end_export(&exported->managed);
+        return status;
+    }
+    exported->managed.dl_tensor.data = exported->access.data;
+    *out = &exported->managed;
+    return CM_OK;
+}
+
+static cm_status check_row_major(const DLTensor *tensor)
+{
+    int64_t dense[CM_MAX_DIMENSIONS];
+    row_major_strides(tensor->ndim, tensor->shape, dense);
+    for (int32_t i = 0; tensor->strides && i < tensor->ndim; i++)
+        if (tensor->shape[i] > 1 && tensor->strides[i] != dense[i])
+            return cm_fail(CM_ERROR_UNSUPPORTED,
+                           "the tensor is not contiguous: stride %d is %" PRId64 ", not %" PRId64,
+                           i, tensor->strides[i], dense[i]);
+    return CM_OK;
+}
+
+static bool claims_gpu(const DLTensor *tensor)
+{
+    return tensor->device.device_type == kDLCUDA || tensor->device.device_type == kDLCUDAManaged;
+}
+
+static cm_status check_import(const DLManagedTensorVersioned *managed, size_t *size)
+{
+    /* Nothing else may be read from a tensor of another major version. */
+    if (managed->version.major != DLPACK_MAJOR_VERSION)
+        return cm_fail(CM_ERROR_UNSUPPORTED, "the tensor is of DLPack %u", managed->version.major);
+    if (managed->flags & DLPACK_FLAG_BITMASK_READ_ONLY)
+        return cm_fail(CM_ERROR_UNSUPPORTED, "the tensor is read-only");
+
+    const DLTensor *tensor = &managed->dl_tensor;
+    DLDeviceType place = tensor->device.device_type;
+    if (place != kDLCPU && place != kDLCUDAHost && !claims_gpu(tensor))
+        return cm_fail(CM_ERROR_UNSUPPORTED, "the tensor is on device type %d", (int)place);
+    cm_status status = measure(tensor->dtype, tensor->ndim, tensor->shape, size);
+    if (status != CM_OK || *size == 0)
+        return status;
+    if (!tensor->data)
+        return cm_fail(CM_ERROR_INVALID, "the tensor of %zu bytes has no data", *size);
+    return check_row_major(tensor);
+}
+
+/* `owned` is set last, so that a buffer dropped on failure leaves the tensor to the caller. */
+typedef struct imported_tensor {
+    DLManagedTensorVersioned *owned;
+} imported_tensor;
+
+static void end_import(void *memory, void *user)
+{
+    (void)memory;
+    imported_tensor *imported = user;
+    if (imported->owned && imported->owned->deleter)
+        imported->owned->deleter(imported->owned);
+    free(imported);
+}
+
+cm_status cm_buffer_from_dlpack(DLManagedTensorVersioned *tensor, const cm_buffer_options *options,
+                                cm_stream stream, cm_buffer **out)
+{
+    const char *name = options ? options->name : NULL;
+    if (!tensor || !out)
+        return cm_blame(cm_fail(CM_ERROR_INVALID, "tensor or out is NULL"), __func__, name);
+    size_t size = 0;
+    cm_status status = check_import(tensor, &size);
+    if (status != CM_OK)
+        return cm_blame(status, __func__, name);
+
+    /* An empty tensor need not point anywhere. */
+    static char nothing;
+    char *memory = size ? (char *)tensor->dl_tensor.data + tensor->dl_tensor.byte_offset : &nothing;
+    cm_memory_kind kind;
+    status = cm_pointer_query(memory, &kind, NULL);
+    if (status != CM_OK)
+        return status;
+    cm_side side = kind == CM_MEMORY_DEVICE || kind == CM_MEMORY_MANAGED ? CM_DEVICE : CM_HOST;
+    if (size && side == CM_HOST && claims_gpu(&tensor->dl_tensor))
+        return cm_blame(cm_fail(CM_ERROR_UNSUPPORTED, "the %s back end does not know GPU memory %p",
+                                cm_backend_name(), (void *)memory),
+                        __func__, name);
+
+    imported_tensor *imported = calloc(1, sizeof *imported);
+    if (!imported)
+        return cm_blame(cm_fail(CM_ERROR_HOST_MEMORY, "no memory for a tensor"), __func__, name);
+    cm_buffer *buffer;
+    status = cm_buffer_wrap(side, memory, size, end_import, imported, options, &buffer);
+    if (status != CM_OK) {
+        free(imported);
+        return status;
+    }
+    if (side == CM_DEVICE)
+        status = cm_buffer_mark_modified(buffer, cm_all(), CM_DEVICE, stream);
+    if (status != CM_OK) {
+        cm_buffer_decref(buffer);
+        return status;
+    }
+    imported->owned = tensor;
+    *out = buffer;
+    return CM_OK;
+}

@@ -1,0 +1,122 @@
+#include "runtime/runtime.h"
+
+#include "base/error.h"
+#include "base/settings.h"
+#include "base/totals.h"
+#include "base/workers.h"
+#include "memory/cache.h"
+#include "transfer/devices.h"
+
+#include <cmbuffer/version.h>
+#include <pthread.h>
+
+/* Nothing is torn down at exit, so buffers may be dropped in any order of exit handlers. */
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static atomic_bool running;
+
+static cm_status start(void)
+{
+    CM_TRY(cm_settings_load());
+    if (cm_settings[CM_SETTING_COPY_THREADS] == CM_AUTOMATIC)
+        cm_settings[CM_SETTING_COPY_THREADS] = cm_workers_default_count();
+    CM_TRY(cm_backend_start());
+    running = true;
+    return CM_OK;
+}
+
+cm_status cm_runtime_start(void)
+{
+    if (running)
+        return CM_OK;
+    pthread_mutex_lock(&lock);
+    cm_status status = running ? CM_OK : start();
+    pthread_mutex_unlock(&lock);
+    return status;
+}
+
+cm_status cm_runtime_stop(cm_status (*prepare)(void))
+{
+    pthread_mutex_lock(&lock);
+    cm_status status = running ? prepare() : CM_OK;
+    if (running && status == CM_OK) {
+        cm_cache_trim();
+        cm_devices_stop();
+        cm_fences_stop();
+        cm_workers_stop();
+        cm_backend->stop();
+        cm_totals_reset();
+        running = false;
+    }
+    pthread_mutex_unlock(&lock);
+    return status;
+}
+
+cm_status cm_runtime_device(int *device)
+{
+    CM_TRY(cm_runtime_start());
+    if (*device == CM_CURRENT_DEVICE)
+        return cm_backend->current_device(device);
+    if (*device < 0 || *device >= cm_backend_devices)
+        return cm_fail(CM_ERROR_NO_DEVICE, "there is no device %d; the %s back end has %d", *device,
+                       cm_backend->name, cm_backend_devices);
+    return CM_OK;
+}
+
+int cm_version(void)
+{
+    return CM_VERSION;
+}
+
+cm_status cm_configure(const char *key, const char *value)
+{
+    pthread_mutex_lock(&lock);
+    cm_status status = cm_settings_override(key, value, running);
+    pthread_mutex_unlock(&lock);
+    return cm_blame(status, __func__, NULL);
+}
+
+static cm_status set_allocator(cm_side side, const cm_allocator *allocator)
+{
+    CM_TRY(cm_require_side(side));
+    if (allocator) {
+        CM_TRY(cm_require(allocator->allocate));
+        CM_TRY(cm_require(allocator->deallocate));
+        CM_TRY(
+            cm_require_zeros(allocator->reserved, sizeof allocator->reserved / sizeof(uint64_t)));
+    }
+    if (running)
+        return cm_fail(CM_ERROR_BUSY, "the %s allocator cannot change before cm_shutdown()",
+                       cm_side_name(side));
+    cm_block_set_allocator(side, allocator);
+    return CM_OK;
+}
+
+cm_status cm_set_allocator(cm_side side, const cm_allocator *allocator)
+{
+    pthread_mutex_lock(&lock);
+    cm_status status = set_allocator(side, allocator);
+    pthread_mutex_unlock(&lock);
+    return cm_blame(status, __func__, NULL);
+}
+
+cm_status cm_init(void)
+{
+    return cm_blame(cm_runtime_start(), __func__, NULL);
+}
+
+const char *cm_backend_name(void)
+{
+    return cm_blame(cm_runtime_start(), __func__, NULL) == CM_OK ? cm_backend->name : NULL;
+}
+
+int cm_device_count(void)
+{
+    return cm_blame(cm_runtime_start(), __func__, NULL) == CM_OK ? cm_backend_devices : 0;
+}
+
+cm_status cm_trim(void)
+{
+    if (running)
+        cm_cache_trim();
+    return CM_OK;
+}

@@ -1,0 +1,16 @@
+/* Starting and stopping everything below the buffers. */
+#ifndef CM_RUNTIME_RUNTIME_H
+#define CM_RUNTIME_RUNTIME_H
+
+#include "backend/backend.h"
+
+/* Starts the runtime, unless it runs. */
+cm_status cm_runtime_start(void);
+
+/* If the runtime runs: calls `prepare`, and unless that fails, stops. */
+cm_status cm_runtime_stop(cm_status (*prepare)(void));
+
+/* Starts the runtime, checks `device`, and replaces CM_CURRENT_DEVICE. */
+cm_status cm_runtime_device(int *device);
+
+#endif

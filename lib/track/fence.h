@@ -1,0 +1,51 @@
+/* A fence is a shared, pooled event that marks a point in one stream. */
+#ifndef CM_TRACK_FENCE_H
+#define CM_TRACK_FENCE_H
+
+#include "backend/backend.h"
+
+#include <stdatomic.h>
+
+typedef struct cm_fence {
+    uint64_t stream_id;
+    uint64_t ticket; /* drawn after recording */
+    uint64_t covers; /* the last ticket drawn before recording */
+    cm_event *event;
+    struct cm_fence *next_idle;
+    atomic_int references;
+    atomic_uint waits;
+    int device;
+    atomic_bool done;
+} cm_fence;
+
+/* Marks the work queued so far. If no event can be had, it waits for that work and gives NULL. */
+cm_status cm_fence_record(const cm_queue *queue, cm_fence **out);
+
+/* Stands for work whose stream is out of reach: waiting for it waits for all devices. */
+cm_fence *cm_fence_of_everything(void);
+
+static inline cm_fence *cm_fence_hold(cm_fence *fence)
+{
+    atomic_fetch_add_explicit(&fence->references, 1, memory_order_relaxed);
+    return fence;
+}
+
+void cm_fence_drop(cm_fence *fence); /* NULL is fine */
+
+/* What is known without asking the back end. */
+bool cm_fence_known_done(cm_fence *fence);
+
+cm_status cm_fence_test(cm_fence *fence, bool *done);
+cm_status cm_fence_wait(cm_fence *fence);
+
+/* Makes later work on `queue`, another stream, wait for the fence. */
+cm_status cm_fence_order(cm_fence *fence, const cm_queue *queue);
+
+/* Waits for the stream, and remembers that its fences have passed. */
+cm_status cm_queue_synchronize(const cm_queue *queue);
+
+cm_status cm_devices_synchronize(void);
+
+void cm_fences_stop(void);
+
+#endif

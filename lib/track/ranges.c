@@ -1,0 +1,308 @@
+/* A B-tree that tiles all offsets. Each entry knows where it ends and which states occur in it. An
+ * entry with one state needs no child, so subtrees vanish as their bytes come to agree. */
+#include "track/ranges.h"
+
+#include "base/fault.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum {
+    FULL = 22,       /* a node with more entries splits */
+    ROOM = FULL + 2, /* one paint adds at most two */
+};
+
+typedef struct cm_range_node {
+    uint8_t count, level;
+    cm_states states[ROOM];
+    size_t ends[ROOM];
+    struct cm_range_node *children[ROOM]; /* never touched at level 0; the first links spares */
+} node;
+
+typedef struct stroke {
+    cm_ranges *ranges;
+    cm_span span;
+    cm_states from, to;
+} stroke;
+
+static bool is_mixed(cm_states states)
+{
+    return states & (states - 1);
+}
+
+static node *take_spare(cm_ranges *ranges, int level)
+{
+    node *taken = ranges->spares;
+    ranges->spares = taken->children[0];
+    ranges->spare_count--;
+    taken->level = (uint8_t)level;
+    return taken;
+}
+
+static node *make_node(cm_ranges *ranges, int level, size_t end, cm_states states)
+{
+    node *made = take_spare(ranges, level);
+    made->count = 1;
+    made->ends[0] = end;
+    made->states[0] = states;
+    return made;
+}
+
+static void free_tree(node *tree)
+{
+    for (int i = 0; tree->level > 0 && i < tree->count; i++)
+        if (is_mixed(tree->states[i]))
+            free_tree(tree->children[i]);
+    free(tree);
+}
+
+static void keep_spares(cm_ranges *ranges, size_t count)
+{
+    while (ranges->spare_count > count)
+        free(take_spare(ranges, 0));
+}
+
+cm_ranges cm_ranges_make(size_t size, cm_states state)
+{
+    return (cm_ranges){.size = size, .states = state};
+}
+
+void cm_ranges_free(cm_ranges *ranges)
+{
+    if (ranges->root)
+        free_tree(ranges->root);
+    keep_spares(ranges, 0);
+}
+
+/* Each end of a paint may add a node on each level, and the tree may gain a root. */
+static size_t nodes_for(const cm_ranges *ranges, size_t paints)
+{
+    const node *root = ranges->root;
+    if (!root && 1 + 2 * paints <= FULL)
+        return 1;
+    if (root && root->level == 0 && root->count + 2 * paints <= FULL)
+        return paints > 1; /* the root may vanish and come back */
+    return paints * (2 * (root ? root->level : 0) + 4);
+}
+
+cm_status cm_ranges_reserve(cm_ranges *ranges, cm_span span, size_t paints)
+{
+    if (span.start == 0 && span.end >= ranges->size)
+        return CM_OK;
+    for (size_t needed = nodes_for(ranges, paints); ranges->spare_count < needed;) {
+        node *spare = cm_reallocate(NULL, sizeof *spare);
+        if (!spare)
+            return CM_ERROR_HOST_MEMORY;
+        spare->children[0] = ranges->spares;
+        ranges->spares = spare;
+        ranges->spare_count++;
+    }
+    return CM_OK;
+}
+
+void cm_ranges_trim(cm_ranges *ranges)
+{
+    keep_spares(ranges, nodes_for(ranges, 2));
+}
+
+/* The entry that holds `offset`. Counting beats a binary search, which would mispredict. */
+static int find_entry(const node *in, size_t offset)
+{
+    int below = 0;
+    for (int i = 0; i < in->count; i++)
+        below += in->ends[i] <= offset;
+    return below;
+}
+
+static cm_states states_of(const node *in)
+{
+    cm_states states = 0;
+    for (int i = 0; i < in->count; i++)
+        states |= in->states[i];
+    return states;
+}
+
+/* Makes the entries of `source` from `from` onward those of `target` from `to` onward. */
+static void move_tail(node *target, int to, const node *source, int from)
+{
+    size_t count = (size_t)(source->count - from);
+    memmove(&target->states[to], &source->states[from], count);
+    memmove(&target->ends[to], &source->ends[from], count * sizeof(size_t));
+    if (source->level > 0)
+        memmove(&target->children[to], &source->children[from], count * sizeof(node *));
+    target->count = (uint8_t)(to + count);
+}
+
+/* Cuts entry `i` in two at `offset`. Both halves are copies of it. */
+static void cut_entry(node *in, int i, size_t offset)
+{
+    move_tail(in, i + 1, in, i);
+    in->ends[i] = offset;
+}
+
+/* Brings entry `i` in line with its child, which may have become uniform or too full. */
+static void settle_child(cm_ranges *ranges, node *parent, int i)
+{
+    node *child = parent->children[i];
+    if (child->count > FULL) {
+        node *right = take_spare(ranges, child->level);
+        int half = child->count / 2;
+        move_tail(right, 0, child, half);
+        child->count = (uint8_t)half;
+        cut_entry(parent, i, child->ends[half - 1]);
+        parent->children[i + 1] = right;
+        settle_child(ranges, parent, i + 1);
+    }
+    parent->states[i] = states_of(child);
+    if (!is_mixed(parent->states[i]))
+        free(child);
+}
+
+/* Joins equal uniform neighbours among entries `first` to `last`. */
+static void join_entries(node *in, int first, int last)
+{
+    for (int i = last; i > first; i--)
+        if (in->states[i] == in->states[i - 1] && !is_mixed(in->states[i]))
+            move_tail(in, i - 1, in, i);
+}
+
+static void paint(const stroke *stroke, node *in, size_t start)
+{
+    cm_span span = stroke->span;
+    int first = find_entry(in, span.start), i = first;
+    for (start = i > 0 ? in->ends[i - 1] : start; i < in->count && start < span.end;
+         start = in->ends[i++]) {
+        cm_states states = in->states[i];
+        if (!(states & stroke->from))
+            continue;
+        bool covered = span.start <= start && in->ends[i] <= span.end;
+        if (covered && !(states & ~(stroke->from | stroke->to))) {
+            if (is_mixed(states))
+                free_tree(in->children[i]);
+            in->states[i] = stroke->to;
+        } else if (in->level == 0) {
+            if (start < span.start)
+                cut_entry(in, i++, span.start);
+            if (span.end < in->ends[i])
+                cut_entry(in, i, span.end);
+            in->states[i] = stroke->to;
+        } else {
+            if (!is_mixed(states))
+                in->children[i] = make_node(stroke->ranges, in->level - 1, in->ends[i], states);
+            paint(stroke, in->children[i], start);
+            int before = in->count;
+            settle_child(stroke->ranges, in, i);
+            i += in->count - before;
+        }
+    }
+    join_entries(in, first > 0 ? first - 1 : 0, i < in->count ? i : in->count - 1);
+}
+
+static void settle_root(cm_ranges *ranges)
+{
+    node *root = ranges->root;
+    if (root->count > FULL) {
+        node *top = make_node(ranges, root->level + 1, SIZE_MAX, 0);
+        top->children[0] = root;
+        settle_child(ranges, top, 0);
+        root = top;
+    }
+    ranges->states = states_of(root);
+    while (root && root->count == 1) {
+        node *only = is_mixed(root->states[0]) ? root->children[0] : NULL;
+        root->children[0] = ranges->spares;
+        ranges->spares = root;
+        ranges->spare_count++;
+        root = only;
+    }
+    ranges->root = root;
+}
+
+void cm_ranges_paint(cm_ranges *ranges, cm_span span, cm_states from, cm_states to)
+{
+    from &= ~to;
+    if (!(ranges->states & from) || span.start == span.end)
+        return;
+    if (span.end >= ranges->size) /* offsets past the size follow the last byte, to save nodes */
+        span.end = SIZE_MAX;
+    if (!ranges->root && span.start == 0 && span.end == SIZE_MAX) {
+        ranges->states = to;
+        return;
+    }
+    if (!ranges->root)
+        ranges->root = make_node(ranges, 0, SIZE_MAX, ranges->states);
+    paint(&(stroke){ranges, span, from, to}, ranges->root, 0);
+    settle_root(ranges);
+}
+
+void cm_ranges_resize(cm_ranges *ranges, size_t size)
+{
+    cm_span added = {ranges->size, size};
+    ranges->size = size;
+    if (added.start < added.end)
+        cm_ranges_paint(ranges, added, CM_ANY_STATE, CM_NOWHERE);
+}
+
+static cm_states search(const node *in, size_t start, cm_span span, cm_states wanted)
+{
+    cm_states found = 0;
+    int i = find_entry(in, span.start);
+    for (start = i > 0 ? in->ends[i - 1] : start; i < in->count && start < span.end;
+         start = in->ends[i++]) {
+        cm_states fresh = in->states[i] & wanted & ~found;
+        bool covered = span.start <= start && in->ends[i] <= span.end;
+        if (fresh && !covered && is_mixed(in->states[i]))
+            fresh = search(in->children[i], start, span, fresh);
+        found |= fresh;
+    }
+    return found;
+}
+
+cm_states cm_ranges_search(const cm_ranges *ranges, cm_span span, cm_states wanted)
+{
+    return search(ranges->root, 0, span, wanted);
+}
+
+typedef struct tour {
+    cm_span span, run; /* a run is held back until it is known to end */
+    cm_states wanted;
+    cm_run_visitor *visit;
+    void *context;
+} tour;
+
+static bool walk(tour *tour, const node *in, size_t start)
+{
+    cm_span span = tour->span;
+    int i = start < span.start ? find_entry(in, span.start) : 0;
+    for (start = i > 0 ? in->ends[i - 1] : start; i < in->count && start < span.end;
+         start = in->ends[i++]) {
+        if (!(in->states[i] & tour->wanted))
+            continue;
+        if (in->states[i] & ~tour->wanted) {
+            if (!walk(tour, in->children[i], start))
+                return false;
+            continue;
+        }
+        if (start > tour->run.end) {
+            if (tour->run.start < tour->run.end && !tour->visit(tour->context, tour->run))
+                return false;
+            tour->run.start = start;
+        }
+        tour->run.end = cm_min(in->ends[i], span.end);
+    }
+    return true;
+}
+
+void cm_ranges_visit(const cm_ranges *ranges, cm_span span, cm_states wanted, cm_run_visitor *visit,
+                     void *context)
+{
+    if (!(ranges->states & wanted) || span.start == span.end)
+        return;
+    if (!ranges->root) {
+        visit(context, span);
+        return;
+    }
+    tour tour = {span, {span.start, span.start}, wanted, visit, context};
+    if (walk(&tour, ranges->root, 0) && tour.run.start < tour.run.end)
+        visit(context, tour.run);
+}

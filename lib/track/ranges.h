@@ -1,0 +1,64 @@
+/* Where each byte of a buffer is current. Changes and queries take logarithmic time. */
+#ifndef CM_TRACK_RANGES_H
+#define CM_TRACK_RANGES_H
+
+#include "base/span.h"
+
+#include <cmbuffer/status.h>
+
+/* Each byte has one of these states. As bits, they also form sets. */
+enum {
+    CM_NOWHERE = 1,
+    CM_HOST_ONLY = 2,
+    CM_DEVICE_ONLY = 4,
+    CM_BOTH = 8,
+    CM_ANY_STATE = 15,
+};
+typedef uint8_t cm_states;
+
+static inline cm_states cm_only_on(cm_side side)
+{
+    return side == CM_HOST ? CM_HOST_ONLY : CM_DEVICE_ONLY;
+}
+
+typedef struct cm_ranges {
+    struct cm_range_node *root; /* NULL while all bytes have one state */
+    struct cm_range_node *spares;
+    size_t size;
+    uint32_t spare_count;
+    cm_states states; /* all that occur, also past `size` */
+} cm_ranges;
+
+cm_ranges cm_ranges_make(size_t size, cm_states state);
+void cm_ranges_free(cm_ranges *ranges);
+
+/* Makes sure that the next `paints` changes cannot fail, if none but `span` is a part. */
+cm_status cm_ranges_reserve(cm_ranges *ranges, cm_span span, size_t paints);
+
+/* Frees what a large reservation left over. */
+void cm_ranges_trim(cm_ranges *ranges);
+
+/* Within `span`, gives the bytes whose state is in `from` the state `to`. */
+void cm_ranges_paint(cm_ranges *ranges, cm_span span, cm_states from, cm_states to);
+
+/* New bytes are unwritten. Growing counts as one paint. */
+void cm_ranges_resize(cm_ranges *ranges, size_t size);
+
+cm_states cm_ranges_search(const cm_ranges *ranges, cm_span span, cm_states wanted);
+
+/* Which of `wanted` occur in `span`. */
+static inline cm_states cm_ranges_find(const cm_ranges *ranges, cm_span span, cm_states wanted)
+{
+    wanted &= ranges->states;
+    if (!wanted || span.start == span.end)
+        return 0;
+    return ranges->root ? cm_ranges_search(ranges, span, wanted) : wanted;
+}
+
+/* Visits, in order, the longest runs of `span` whose states are all in `wanted`, until the visitor
+ * returns false. */
+typedef bool cm_run_visitor(void *context, cm_span run);
+void cm_ranges_visit(const cm_ranges *ranges, cm_span span, cm_states wanted, cm_run_visitor *visit,
+                     void *context);
+
+#endif

@@ -1,0 +1,104 @@
+#include "transfer/devices.h"
+
+#include "base/error.h"
+#include "base/settings.h"
+#include "track/fence.h"
+
+#include <pthread.h>
+
+/* Threads spread over these, so that their copies do not queue behind each other. Detours wait
+ * for callers' kernels, and so keep to a stream of their own. */
+enum {
+    SERVICE_LANES = 8,
+    DETOUR_LANE = SERVICE_LANES
+};
+enum {
+    UNKNOWN,
+    REACHABLE,
+    UNREACHABLE
+};
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static struct lane {
+    atomic_bool made;
+    cm_queue queue;
+} lanes[CM_MAX_DEVICES][SERVICE_LANES + 1];
+static atomic_char peers[CM_MAX_DEVICES][CM_MAX_DEVICES];
+
+static cm_status make_lane(int device, struct lane *lane)
+{
+    cm_stream stream;
+    CM_TRY(cm_backend->create_stream(device, &stream));
+    cm_status status = cm_backend->identify(stream, device, &lane->queue);
+    if (status != CM_OK)
+        cm_backend->destroy_stream(stream);
+    lane->made = status == CM_OK;
+    return status;
+}
+
+static cm_status get_lane(int device, struct lane *lane, cm_queue *out)
+{
+    if (!lane->made) {
+        pthread_mutex_lock(&lock);
+        cm_status status = lane->made ? CM_OK : make_lane(device, lane);
+        pthread_mutex_unlock(&lock);
+        CM_TRY(status);
+    }
+    *out = lane->queue;
+    return CM_OK;
+}
+
+cm_status cm_service_queue(int device, cm_queue *out)
+{
+    static atomic_uint threads;
+    static _Thread_local unsigned thread;
+    if (thread == 0)
+        thread = ++threads;
+    return get_lane(device, &lanes[device][thread % SERVICE_LANES], out);
+}
+
+bool cm_device_reaches(int device, const cm_place *place)
+{
+    if (cm_place_is_host(place) || place->device == device)
+        return place->mapped;
+    atomic_char *peer = &peers[device][place->device];
+    if (*peer == UNKNOWN)
+        *peer = cm_backend->enable_peer(device, place->device) ? REACHABLE : UNREACHABLE;
+    return *peer == REACHABLE;
+}
+
+static cm_status follow(const cm_queue *follower, const cm_queue *leader)
+{
+    cm_fence *fence;
+    CM_TRY(cm_fence_record(leader, &fence));
+    cm_status status =
+        !fence || cm_fence_order(fence, follower) == CM_OK ? CM_OK : cm_fence_wait(fence);
+    cm_fence_drop(fence);
+    return status;
+}
+
+cm_status cm_detour_begin(const cm_queue *queue, int device, cm_queue *detour)
+{
+    *detour = *queue;
+    if (device == queue->device)
+        return CM_OK;
+    CM_TRY(get_lane(device, &lanes[device][DETOUR_LANE], detour));
+    return follow(detour, queue);
+}
+
+cm_status cm_detour_end(const cm_queue *queue, const cm_queue *detour, cm_status status)
+{
+    return detour->device == queue->device ? status
+                                           : cm_first_failure(status, follow(queue, detour));
+}
+
+void cm_devices_stop(void)
+{
+    for (int device = 0; device < cm_backend_devices; device++) {
+        for (int i = 0; i <= SERVICE_LANES; i++)
+            if (atomic_exchange(&lanes[device][i].made, false))
+                cm_backend->destroy_stream(lanes[device][i].queue.stream);
+        for (int peer = 0; peer < cm_backend_devices; peer++)
+            peers[device][peer] = UNKNOWN;
+    }
+}

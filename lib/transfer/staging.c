@@ -1,0 +1,113 @@
+/* Moves in two legs, with pinned memory between: for pageable memory, where the CPU does one leg
+ * while the device does the other, and between devices that cannot reach each other. */
+#include "base/error.h"
+#include "memory/cache.h"
+#include "transfer/move.h"
+#include "transfer/scratch.h"
+
+#define SMALLEST_CHUNK (256 * CM_KIB)
+#define LARGEST_CHUNK (16 * CM_MIB)
+enum {
+    CHUNKS = 8,
+    IN_FLIGHT = 3
+};
+
+/* A part of the window, on its way through a block of scratch memory. */
+typedef struct chunk {
+    cm_span window;
+    cm_block *block;
+} chunk;
+
+/* The first and last legs overlap with nothing, so they should be a small share. */
+static size_t chunk_size(cm_span window)
+{
+    size_t size = SMALLEST_CHUNK;
+    while (size < LARGEST_CHUNK && size * CHUNKS < cm_span_size(window))
+        size *= 2;
+    return size;
+}
+
+/* Without scratch memory, the chunk has no block and `window` stays. */
+static chunk take_chunk(const cm_route *route, cm_span *window, size_t size)
+{
+    size = cm_min(size, cm_span_size(*window));
+    chunk taken = {{window->start, window->start + size},
+                   cm_scratch_take(route->queue->device, size)};
+    if (taken.block)
+        window->start += size;
+    return taken;
+}
+
+static cm_status leg(const cm_route *route, const cm_operand *target, const cm_operand *source,
+                     cm_span window)
+{
+    cm_route part = {target, source, NULL, route->queue};
+    bool pageable = !target->place.mapped || !source->place.mapped;
+    return pageable ? cm_move_by_cpu(&part, window) : cm_move(&part, window);
+}
+
+static cm_status load(const cm_route *route, const chunk *chunk)
+{
+    cm_operand middle = cm_window_operand(chunk->block->place, chunk->window);
+    if (cm_shape_may_skip(&route->source->shape)) { /* skipped records must keep their bytes */
+        cm_operand target = *route->target;
+        target.shape.list.counts = false;
+        CM_TRY(leg(route, &middle, &target, chunk->window));
+        if (!route->source->place.mapped)
+            CM_TRY(cm_queue_synchronize(route->queue));
+    }
+    return leg(route, &middle, route->source, chunk->window);
+}
+
+static cm_status unload(const cm_route *route, const chunk *chunk)
+{
+    cm_operand middle = cm_window_operand(chunk->block->place, chunk->window);
+    return leg(route, route->target, &middle, chunk->window);
+}
+
+/* The second leg is queued, so the next chunk's first leg can start at once. */
+cm_status cm_move_by_relay(const cm_route *route, cm_span window)
+{
+    for (size_t size = chunk_size(window); window.start < window.end;) {
+        chunk next = take_chunk(route, &window, size);
+        if (!next.block)
+            return cm_move_row_by_row(route, window);
+        cm_status status = load(route, &next);
+        if (status == CM_OK)
+            status = unload(route, &next);
+        CM_TRY(cm_scratch_give(next.block, route->queue, status));
+    }
+    return CM_OK;
+}
+
+/* The second leg is the CPU's, so the first runs a few chunks ahead of it. */
+static cm_status download(const cm_route *route, cm_span window)
+{
+    chunk ring[IN_FLIGHT];
+    cm_status status = CM_OK;
+    for (size_t size = chunk_size(window), loaded = 0, unloaded = 0;; unloaded++) {
+        while (status == CM_OK && window.start < window.end && loaded < unloaded + IN_FLIGHT) {
+            chunk *next = &ring[loaded % IN_FLIGHT];
+            *next = take_chunk(route, &window, size);
+            if (!next->block)
+                break;
+            status = cm_scratch_mark(next->block, route->queue, load(route, next));
+            loaded++;
+        }
+        if (unloaded == loaded)
+            break;
+        const chunk *oldest = &ring[unloaded % IN_FLIGHT];
+        if (status == CM_OK)
+            status = cm_uses_order(&oldest->block->uses, &cm_all_bytes, true, NULL);
+        if (status == CM_OK)
+            status = unload(route, oldest);
+        cm_cache_give(oldest->block);
+    }
+    return status == CM_OK && window.start < window.end ? cm_move_row_by_row(route, window)
+                                                        : status;
+}
+
+cm_status cm_move_by_staging(const cm_route *route, cm_span window)
+{
+    return route->target->place.mapped ? cm_move_by_relay(route, window) : download(route, window);
+}
