@@ -1,0 +1,25 @@
+subdir('model')
+
+stress_variants = {
+  'model': ['sim', 'seeded', 'gpu'],
+  'threads': ['sim', 'seeded', 'gpu'],
+  'check': ['sim', 'seeded', 'gpu'],
+  'report': ['sim', 'gpu'],
+  'faults': ['seeded'],
+  'scaling': ['sim', 'seeded'],
+}
+foreach topic, variants : stress_variants
+  program = executable('test_' + topic, 'test_' + topic + '.c', link_with: model_lib,
+                       dependencies: test_support_dep)
+  foreach variant : variants
+    test('stress-@0@-@1@'.format(topic, variant), program, kwargs: test_variants[variant],
+         timeout: 300)
+  endforeach
+endforeach
+
+endurance = executable('test_endurance', 'test_endurance.c', dependencies: test_support_dep)
+foreach variant, settings : test_variants
+  test('stress-endurance-' + variant, endurance, args: '200000', kwargs: settings, timeout: 300)
+endforeach
+test('stress-endurance-long', endurance, env: test_variants['seeded']['env'], suite: 'long',
+     timeout: 900)

@@ -1,0 +1,269 @@
+/* Acquire and release. */
+#include "world.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+static const char *const intent_names[] = {[CM_READ] = "READ",
+                                           [CM_OVERWRITE] = "OVERWRITE",
+                                           [CM_READ_WRITE] = "READ_WRITE",
+                                           [CM_SNAPSHOT] = "SNAPSHOT"};
+
+static use pick_use(handle *buffer, cm_side side)
+{
+    const cm_intent intents[] = {CM_READ, CM_READ, CM_READ_WRITE, CM_OVERWRITE, CM_SNAPSHOT};
+    const cm_intent intent = intents[below(COUNT_OF(intents) - (side == CM_DEVICE))];
+    return (use){side, intent, side == CM_DEVICE ? stream_for(buffer) : NULL, true};
+}
+
+static shape pick_shape_for(handle *buffer, use how)
+{
+    const size_t count = pick_count(size_of(buffer));
+    return how.side == CM_HOST ? pick_range(size_of(buffer), count)
+                               : pick_shape_in(buffer, count, writes(how.intent));
+}
+
+/* Says what the acquire may return, and enters the access as if it were open. */
+static void expect_open(held *open, handle *buffer, const shape *where, use how)
+{
+    note("acquire a%td: b%u %s %s on the %s, s%d", open - world.held, buffer->id, where->text,
+         intent_names[how.intent], side_name(how.side), stream_number(how.stream));
+    touches(buffer, where, how);
+    const size_t span = where->end - where->begin;
+    *open = (held){storage_of(buffer),
+                   .use = how,
+                   .begin = buffer->offset + where->begin,
+                   .end = buffer->offset + where->end,
+                   .own = calloc(span + 1, sizeof(bool)),
+                   .of_array = where->of_array,
+                   .indexed = where->region.kind == CM_REGION_INDEXED};
+    require(open->own, "out of memory");
+    open->storage->users++;
+    for (size_t i = 0; i < where->count; i++)
+        if (where->at[i] != SKIPPED)
+            open->own[where->at[i] - where->begin] = true;
+}
+
+void access_forget(held *open)
+{
+    storage_drop(open->storage);
+    free(open->own);
+    free(open->frozen);
+    *open = (held){0};
+}
+
+static void verify_state(handle *buffer, const shape *where, use how)
+{
+    if (where->count == 0 || where->region.kind == CM_REGION_INDEXED)
+        return;
+    require(is_current(buffer, where, how.side), "the acquired bytes are stale");
+    cm_state newer = how.side == CM_HOST ? CM_STATE_HOST_NEWER : CM_STATE_DEVICE_NEWER;
+    if (is_single_copy(storage_of(buffer)))
+        newer = CM_STATE_SYNCED;
+    require(!writes(how.intent) || state_of(buffer, where->begin, where->end) == newer,
+            "the written bytes are not newer");
+}
+
+static void opened(held *open, handle *buffer, const shape *where)
+{
+    const size_t span = open->end - open->begin;
+    require(open->access.size == span, "the access has %zu bytes, not %zu", open->access.size,
+            span);
+    verify_state(buffer, where, open->use);
+    if (open->use.intent == CM_OVERWRITE)
+        forget(cells_of(buffer), where);
+    if (open->use.intent == CM_SNAPSHOT && !is_single_copy(open->storage)) {
+        open->frozen = calloc(span + 1, sizeof(cell));
+        require(open->frozen, "out of memory");
+        memcpy(open->frozen, open->storage->cells + open->begin, span * sizeof(cell));
+    }
+}
+
+/* A snapshot that began under an open host write sees that write. */
+static void thaw_snapshots(const held *writer)
+{
+    for (held *open = world.held; open < world.held + COUNT_OF(world.held); open++)
+        for (size_t at = open->begin; open->frozen && at < open->end; at++)
+            if (open->storage == writer->storage && at >= writer->begin && at < writer->end)
+                open->frozen[at - open->begin] = UNDEFINED;
+}
+
+/* Does all that the intent allows: compares the bytes, and writes all or some. */
+void access_exercise(held *open)
+{
+    require(open->storage->wrapped.frees == 0, "on_free ran under an open access");
+    const size_t span = open->end - open->begin;
+    cell *cells = open->frozen ? open->frozen : open->storage->cells + open->begin;
+    cell *expected = undefined_cells(span);
+    cell *written = writes(open->use.intent) ? random_cells(span) : NULL;
+    const size_t kept = one_in(4) ? below(span) : 0;
+    for (size_t i = 0; i < span; i++) {
+        if (open->own[i])
+            expected[i] = cells[i];
+        if (written && open->own[i] && i >= kept)
+            cells[i] = written[i];
+        else if (written)
+            written[i] = UNDEFINED;
+    }
+    if (written && open->use.side == CM_HOST)
+        thaw_snapshots(open);
+    probe_side(open->use, open->access.data, span, expected, written);
+}
+
+static bool access_open(held *open, handle *buffer, const shape *where, use how)
+{
+    if (!writes(how.intent) && !may_read(cells_of(buffer), where))
+        return false;
+    expect_open(open, buffer, where, how);
+    const bool acquired =
+        how.side == CM_HOST
+            ? CALL(cm_buffer_acquire_host(buffer->buffer, where->region, how.intent, &open->access))
+            : CALL(cm_buffer_acquire_device(buffer->buffer, where->region, how.intent, how.stream,
+                                            &open->access));
+    if (acquired)
+        opened(open, buffer, where);
+    else
+        access_forget(open);
+    return acquired;
+}
+
+void access_close(held *open)
+{
+    note("release a%td", open - world.held);
+    access_exercise(open);
+    CALL(cm_release(&open->access));
+    require(!open->access.data && !open->access.size, "a release left the access open");
+    access_forget(open);
+}
+
+void access_once(handle *buffer, const shape *where, use how)
+{
+    if (access_open(&world.held[MAX_HELD], buffer, where, how))
+        access_close(&world.held[MAX_HELD]);
+}
+
+static void access_at_random(cm_side side)
+{
+    handle *buffer = pick_handle();
+    const use how = pick_use(buffer, side);
+    const shape where = pick_shape_for(buffer, how);
+    access_once(buffer, &where, how);
+}
+
+void act_host_access(void)
+{
+    access_at_random(CM_HOST);
+}
+
+void act_device_access(void)
+{
+    access_at_random(CM_DEVICE);
+}
+
+void act_hold(void)
+{
+    held *open = &world.held[below(MAX_HELD)];
+    handle *buffer = pick_handle();
+    const use how = pick_use(buffer, pick_side());
+    const shape where = pick_shape_for(buffer, how);
+    if (!open->storage && where.count > 0 && access_open(open, buffer, &where, how) && one_in(2))
+        access_exercise(open);
+}
+
+/* NULL if none is open. */
+held *pick_held(void)
+{
+    const size_t first = below(MAX_HELD);
+    for (size_t i = 0; i < MAX_HELD; i++)
+        if (world.held[(first + i) % MAX_HELD].storage)
+            return &world.held[(first + i) % MAX_HELD];
+    return NULL;
+}
+
+static void release_together(held *entries, size_t count)
+{
+    cm_access accesses[MAX_HELD + MAX_BATCH];
+    note("release_all a%td to a%td", entries - world.held, entries + count - 1 - world.held);
+    for (size_t i = 0; i < count; i++) {
+        if (entries[i].storage)
+            access_exercise(&entries[i]);
+        accesses[i] = entries[i].access;
+    }
+    CALL(cm_release_all(accesses, count));
+    for (size_t i = 0; i < count; i++)
+        if (entries[i].storage)
+            access_forget(&entries[i]);
+}
+
+void act_release(void)
+{
+    held *open = pick_held();
+    if (open && one_in(4))
+        release_together(world.held, MAX_HELD);
+    else if (open)
+        access_close(open);
+}
+
+void act_acquire_all(void)
+{
+    held *batch = &world.held[MAX_HELD];
+    handle *buffers[MAX_BATCH];
+    shape shapes[MAX_BATCH];
+    cm_request requests[MAX_BATCH];
+    const int device = storage_of(pick_handle())->device;
+    cm_stream stream = pick_stream(device);
+    size_t count = 0;
+    for (size_t tries = 1 + below(MAX_BATCH); tries > 0; tries--) {
+        handle *buffer = buffers[count] = pick_handle();
+        use how = pick_use(buffer, CM_DEVICE);
+        how.stream = stream;
+        const size_t size = size_of(buffer);
+        shapes[count] = pick_shape(size, pick_count(size), writes(how.intent), NO_DEVICE);
+        shapes[count].of_array = shapes[count].of_array && !buffer->parent;
+        if (storage_of(buffer)->device != device || shapes[count].count == 0 ||
+            !(writes(how.intent) || may_read(cells_of(buffer), &shapes[count])))
+            continue;
+        expect_open(&batch[count], buffer, &shapes[count], how);
+        requests[count] = (cm_request){buffer->buffer, how.intent, shapes[count].region};
+        count++;
+    }
+    cm_access accesses[MAX_BATCH];
+    const bool acquired = CALL(cm_acquire_all(requests, count, stream, accesses));
+    for (size_t i = 0; i < count; i++) {
+        if (acquired) {
+            batch[i].access = accesses[i];
+            opened(&batch[i], buffers[i], &shapes[i]);
+        } else {
+            access_forget(&batch[i]);
+        }
+    }
+    if (acquired)
+        release_together(batch, count);
+}
+
+/* Visits up to `most` pieces of one buffer that do not touch, in a scattered order. */
+static void access_pieces(cm_side side, size_t most)
+{
+    handle *buffer = pick_handle();
+    const size_t count = smaller(most, size_of(buffer) / 8);
+    const size_t prime = 7919;
+    const size_t stride = one_in(2) ? 1 : prime;
+    for (size_t i = 0; i < count; i++) {
+        const size_t pitch = size_of(buffer) / count;
+        const shape piece =
+            range_shape(i * stride % count * pitch, 1 + below(smaller(pitch - 1, 16)));
+        access_once(buffer, &piece, pick_use(buffer, side));
+    }
+}
+
+/* More queued uses than a side keeps apart. */
+void act_many_uses(void)
+{
+    access_pieces(CM_DEVICE, 70 + below(130));
+}
+
+/* Enough ranges for a tree of several levels. */
+void act_fragment(void)
+{
+    access_pieces(CM_HOST, one_in(2) ? 2000 : 100);
+}

@@ -1,0 +1,129 @@
+/* Judges each library call's status, and injects faults into it. */
+#include "world.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+enum {
+    PIECES = 16
+};
+
+/* What a failed call must leave alone, besides the contents. */
+typedef struct fingerprint {
+    cm_state states[SLOTS][PIECES];
+} fingerprint;
+
+static struct expectation {
+    unsigned refusals; /* One bit for each status that is allowed. */
+    bool must_fail;
+    cell *losable_cells;
+    const shape *losable;
+    bool armed;
+    fingerprint before;
+} next;
+
+static struct {
+    bool active;
+    fault plan;
+    size_t calls_seen;
+    fault_outcome outcome;
+} injection;
+
+void calls_reset(void)
+{
+    memset(&next, 0, sizeof next);
+    memset(&injection, 0, sizeof injection);
+}
+
+void calls_inject(fault injected)
+{
+    calls_reset();
+    injection.active = true;
+    injection.plan = injected;
+}
+
+fault_outcome calls_outcome(void)
+{
+    injection.active = false;
+    return injection.outcome;
+}
+
+void may_refuse(cm_status status)
+{
+    next.refusals |= 1U << status;
+}
+
+void must_refuse(cm_status status)
+{
+    may_refuse(status);
+    next.must_fail = true;
+}
+
+/* After CM_ERROR_DEVICE these bytes are undefined. */
+void may_lose(handle *buffer, const shape *where)
+{
+    next.losable_cells = cells_of(buffer);
+    next.losable = where;
+}
+
+static fingerprint take_fingerprint(void)
+{
+    fingerprint print = {0};
+    for (size_t slot = 0; slot < SLOTS; slot++) {
+        handle *buffer = world.slots[slot];
+        const size_t size = buffer ? size_of(buffer) : 0;
+        for (size_t i = 0; buffer && i < PIECES; i++)
+            print.states[slot][i] = state_of(buffer, size * i / PIECES, size * (i + 1) / PIECES);
+    }
+    return print;
+}
+
+void call_begin(void)
+{
+    fault now = injection.plan;
+    next.armed = injection.active && injection.calls_seen++ == now.call;
+    if (world.plan.random_faults && one_in(8)) {
+        now.nth = 1 + below(1 + below(12));
+        now.persistent = one_in(2);
+        next.armed = true;
+    }
+    if (next.armed || next.refusals)
+        next.before = take_fingerprint();
+    if (next.armed) {
+        note("  step %" PRIu64 " fails%s", now.nth, now.persistent ? ", and all after it" : "");
+        cm_sim_fail(now.nth, now.persistent);
+    }
+}
+
+static void disarm(cm_status status)
+{
+    const bool reached = cm_sim_failed();
+    cm_sim_fail(0, false);
+    injection.outcome = FAULT_NO_SUCH_STEP;
+    if (!reached)
+        return;
+    injection.outcome = status == CM_OK ? FAULT_SURVIVED : FAULT_REPORTED;
+    may_refuse(CM_ERROR_HOST_MEMORY);
+    may_refuse(CM_ERROR_DEVICE_MEMORY);
+    may_refuse(CM_ERROR_DEVICE);
+}
+
+bool call_end(cm_status status, const char *file, int line)
+{
+    if (next.armed)
+        disarm(status);
+    if (status == CM_OK) {
+        require(!next.must_fail, "%s:%d: the call was not refused", file, line);
+    } else {
+        note("  %s: %s", cm_status_name(status), cm_last_error());
+        require(next.refusals & (1U << status), "%s:%d: %s: %s", file, line, cm_status_name(status),
+                cm_last_error());
+        const fingerprint after = take_fingerprint();
+        require(status == CM_ERROR_DEVICE || memcmp(&next.before, &after, sizeof after) == 0,
+                "%s:%d: a failed call changed the state", file, line);
+    }
+    if (status == CM_ERROR_DEVICE && next.losable)
+        forget(next.losable_cells, next.losable);
+    memset(&next, 0, sizeof next);
+    return status == CM_OK;
+}

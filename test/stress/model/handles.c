@@ -1,0 +1,145 @@
+/* The model's buffers and views, and their references. */
+#include "world.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+handle *pick_handle(void)
+{
+    /* Favouring the first slots makes consecutive calls meet more often. */
+    for (size_t slot = below(1 + below(SLOTS));; slot++)
+        if (world.slots[slot % SLOTS])
+            return world.slots[slot % SLOTS];
+}
+
+/* NULL if all are taken. */
+handle **free_slot(void)
+{
+    for (size_t i = 0; i < SLOTS; i++)
+        if (!world.slots[i])
+            return &world.slots[i];
+    return NULL;
+}
+
+handle *root_of(handle *buffer)
+{
+    return buffer->parent ? buffer->parent : buffer;
+}
+
+storage *storage_of(handle *buffer)
+{
+    return root_of(buffer)->storage;
+}
+
+cell *cells_of(handle *buffer)
+{
+    return storage_of(buffer)->cells + buffer->offset;
+}
+
+size_t size_of(handle *buffer)
+{
+    return buffer->parent ? buffer->size : buffer->storage->size;
+}
+
+cm_stream stream_for(handle *buffer)
+{
+    return pick_stream(storage_of(buffer)->device);
+}
+
+bool is_single_copy(const storage *memory)
+{
+    return memory->flags & CM_BUFFER_SINGLE_COPY;
+}
+
+storage *storage_new(size_t size, int device, uint32_t flags)
+{
+    storage *memory = malloc(sizeof *memory);
+    cell *cells = malloc(world.plan.max_size * sizeof *cells);
+    require(memory && cells, "out of memory");
+    memset(cells, UNDEFINED, world.plan.max_size * sizeof *cells);
+    *memory = (storage){.cells = cells, .size = size, .device = device, .flags = flags, .users = 1};
+    return memory;
+}
+
+/* Wrapped memory is the caller's again, so work that still uses it finds wrong bytes. */
+static void take_back(const storage *memory)
+{
+    const use where = {memory->wrapped.kind == CM_MEMORY_DEVICE ? CM_DEVICE : CM_HOST,
+                       .stream = pick_stream(memory->device)};
+    probe_side(where, memory->wrapped.memory, memory->wrapped.size, NULL,
+               random_cells(memory->wrapped.size));
+    if (where.side == CM_DEVICE)
+        must(cm_stream_synchronize(where.stream));
+    if (memory->wrapped.kind == CM_MEMORY_PAGEABLE)
+        free(memory->wrapped.memory);
+}
+
+void storage_drop(storage *memory)
+{
+    if (--memory->users > 0)
+        return;
+    require(memory->wrapped.frees == memory->wrapped.adopted, "on_free ran %d times",
+            memory->wrapped.frees);
+    if (memory->wrapped.memory)
+        take_back(memory);
+    free(memory->cells);
+    free(memory);
+}
+
+handle *handle_new(cm_buffer *buffer, storage *memory)
+{
+    handle *made = malloc(sizeof *made);
+    require(made, "out of memory");
+    *made = (handle){buffer, world.handles_made++, .references = 1, .storage = memory};
+    note("  is b%u", made->id);
+    return made;
+}
+
+static void unreference(handle *buffer)
+{
+    if (--buffer->references > 0)
+        return;
+    if (buffer->parent)
+        unreference(buffer->parent);
+    else
+        storage_drop(buffer->storage);
+    free(buffer);
+}
+
+void handle_drop(handle **slot)
+{
+    handle *buffer = *slot;
+    *slot = NULL;
+    note("decref b%u", buffer->id);
+    CALL((cm_buffer_decref(buffer->buffer), CM_OK));
+    unreference(buffer);
+}
+
+void handle_verify(handle *buffer)
+{
+    const cm_buffer *real = buffer->buffer;
+    const storage *memory = storage_of(buffer);
+    require(cm_buffer_size(real) == size_of(buffer) && cm_buffer_capacity(real) >= size_of(buffer),
+            "b%u has size %zu and capacity %zu, not size %zu", buffer->id, cm_buffer_size(real),
+            cm_buffer_capacity(real), size_of(buffer));
+    require(cm_buffer_refcount(real) == buffer->references, "b%u has %ld references, not %ld",
+            buffer->id, cm_buffer_refcount(real), buffer->references);
+    require(cm_buffer_device(real) == memory->device &&
+                cm_buffer_is_single_copy(real) == is_single_copy(memory),
+            "b%u changed its device or kind", buffer->id);
+    require(memory->wrapped.frees == 0, "on_free ran while b%u lives", buffer->id);
+}
+
+cm_state state_of(handle *buffer, size_t begin, size_t end)
+{
+    cm_state state = CM_STATE_UNWRITTEN;
+    must(cm_buffer_state(buffer->buffer, cm_range(begin, end - begin), &state));
+    return state;
+}
+
+bool is_current(handle *buffer, const shape *where, cm_side side)
+{
+    const cm_state state = state_of(buffer, where->begin, where->end);
+    return state != CM_STATE_MIXED &&
+           state != (side == CM_HOST ? CM_STATE_DEVICE_NEWER : CM_STATE_HOST_NEWER);
+}

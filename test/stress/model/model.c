@@ -1,0 +1,141 @@
+/* One run: settings, random steps, and the last comparison. */
+#include "world.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+struct world world;
+
+const action actions[] = {
+    {"host access", act_host_access, 60, true},
+    {"device access", act_device_access, 140, false},
+    {"hold", act_hold, 40, true},
+    {"release", act_release, 30, false},
+    {"acquire all", act_acquire_all, 30, true},
+    {"many uses", act_many_uses, 3, true},
+    {"fragment", act_fragment, 3, true},
+    {"fill", act_fill, 40, true},
+    {"write", act_write, 40, true},
+    {"read", act_read, 40, true},
+    {"copy", act_copy, 70, true},
+    {"prefetch", act_prefetch, 40, true},
+    {"create", act_create, 25, false},
+    {"wrap", act_wrap, 10, true},
+    {"view", act_view, 8, true},
+    {"clone", act_clone, 12, true},
+    {"share", act_share, 3, true},
+    {"drop", act_drop, 25, false},
+    {"swap", act_swap, 15, true},
+    {"resize", act_resize, 20, true},
+    {"reserve", act_reserve, 6, true},
+    {"shrink", act_shrink, 8, true},
+    {"evict", act_evict, 15, true},
+    {"trim", act_trim, 2, true},
+    {"peek", act_peek, 15, true},
+    {"poke", act_poke, 25, true},
+    {"abandon", act_abandon, 3, true},
+    {"mirror", act_mirror, 30, true},
+    {"transfer", act_transfer, 50, true},
+    {"memcpy", act_memcpy, 10, true},
+    {"memset", act_memset, 4, true},
+    {"synchronize", act_synchronize, 20, true},
+    {"replace stream", act_replace_stream, 6, true},
+    {"capture", act_capture, 5, true},
+    {"release in capture", act_release_in_capture, 4, true},
+};
+const size_t action_count = COUNT_OF(actions);
+
+static void restart(void)
+{
+    const char *const caches[] = {"", "", "", "0", "64KiB"};
+    const char *cache = caches[below(COUNT_OF(caches))];
+    char devices[16];
+    char seed[32];
+    snprintf(devices, sizeof devices, "%d", world.plan.devices);
+    snprintf(seed, sizeof seed, "%" PRIu64, world.plan.late ? world.plan.seed + 1 : 0);
+    note("caches \"%s\", %s devices, sim_seed %s, check %d", cache, devices, seed,
+         world.plan.checking);
+    restart_with("sim_devices", devices, "sim_seed", seed, "check", world.plan.checking ? "1" : "0",
+                 "device_cache", cache, "host_cache", cache);
+}
+
+static void step(void (*run)(void))
+{
+    world.step++;
+    scratch_next_step();
+    run();
+    for (size_t i = 0; i < SLOTS; i++)
+        if (world.slots[i])
+            handle_verify(world.slots[i]);
+}
+
+static void random_steps(void)
+{
+    size_t cumulative[COUNT_OF(actions)];
+    size_t total = 0;
+    for (size_t i = 0; i < action_count; i++) {
+        total += actions[i].optional && one_in(2) ? 0 : actions[i].weight;
+        cumulative[i] = total;
+    }
+    while (world.step < world.plan.steps) {
+        size_t chosen = 0;
+        for (const size_t draw = below(total); cumulative[chosen] <= draw;)
+            chosen++;
+        step(actions[chosen].run);
+    }
+}
+
+void model_start(scenario plan)
+{
+    world = (struct world){.plan = plan, .random = plan.seed};
+    journal_clear();
+    calls_reset();
+    probes_forget();
+    restart();
+    scratch_start();
+    streams_start();
+    while (!world.slots[1])
+        step(act_create);
+    random_steps();
+}
+
+fault_outcome model_step_with_fault(const action *chosen, fault injected)
+{
+    calls_inject(injected);
+    step(chosen->run);
+    return calls_outcome();
+}
+
+static void compare_all_of(handle *buffer)
+{
+    const shape all = range_shape(0, size_of(buffer));
+    const cm_side first = pick_side();
+    const cm_side sides[] = {first, other_side(first)};
+    for (size_t i = 0; i < COUNT_OF(sides); i++)
+        access_once(
+            buffer, &all,
+            (use){sides[i], CM_READ, sides[i] == CM_HOST ? NULL : stream_for(buffer), true});
+}
+
+void model_finish(void)
+{
+    world.plan.random_faults = false;
+    while (pick_held())
+        step(act_release);
+    for (size_t i = 0; i < SLOTS; i++) {
+        if (!world.slots[i])
+            continue;
+        scratch_next_step();
+        compare_all_of(world.slots[i]);
+        handle_drop(&world.slots[i]);
+    }
+    for (int device = 0; device < world.plan.devices; device++)
+        for (size_t i = 0; i < COUNT_OF(world.lists[0]); i++)
+            cm_buffer_decref(world.lists[device][i]);
+    streams_finish();
+    scratch_finish();
+    require(cm_count(NULL, CM_COUNT_LIVE_BUFFERS) == 0 &&
+                cm_count(NULL, CM_COUNT_DEVICE_BYTES) == 0 &&
+                cm_count(NULL, CM_COUNT_HOST_BYTES) == 0,
+            "buffers or their memory leaked");
+}

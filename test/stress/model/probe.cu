@@ -1,0 +1,27 @@
+#include "probe.h"
+
+#include <algorithm>
+
+// It reads at once, which shows that it began too early. It reads again and writes after a delay,
+// which shows that later work did not wait for it.
+static __global__ void run_probe(probe *work, uint32_t microseconds)
+{
+    const size_t first = size_t{blockIdx.x} * blockDim.x + threadIdx.x;
+    const size_t stride = size_t{gridDim.x} * blockDim.x;
+    probe_compare(work, first, stride);
+    const long long cycles_per_microsecond = 1500;
+    const long long end = clock64() + microseconds * cycles_per_microsecond;
+    while (clock64() < end)
+        __nanosleep(1000);
+    probe_compare(work, first, stride);
+    probe_write(work, first, stride);
+}
+
+const char *probe_launch_on_gpu(cm_stream stream, probe *work)
+{
+    const unsigned threads = 128;
+    const unsigned blocks = std::min<size_t>(work->size / 1024 + 1, 256);
+    void *arguments[] = {&work, &work->microseconds};
+    const cudaError_t error = cudaLaunchKernel(run_probe, blocks, threads, arguments, 0, stream);
+    return error == cudaSuccess ? nullptr : cudaGetErrorName(error);
+}

@@ -1,0 +1,253 @@
+/* What the model knows, and what its files share. */
+#ifndef MODEL_WORLD_H
+#define MODEL_WORLD_H
+
+#include "harness.h"
+#include "model.h"
+#include "probe.h"
+#include "random.h"
+
+enum {
+    MAX_DEVICES = 3,
+    STREAMS = 5, /* For each device; the first is the default stream. */
+    SLOTS = 6,
+    MAX_HELD = 4,  /* Accesses that stay open across steps. */
+    MAX_BATCH = 4, /* Requests in one cm_acquire_all(). */
+    NO_DEVICE = -1,
+};
+
+#define EITHER_SIDE ((cm_side)0)
+#define SKIPPED SIZE_MAX
+
+/* What a swap exchanges. */
+typedef struct storage {
+    cell *cells;
+    size_t size;
+    int device;
+    uint32_t flags;
+    int users; /* Its handle and its open accesses. */
+    bool exposed[CM_DEVICE + 1];
+    uint8_t *pointers[CM_DEVICE + 1]; /* Of exposed sides, where known. */
+    struct {
+        uint8_t *memory;
+        size_t size;
+        cm_memory_kind kind;
+        bool adopted;
+        int frees;
+    } wrapped;
+} storage;
+
+typedef struct handle {
+    cm_buffer *buffer;
+    unsigned id;
+    long references;
+    storage *storage;      /* NULL in a view. */
+    struct handle *parent; /* Of a view; never a view itself. */
+    size_t offset, size;   /* A view's window on the storage. */
+} handle;
+
+/* A region with its bytes spelled out. Offsets count from the start of the handle. */
+typedef struct shape {
+    cm_region region;
+    size_t count;
+    size_t *at; /* Each byte's offset, or SKIPPED. */
+    size_t begin, end;
+    bool sparse;
+    bool of_array;   /* A range, or a box of the one array that the model cuts boxes from. */
+    size_t repeated; /* The offset of a target record that is named twice, or SKIPPED. */
+    char text[120];
+} shape;
+
+/* How a call touches a shape. */
+typedef struct use {
+    cm_side side; /* Or EITHER_SIDE. */
+    cm_intent intent;
+    cm_stream stream;
+    bool is_access;
+} use;
+
+/* An open access. Offsets count from the start of the storage. */
+typedef struct held {
+    storage *storage; /* NULL if the entry is free. */
+    cm_access access;
+    use use;
+    size_t begin, end;
+    bool *own;    /* For each byte from `begin`. */
+    cell *frozen; /* What a snapshot must go on seeing. */
+    bool of_array, indexed;
+} held;
+
+extern struct world {
+    scenario plan;
+    uint64_t random;
+    size_t step;
+    unsigned handles_made;
+    handle *slots[SLOTS];
+    held held[MAX_HELD + MAX_BATCH];
+    cm_stream streams[MAX_DEVICES][STREAMS];
+    cm_stream capturing;
+    cm_buffer *lists[MAX_DEVICES][2]; /* Index buffers; a copy may need two. */
+    unsigned lists_made;
+} world;
+
+static inline size_t below(size_t limit)
+{
+    return random_below(&world.random, limit);
+}
+
+static inline bool one_in(size_t n)
+{
+    return below(n) == 0;
+}
+
+static inline size_t smaller(size_t a, size_t b)
+{
+    return a < b ? a : b;
+}
+
+static inline cm_side pick_side(void)
+{
+    return one_in(2) ? CM_HOST : CM_DEVICE;
+}
+
+static inline cm_side other_side(cm_side side)
+{
+    return side == CM_HOST ? CM_DEVICE : CM_HOST;
+}
+
+static inline const char *side_name(cm_side side)
+{
+    return side == CM_HOST ? "host" : "device";
+}
+
+static inline bool writes(cm_intent intent)
+{
+    return intent == CM_OVERWRITE || intent == CM_READ_WRITE;
+}
+
+/* journal.c */
+void journal_clear(void);
+__attribute__((format(printf, 1, 2))) void note(const char *format, ...);
+void journal_print(void);
+#define require(condition, ...)                                                                    \
+    ((condition) ? (void)0 : (journal_print(), fail_at(__FILE__, __LINE__, __VA_ARGS__)))
+/* For the model's own calls, which are never refused and meet no fault. */
+#define must(call) require((call) == CM_OK, "%s: %s", #call, cm_last_error())
+
+/* scratch.c: memory that lasts for one step, or until all queued work has run. */
+void scratch_start(void);
+void scratch_next_step(void);
+void scratch_finish(void);
+void *temporary(size_t size);
+void *scratch_take(cm_memory_kind kind, int device, size_t size);
+void *scratch_keep(cm_memory_kind kind, int device, size_t size); /* For good; NULL if spent. */
+
+/* probes.c */
+void probe_now(void *data, size_t size, const cell *expected, const cell *written);
+void probe_on(cm_stream stream, void *data, size_t size, const cell *expected, const cell *written);
+void probe_side(use where, void *data, size_t size, const cell *expected, const cell *written);
+void probes_forget(void);
+void probes_verify(void);
+
+/* streams.c */
+void streams_start(void);
+void streams_drain(void);
+void streams_finish(void);
+cm_stream pick_stream(int device);
+int stream_number(cm_stream stream);
+
+/* cells.c */
+cell *undefined_cells(size_t count);
+cell *random_cells(size_t count);
+cell *gather(const cell *cells, const shape *from);
+void scatter(cell *cells, const shape *to, const cell *values, const shape *from);
+void forget(cell *cells, const shape *where);
+cell *spread(const shape *where, const cell *values);
+bool may_read(const cell *cells, const shape *where);
+
+/* handles.c */
+handle *pick_handle(void);
+handle **free_slot(void);
+handle *root_of(handle *buffer);
+storage *storage_of(handle *buffer);
+cell *cells_of(handle *buffer);
+size_t size_of(handle *buffer);
+cm_stream stream_for(handle *buffer);
+bool is_single_copy(const storage *memory);
+storage *storage_new(size_t size, int device, uint32_t flags);
+void storage_drop(storage *memory);
+handle *handle_new(cm_buffer *buffer, storage *memory);
+void handle_drop(handle **slot);
+void handle_verify(handle *buffer);
+cm_state state_of(handle *buffer, size_t begin, size_t end);
+bool is_current(handle *buffer, const shape *where, cm_side side);
+
+/* shapes.c. `device` is where an index buffer would live, or NO_DEVICE for none. */
+size_t pick_divisor(size_t number, size_t limit);
+size_t pick_count(size_t limit);
+shape range_shape(size_t offset, size_t count);
+shape pick_range(size_t size, size_t count);
+shape pick_shape(size_t size, size_t count, bool written, int device);
+shape pick_shape_in(handle *buffer, size_t count, bool written);
+
+/* lists.c */
+shape pick_indexed(size_t size, size_t count, size_t unit, bool written, int device);
+
+/* calls.c: say what the contract allows, then CALL(), which is true if the call succeeded. */
+void must_refuse(cm_status status);
+void may_refuse(cm_status status);
+void may_lose(handle *buffer, const shape *where);
+void call_begin(void);
+bool call_end(cm_status status, const char *file, int line);
+#define CALL(call) (call_begin(), call_end((call), __FILE__, __LINE__))
+void calls_reset(void);
+void calls_inject(fault injected);
+fault_outcome calls_outcome(void);
+
+/* conflicts.c */
+void touches(handle *buffer, const shape *where, use how);
+bool near_open_access(handle *buffer, const shape *where);
+bool has_open_access(const storage *memory, cm_side side);
+
+/* caller.c: memory that is not a buffer's. */
+typedef struct caller_memory {
+    uint8_t *data;
+    size_t size;
+    cm_memory_kind kind;
+    use use; /* Where the model reads and writes it. */
+} caller_memory;
+caller_memory caller_make(const cell *cells, size_t size, int device, cm_stream stream,
+                          bool pinned_in_stream_order);
+void caller_check_and_reuse(const caller_memory *memory, const cell *expected);
+
+/* access.c */
+void access_once(handle *buffer, const shape *where, use how);
+void access_close(held *open);
+held *pick_held(void);
+void access_exercise(held *open);
+void access_forget(held *open);
+
+/* contents.c */
+bool prefetch(handle *buffer, const shape *where, cm_side side);
+
+/* lifetime.c */
+size_t pick_size(void);
+size_t views_end(const handle *buffer);
+void drop_unless_last(handle *buffer);
+
+/* capacity.c */
+void resize_to(handle *buffer, size_t size);
+
+/* The actions, by file. */
+void act_host_access(void), act_device_access(void), act_hold(void), act_release(void),
+    act_acquire_all(void), act_many_uses(void), act_fragment(void);
+void act_fill(void), act_write(void), act_read(void), act_copy(void), act_prefetch(void);
+void act_create(void), act_wrap(void), act_view(void), act_clone(void), act_drop(void),
+    act_share(void), act_swap(void);
+void act_resize(void), act_reserve(void), act_shrink(void), act_evict(void), act_trim(void);
+void act_peek(void), act_poke(void), act_mirror(void), act_transfer(void), act_abandon(void);
+void act_memcpy(void), act_memset(void);
+void act_synchronize(void), act_replace_stream(void), act_capture(void),
+    act_release_in_capture(void);
+
+#endif

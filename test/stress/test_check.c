@@ -1,0 +1,315 @@
+/* Checking mode finds each mistake that it promises to. The model test shows that it finds none in
+ * correct programs. */
+#include "harness.h"
+#include "kernels.h"
+#include "touch.h"
+
+#include <string.h>
+
+enum {
+    SIZE = 1000,
+    POISON = 0xFF
+};
+
+#define CHECKED(name) cmocka_unit_test_setup_teardown(name, setup, teardown)
+#define assert_reported(call, offset)                                                              \
+    (assert_status(CM_ERROR_CHECK, call), assert_message_has("field", "offset " #offset))
+
+static cm_buffer *field;
+static cm_stream stream;
+static uint8_t bytes[SIZE];
+
+static int setup(void **state)
+{
+    harness_setup(state);
+    restart_with("check", "1");
+    assert_ok(cm_stream_create(CM_CURRENT_DEVICE, &stream));
+    assert_ok(cm_buffer_create(SIZE, &(cm_buffer_options){.name = "field"}, &field));
+    return 0;
+}
+
+static int teardown(void **state)
+{
+    cm_buffer_decref(field);
+    assert_ok(cm_stream_destroy(stream));
+    return harness_teardown(state);
+}
+
+static void fill(cm_region region, uint8_t byte)
+{
+    assert_ok(cm_buffer_fill(field, region, &byte, 1, stream));
+}
+
+static cm_access acquire(cm_side side, cm_region range, cm_intent intent)
+{
+    return open_access(field, range, side, intent, stream);
+}
+
+/* An access's pointer, kept past its release as a faulty program would. */
+static uint8_t *leaked_pointer(cm_side side)
+{
+    cm_access access = acquire(side, cm_all(), CM_READ);
+    uint8_t *pointer = access.data;
+    assert_ok(cm_release(&access));
+    return pointer;
+}
+
+static uint8_t *exposed_pointer(cm_side side)
+{
+    void *pointer = NULL;
+    assert_ok(cm_buffer_pointer(field, side, &pointer));
+    return pointer;
+}
+
+static void set_byte(cm_side side, void *data, size_t offset, uint8_t byte)
+{
+    uint8_t *at = (uint8_t *)data + offset;
+    if (side == CM_HOST)
+        *at = byte;
+    else
+        kernel_transform(stream, at, cm_range(0, 1), 0, byte);
+}
+
+static void assert_bytes(const uint8_t *memory, size_t begin, size_t end, uint8_t expected)
+{
+    assert_ok(cm_stream_synchronize(stream));
+    assert_ok(cm_buffer_wait(field, cm_all()));
+    assert_ok(cm_memcpy(bytes, memory + begin, end - begin, CM_COPY_DEFAULT));
+    for (size_t i = begin; i < end; i++)
+        if (bytes[i - begin] != expected)
+            fail_msg("byte %zu is %#x, not %#x", i, bytes[i - begin], expected);
+}
+
+TEST(unwritten_bytes_are_poisoned_on_both_sides)
+{
+    fill(cm_range(0, 100), 7);
+    for (cm_side side = CM_HOST; side <= CM_DEVICE; side++) {
+        const uint8_t *memory = leaked_pointer(side);
+        assert_bytes(memory, 0, 100, 7);
+        assert_bytes(memory, 100, SIZE, POISON);
+    }
+}
+
+TEST(bytes_that_a_resize_brings_back_are_poisoned)
+{
+    fill(cm_all(), 7);
+    leaked_pointer(CM_HOST);
+    assert_ok(cm_buffer_resize(field, 100, stream));
+    assert_ok(cm_buffer_resize(field, SIZE, stream));
+    for (cm_side side = CM_HOST; side <= CM_DEVICE; side++)
+        assert_bytes(leaked_pointer(side), 100, SIZE, POISON);
+}
+
+TEST(stale_bytes_are_poisoned_on_both_sides)
+{
+    for (cm_side side = CM_HOST; side <= CM_DEVICE; side++) {
+        fill(cm_all(), 7);
+        const uint8_t *memory = leaked_pointer(side);
+        cm_access other =
+            acquire(side == CM_HOST ? CM_DEVICE : CM_HOST, cm_range(200, 100), CM_READ_WRITE);
+        assert_ok(cm_release(&other));
+        assert_bytes(memory, 0, 200, 7);
+        assert_bytes(memory, 200, 300, POISON);
+        assert_bytes(memory, 300, SIZE, 7);
+    }
+}
+
+TEST(an_exposed_side_is_not_poisoned)
+{
+    fill(cm_all(), 7);
+    assert_ok(cm_buffer_device_to_host(field, cm_all(), stream));
+    const uint8_t *shadow = exposed_pointer(CM_HOST);
+    cm_access access = acquire(CM_DEVICE, cm_all(), CM_READ_WRITE);
+    assert_ok(cm_release(&access));
+    assert_bytes(shadow, 0, SIZE, 7);
+}
+
+TEST(bytes_under_a_snapshot_are_not_poisoned)
+{
+    fill(cm_all(), 7);
+    cm_access snapshot = acquire(CM_HOST, cm_range(100, 100), CM_SNAPSHOT);
+    fill(cm_all(), 8);
+    assert_bytes(snapshot.data, 0, 100, 7);
+    assert_ok(cm_release(&snapshot));
+}
+
+TEST(a_write_through_a_read_access_is_reported)
+{
+    for (cm_side side = CM_HOST; side <= CM_DEVICE; side++) {
+        fill(cm_all(), 7);
+        cm_access access = acquire(side, cm_range(100, 200), CM_READ);
+        set_byte(side, access.data, 23, 8);
+        assert_reported(cm_release(&access), 123);
+        assert_null(access.data);
+    }
+}
+
+TEST(a_write_through_a_snapshot_is_reported)
+{
+    fill(cm_all(), 7);
+    cm_access access = acquire(CM_HOST, cm_all(), CM_SNAPSHOT);
+    set_byte(CM_HOST, access.data, 999, 8);
+    assert_reported(cm_release_all(&access, 1), 999);
+}
+
+TEST(a_write_between_the_rows_of_a_read_is_not_reported)
+{
+    fill(cm_all(), 7);
+    cm_access left = acquire(CM_DEVICE, cm_rect(0, 10, 10, 100), CM_READ);
+    cm_access right = acquire(CM_DEVICE, cm_rect(10, 90, 10, 100), CM_READ_WRITE);
+    set_byte(CM_DEVICE, right.data, 105, 8);
+    assert_ok(cm_release(&right));
+    assert_ok(cm_release(&left));
+}
+
+TEST(a_write_past_the_end_is_reported_once)
+{
+    for (cm_side side = CM_HOST; side <= CM_DEVICE; side++) {
+        cm_access access = acquire(side, cm_all(), CM_OVERWRITE);
+        set_byte(side, access.data, SIZE, 0);
+        assert_reported(cm_release(&access), 1000);
+        access = acquire(side, cm_all(), CM_OVERWRITE);
+        set_byte(side, access.data, SIZE + 63, 0);
+        assert_reported(cm_release(&access), 1063);
+        access = acquire(side, cm_all(), CM_OVERWRITE);
+        assert_ok(cm_release(&access));
+    }
+}
+
+TEST(the_end_follows_a_resize)
+{
+    assert_ok(cm_buffer_resize(field, 500, stream));
+    cm_access access = acquire(CM_DEVICE, cm_all(), CM_OVERWRITE);
+    set_byte(CM_DEVICE, access.data, 500, 0);
+    assert_reported(cm_release(&access), 500);
+    assert_ok(cm_buffer_resize(field, 4096, stream));
+    access = acquire(CM_DEVICE, cm_all(), CM_OVERWRITE);
+    set_byte(CM_DEVICE, access.data, 4096, 0);
+    assert_reported(cm_release(&access), 4096);
+}
+
+TEST(an_explicit_transfer_reports_a_write_past_the_end)
+{
+    memset(exposed_pointer(CM_HOST), 7, SIZE + 1);
+    assert_reported(cm_buffer_host_to_device(field, cm_all(), stream), 1000);
+    set_byte(CM_DEVICE, exposed_pointer(CM_DEVICE), SIZE + 5, 0);
+    assert_reported(cm_buffer_device_to_host(field, cm_all(), stream), 1005);
+}
+
+TEST(reading_only_unwritten_bytes_is_reported)
+{
+    fill(cm_range(0, 100), 7);
+    const cm_region unwritten = cm_range(400, 100);
+    cm_access access;
+    assert_reported(cm_buffer_acquire_host(field, unwritten, CM_READ, &access), 400);
+    assert_reported(cm_buffer_acquire_host(field, unwritten, CM_SNAPSHOT, &access), 400);
+    assert_reported(cm_buffer_acquire_device(field, unwritten, CM_READ, stream, &access), 400);
+    assert_reported(cm_acquire_all(&(cm_request){field, CM_READ, unwritten}, 1, stream, &access),
+                    400);
+    assert_reported(cm_buffer_read(field, unwritten, bytes, stream), 400);
+    assert_reported(cm_buffer_copy(field, cm_range(0, 100), field, unwritten, stream), 400);
+}
+
+TEST(updating_cloning_or_partly_reading_unwritten_bytes_is_fine)
+{
+    cm_buffer *clone = NULL;
+    assert_ok(cm_buffer_clone(field, stream, &clone));
+    cm_buffer_decref(clone);
+    cm_access access = acquire(CM_DEVICE, cm_range(0, 1), CM_READ_WRITE);
+    assert_ok(cm_release(&access));
+    assert_ok(cm_buffer_read(field, cm_all(), bytes, stream));
+}
+
+TEST(a_transfer_that_overwrites_newer_bytes_is_reported)
+{
+    exposed_pointer(CM_HOST);
+    cm_access access = acquire(CM_DEVICE, cm_range(300, 10), CM_OVERWRITE);
+    set_byte(CM_DEVICE, access.data, 0, 8);
+    assert_ok(cm_release(&access));
+    assert_ok(cm_buffer_host_to_device(field, cm_range(0, 300), stream));
+    assert_reported(cm_buffer_host_to_device(field, cm_all(), stream), 300);
+    assert_ok(cm_buffer_read(field, cm_range(300, 1), bytes, stream));
+    assert_int_equal(bytes[0], 8);
+
+    exposed_pointer(CM_DEVICE);
+    assert_ok(cm_buffer_mark_modified(field, cm_range(700, 10), CM_HOST, NULL));
+    assert_reported(cm_buffer_device_to_host(field, cm_all(), stream), 700);
+}
+
+static cm_buffer *list_of(const int32_t indices[4])
+{
+    cm_buffer *list = NULL;
+    assert_ok(cm_buffer_create(4 * sizeof *indices, NULL, &list));
+    assert_ok(cm_buffer_write(list, cm_all(), indices, stream));
+    return list;
+}
+
+TEST(a_repeated_index_is_reported_in_a_target_only)
+{
+    fill(cm_all(), 7);
+    const int32_t indices[] = {9, 5, 2, 5};
+    cm_buffer *list = list_of(indices);
+    const cm_region regions[] = {cm_indexed(indices, 4, 4, 8), cm_indexed_by(list, 4, 4, 8)};
+    for (size_t i = 0; i < COUNT_OF(regions); i++) {
+        assert_ok(cm_buffer_read(field, regions[i], bytes, stream));
+        assert_reported(cm_buffer_write(field, regions[i], bytes, stream), 40);
+        assert_reported(cm_buffer_copy(field, regions[i], field, cm_range(500, 32), stream), 40);
+    }
+    cm_buffer_decref(list);
+}
+
+TEST(a_skipped_index_is_reported)
+{
+    fill(cm_all(), 7);
+    cm_buffer *list = list_of((const int32_t[]){9, 5, 125, 2});
+    const cm_region region = cm_indexed_by(list, 4, 4, 8);
+    assert_status(CM_ERROR_CHECK, cm_buffer_read(field, region, bytes, stream));
+    assert_message_has("field", "offset ", "125");
+    assert_status(CM_ERROR_CHECK, cm_buffer_write(field, region, bytes, stream));
+    assert_message_has("field", "offset ", "125");
+    cm_buffer_decref(list);
+}
+
+TEST(use_of_a_freed_buffer_is_reported)
+{
+    cm_buffer *freed = NULL;
+    assert_ok(cm_buffer_create(SIZE, &(cm_buffer_options){.name = "gone"}, &freed));
+    cm_buffer_decref(freed);
+    fill(cm_all(), 7);
+    cm_access access;
+    cm_buffer *made = NULL;
+    assert_status(CM_ERROR_CHECK, cm_buffer_acquire_host(freed, cm_all(), CM_READ, &access));
+    assert_message_has("gone", "freed");
+    assert_status(CM_ERROR_CHECK, cm_buffer_copy(field, cm_all(), freed, cm_all(), stream));
+    assert_status(CM_ERROR_CHECK,
+                  cm_buffer_read(field, cm_indexed_by(freed, 4, 1, 1), bytes, NULL));
+    assert_status(CM_ERROR_CHECK, cm_buffer_resize(freed, 1, stream));
+    assert_status(CM_ERROR_CHECK, cm_buffer_swap(field, freed));
+    assert_status(CM_ERROR_CHECK, cm_buffer_view(freed, cm_all(), &made));
+    assert_status(CM_ERROR_CHECK, cm_buffer_clone(freed, stream, &made));
+}
+
+int main(int argc, char **argv)
+{
+    harness_start(argc, argv);
+    const struct CMUnitTest tests[] = {
+        CHECKED(unwritten_bytes_are_poisoned_on_both_sides),
+        CHECKED(bytes_that_a_resize_brings_back_are_poisoned),
+        CHECKED(stale_bytes_are_poisoned_on_both_sides),
+        CHECKED(an_exposed_side_is_not_poisoned),
+        CHECKED(bytes_under_a_snapshot_are_not_poisoned),
+        CHECKED(a_write_through_a_read_access_is_reported),
+        CHECKED(a_write_through_a_snapshot_is_reported),
+        CHECKED(a_write_between_the_rows_of_a_read_is_not_reported),
+        CHECKED(a_write_past_the_end_is_reported_once),
+        CHECKED(the_end_follows_a_resize),
+        CHECKED(an_explicit_transfer_reports_a_write_past_the_end),
+        CHECKED(reading_only_unwritten_bytes_is_reported),
+        CHECKED(updating_cloning_or_partly_reading_unwritten_bytes_is_fine),
+        CHECKED(a_transfer_that_overwrites_newer_bytes_is_reported),
+        CHECKED(a_repeated_index_is_reported_in_a_target_only),
+        CHECKED(a_skipped_index_is_reported),
+        CHECKED(use_of_a_freed_buffer_is_reported),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,69 @@
+/* The seeded model test. MODEL_SEED sets the first seed, and MODEL_RUNS the number of seeds. */
+#include "harness.h"
+#include "model/model.h"
+
+#include <stdlib.h>
+
+static uint64_t number_from(const char *variable, uint64_t otherwise)
+{
+    const char *text = getenv(variable);
+    return text ? strtoull(text, NULL, 10) : otherwise;
+}
+
+static void run(scenario plan, uint64_t runs_on_sim, uint64_t runs_on_gpu)
+{
+    const uint64_t usual = on_gpu() ? runs_on_gpu : runs_on_sim;
+    const uint64_t runs = number_from("MODEL_RUNS", getenv("MODEL_SEED") ? 1 : usual);
+    plan.late = number_from("CM_SIM_SEED", 0) != 0;
+    plan.seed = number_from("MODEL_SEED", 1);
+    for (uint64_t i = 0; i < runs; i++, plan.seed++) {
+        model_start(plan);
+        model_finish();
+    }
+}
+
+TEST(small_buffers)
+{
+    run((scenario){.steps = 300, .max_size = KIB, .devices = 1}, 300, 30);
+}
+
+TEST(fragmented_buffers)
+{
+    run((scenario){.steps = 600, .max_size = 16 * KIB, .devices = 1}, 40, 10);
+}
+
+TEST(large_buffers)
+{
+    run((scenario){.steps = 60, .max_size = 3 * MIB, .devices = 1}, 2, 2);
+}
+
+TEST(several_devices)
+{
+    needs_sim();
+    run((scenario){.steps = 300, .max_size = 2 * KIB, .devices = 3}, 100, 0);
+}
+
+TEST(checking_mode_reports_nothing)
+{
+    run((scenario){.steps = 300, .max_size = 2 * KIB, .devices = 1, .checking = true}, 100, 10);
+}
+
+TEST(random_faults)
+{
+    needs_sim();
+    run((scenario){.steps = 300, .max_size = 2 * KIB, .devices = 3, .random_faults = true}, 100, 0);
+}
+
+int main(int argc, char **argv)
+{
+    harness_start(argc, argv);
+    const struct CMUnitTest tests[] = {
+        CASE(small_buffers),
+        CASE(fragmented_buffers),
+        CASE(large_buffers),
+        CASE(several_devices),
+        CASE(checking_mode_reports_nothing),
+        CASE(random_faults),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,210 @@
+/* cm_report(), and what the library prints when asked. For the latter the program runs itself. */
+#include "harness.h"
+#include "touch.h"
+
+#include <errno.h>
+#include <spawn.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+static char text[256 * KIB];
+
+static cm_buffer *named(const char *name, size_t size)
+{
+    cm_buffer *buffer = NULL;
+    assert_ok(cm_buffer_create(size, &(cm_buffer_options){.name = name}, &buffer));
+    return buffer;
+}
+
+/* "velocity" crosses the bus twice in each step, and "mesh" once in all. */
+static void simulate(void)
+{
+    cm_buffer *mesh = named("mesh", 4 * MIB);
+    cm_buffer *velocity = named("velocity", MIB);
+    touch(mesh, cm_all(), CM_HOST, CM_OVERWRITE, NULL);
+    touch(velocity, cm_all(), CM_HOST, CM_OVERWRITE, NULL);
+    for (int step = 0; step < 100; step++) {
+        touch(mesh, cm_all(), CM_DEVICE, CM_READ, NULL);
+        touch(velocity, cm_all(), CM_DEVICE, CM_READ_WRITE, NULL);
+        touch(velocity, cm_all(), CM_HOST, CM_READ_WRITE, NULL);
+    }
+    cm_buffer_decref(mesh);
+    cm_buffer_decref(velocity);
+}
+
+static void leak(void)
+{
+    static cm_buffer *forgotten;
+    static cm_access open;
+    forgotten = named("forgotten", 1234);
+    touch(forgotten, cm_all(), CM_HOST, CM_OVERWRITE, NULL);
+    cm_buffer *held = named("held", 1000);
+    assert_ok(cm_buffer_acquire_host(held, cm_range(321, 10), CM_OVERWRITE, &open));
+    cm_buffer_decref(held);
+}
+
+static void drop_twice(void)
+{
+    cm_buffer *buffer = named("gone", 8);
+    cm_buffer_decref(buffer);
+    cm_buffer_decref(buffer);
+}
+
+static void use_many_names(void)
+{
+    size_t length = 0;
+    for (int i = 0; i < 10000; i++) {
+        char name[32];
+        snprintf(name, sizeof name, "name-%d.", i);
+        cm_buffer_decref(named(name, 8));
+        length = i == 300 ? cm_report(NULL, 0) : length;
+    }
+    assert_int_equal(cm_report(NULL, 0), length);
+}
+
+static const struct {
+    const char *name;
+    void (*run)(void);
+} programs[] = {{"simulate", simulate},
+                {"leak", leak},
+                {"drop_twice", drop_twice},
+                {"use_many_names", use_many_names}};
+
+/* Leaves the program's standard error in `text`. `setting` is a variable that is set to 1. */
+static void run_program(const char *name, const char *setting)
+{
+    FILE *errors = tmpfile();
+    assert_non_null(errors);
+    posix_spawn_file_actions_t redirect;
+    posix_spawn_file_actions_init(&redirect);
+    posix_spawn_file_actions_adddup2(&redirect, fileno(errors), STDERR_FILENO);
+    unsetenv("CM_CHECK");
+    unsetenv("CM_REPORT");
+    setenv(setting, "1", true);
+    char *const arguments[] = {program_invocation_name, "--run", (char *)name, NULL};
+    pid_t child = 0;
+    int status = -1;
+    assert_int_equal(posix_spawn(&child, arguments[0], &redirect, NULL, arguments, environ), 0);
+    assert_int_equal(waitpid(child, &status, 0), child);
+    unsetenv(setting);
+    posix_spawn_file_actions_destroy(&redirect);
+    rewind(errors);
+    text[fread(text, 1, sizeof text - 1, errors)] = '\0';
+    fclose(errors);
+    if (status != 0)
+        fail_msg("%s ended with status %#x:\n%s", name, status, text);
+}
+
+/* Whether a line of `text` has both parts. */
+static bool has_line(const char *first, const char *second)
+{
+    for (const char *line = text; *line; line += strcspn(line, "\n"), line += *line != '\0') {
+        const size_t length = strcspn(line, "\n");
+        if (memmem(line, length, first, strlen(first)) &&
+            memmem(line, length, second, strlen(second)))
+            return true;
+    }
+    return false;
+}
+
+#define assert_line(first, second)                                                                 \
+    (has_line(first, second) ? (void)0 : fail_at(__FILE__, __LINE__, "no such line in:\n%s", text))
+
+TEST(nothing_is_printed_unasked)
+{
+    run_program("leak", "CM_UNRELATED");
+    assert_string_equal(text, "");
+    run_program("simulate", "CM_CHECK");
+    assert_string_equal(text, "");
+}
+
+TEST(the_report_is_printed_at_exit)
+{
+    run_program("simulate", "CM_REPORT");
+    assert_line("mesh", "4.0 MiB");
+    assert_line("velocity", "100.0 MiB");
+    assert_line("velocity", " 100 ");
+    assert_line("velocity", "bounce");
+    assert_false(has_line("mesh", "bounce"));
+}
+
+TEST(names_after_the_first_256_share_a_row)
+{
+    run_program("use_many_names", "CM_REPORT");
+    assert_line("name-255.", "8 B");
+    assert_null(strstr(text, "name-256."));
+    assert_line("other", "8 B");
+}
+
+TEST(leaks_and_open_accesses_are_listed_at_exit)
+{
+    run_program("leak", "CM_CHECK");
+    assert_line("forgotten", "1234");
+    assert_line("held", "offset 321");
+}
+
+TEST(a_call_without_a_status_prints_its_use_of_a_freed_buffer)
+{
+    run_program("drop_twice", "CM_CHECK");
+    assert_line("gone", "freed");
+}
+
+TEST(the_report_needs_no_setting_and_outlives_the_runtime)
+{
+    simulate();
+    stop_runtime();
+    const size_t length = cm_report(text, sizeof text);
+    assert_int_equal(length, strlen(text));
+    assert_line("velocity", "100.0 MiB");
+}
+
+TEST(the_report_is_cut_as_snprintf_would)
+{
+    cm_buffer_decref(named("short", 8));
+    const size_t length = cm_report(text, sizeof text);
+    assert_int_equal(cm_report(NULL, 0), length);
+    for (size_t capacity = 1; capacity <= length + 1; capacity++) {
+        char *part = malloc(capacity);
+        assert_int_equal(cm_report(part, capacity), length);
+        assert_int_equal(strlen(part), capacity - 1);
+        assert_memory_equal(part, text, capacity - 1);
+        free(part);
+    }
+}
+
+TEST(names_stay_text)
+{
+    cm_buffer_decref(named("%s%n%d", 8));
+    cm_buffer_decref(named("two\nlines\x1b[2J", 8));
+    cm_buffer_decref(named("densit\xc3\xa9", 8));
+    cm_report(text, sizeof text);
+    assert_line("%s%n%d", "8 B");
+    assert_line("two", "lines");
+    assert_line("densit\xc3\xa9", "8 B");
+    assert_null(strchr(text, '\x1b'));
+}
+
+int main(int argc, char **argv)
+{
+    for (size_t i = 0; argc == 3 && i < COUNT_OF(programs); i++) {
+        if (strcmp(argv[1], "--run") == 0 && strcmp(argv[2], programs[i].name) == 0) {
+            programs[i].run();
+            return 0;
+        }
+    }
+    harness_start(argc, argv);
+    const struct CMUnitTest tests[] = {
+        CASE(nothing_is_printed_unasked),
+        CASE(the_report_is_printed_at_exit),
+        CASE(names_after_the_first_256_share_a_row),
+        CASE(leaks_and_open_accesses_are_listed_at_exit),
+        CASE(a_call_without_a_status_prints_its_use_of_a_freed_buffer),
+        CASE(the_report_needs_no_setting_and_outlives_the_runtime),
+        CASE(the_report_is_cut_as_snprintf_would),
+        CASE(names_stay_text),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

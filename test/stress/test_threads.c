@@ -1,0 +1,338 @@
+/* Many threads on shared buffers. The results are checked here, and races by ThreadSanitizer. */
+#include "harness.h"
+#include "kernels.h"
+
+#include <pthread.h>
+#include <sched.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+enum {
+    THREADS = 8,
+    ROUNDS = 300,
+    WORDS = 256,
+    BYTES = WORDS * sizeof(uint32_t)
+};
+
+/* cmocka's assertions only work on the main thread. */
+#define insist(condition) ((condition) ? (void)0 : give_up(#condition, __LINE__))
+#define insist_ok(call) insist((call) == CM_OK)
+#define until_not_busy(call)                                                                       \
+    do {                                                                                           \
+        cm_status status;                                                                          \
+        while ((status = (call)) == CM_ERROR_BUSY)                                                 \
+            sched_yield();                                                                         \
+        insist_ok(status);                                                                         \
+    } while (0)
+
+static void give_up(const char *condition, int line)
+{
+    fprintf(stderr, "%s:%d: %s is false\n  %s\n", __FILE__, line, condition, cm_last_error());
+    abort();
+}
+
+typedef struct worker {
+    pthread_t thread;
+    size_t number;
+    cm_stream stream;
+    void (*round)(const struct worker *self, uint32_t number);
+} worker;
+
+static cm_buffer *shared[2];
+static int mailbox[2]; /* A pipe that carries open accesses. */
+
+static void *work(void *argument)
+{
+    worker *self = argument;
+    insist_ok(cm_stream_create(CM_CURRENT_DEVICE, &self->stream));
+    for (uint32_t i = 0; i < ROUNDS; i++) {
+        self->round(self, i);
+        sched_yield();
+    }
+    insist_ok(cm_stream_synchronize(self->stream));
+    return NULL;
+}
+
+static void run_threads(size_t count, void (*round)(const worker *, uint32_t))
+{
+    worker workers[THREADS];
+    for (size_t i = 0; i < count; i++) {
+        workers[i] = (worker){.number = i, .round = round};
+        insist(pthread_create(&workers[i].thread, NULL, work, &workers[i]) == 0);
+    }
+    for (size_t i = 0; i < count; i++)
+        insist(pthread_join(workers[i].thread, NULL) == 0);
+    for (size_t i = 0; i < count; i++)
+        insist_ok(cm_stream_destroy(workers[i].stream));
+}
+
+static cm_buffer *filled(size_t size, uint32_t value, cm_stream stream)
+{
+    cm_buffer *buffer = NULL;
+    insist_ok(cm_buffer_create(size, &(cm_buffer_options){.name = "shared"}, &buffer));
+    insist_ok(cm_buffer_fill(buffer, cm_all(), &value, sizeof value, stream));
+    return buffer;
+}
+
+/* Every change here is to all words at once, so two that differ show a torn one. */
+static uint32_t common_value(const void *data, size_t size)
+{
+    const uint32_t *words = data;
+    for (size_t i = 1; i < size / sizeof *words; i++)
+        insist(words[i] == words[0]);
+    return words[0];
+}
+
+static uint32_t value_of(cm_buffer *buffer, cm_stream stream)
+{
+    uint32_t words[THREADS * WORDS];
+    until_not_busy(cm_buffer_read(buffer, cm_all(), words, stream));
+    return common_value(words, cm_buffer_size(buffer));
+}
+
+static void add_on_device(cm_buffer *buffer, cm_stream stream)
+{
+    cm_access access;
+    until_not_busy(cm_buffer_acquire_device(buffer, cm_all(), CM_READ_WRITE, stream, &access));
+    kernel_add(stream, access.data, WORDS, 1);
+    insist_ok(cm_release(&access));
+}
+
+static void add_on_host(cm_buffer *buffer)
+{
+    cm_access access;
+    until_not_busy(cm_buffer_acquire_host(buffer, cm_all(), CM_READ_WRITE, &access));
+    const uint32_t value = common_value(access.data, access.size);
+    for (size_t i = 0; i < WORDS; i++)
+        ((uint32_t *)access.data)[i] = value + 1;
+    insist_ok(cm_release(&access));
+}
+
+static void add_to_own_slice(const worker *self, uint32_t number)
+{
+    cm_buffer *slice = NULL;
+    insist_ok(cm_buffer_view(shared[0], cm_range(self->number * BYTES, BYTES), &slice));
+    if ((number + self->number) % 3)
+        add_on_device(slice, self->stream);
+    else
+        add_on_host(slice);
+    insist(number % 16 || value_of(slice, self->stream) == number + 1);
+    cm_buffer_decref(slice);
+}
+
+TEST(threads_work_on_slices_of_one_buffer)
+{
+    shared[0] = filled(THREADS * BYTES, 0, NULL);
+    run_threads(THREADS, add_to_own_slice);
+    assert_int_equal(value_of(shared[0], NULL), ROUNDS);
+    assert_int_equal(cm_buffer_refcount(shared[0]), 1);
+    cm_buffer_decref(shared[0]);
+}
+
+/* Host accesses may overlap each other, so only one thread makes them. */
+static void add_to_all(const worker *self, uint32_t number)
+{
+    if (self->number == 0)
+        add_on_host(shared[0]);
+    else
+        add_on_device(shared[0], self->stream);
+    const cm_side side = number % 2 ? CM_HOST : CM_DEVICE;
+    if (self->number == 1)
+        until_not_busy(cm_buffer_evict(shared[0], side, self->stream));
+    if (self->number == 2)
+        until_not_busy(cm_buffer_reserve(shared[0], BYTES + 64 * (size_t)number, self->stream));
+    if (self->number == 3)
+        until_not_busy(cm_buffer_shrink_to_fit(shared[0], self->stream));
+    if (self->number == 4)
+        until_not_busy(cm_buffer_prefetch(shared[0], cm_all(), side, self->stream));
+}
+
+TEST(no_update_is_lost_while_the_memory_moves)
+{
+    shared[0] = filled(BYTES, 0, NULL);
+    run_threads(THREADS, add_to_all);
+    assert_int_equal(value_of(shared[0], NULL), THREADS * ROUNDS);
+    cm_buffer_decref(shared[0]);
+}
+
+static void swap_or_use(const worker *self, uint32_t number)
+{
+    cm_buffer *mine = shared[self->number % 2];
+    cm_buffer *other = shared[1 - self->number % 2];
+    cm_buffer *fresh = NULL;
+    switch (self->number / 2) {
+    case 0:
+        insist_ok(cm_buffer_swap(mine, other));
+        until_not_busy(cm_buffer_copy(mine, cm_all(), other, cm_all(), self->stream));
+        break;
+    case 1: /* The storage that is dropped may be under another thread's access. */
+        fresh = filled(BYTES, number, self->stream);
+        insist_ok(cm_buffer_swap(fresh, mine));
+        cm_buffer_decref(fresh);
+        break;
+    case 2:
+        add_on_device(mine, self->stream);
+        break;
+    default:
+        until_not_busy(cm_buffer_clone(mine, self->stream, &fresh));
+        add_on_host(fresh);
+        cm_buffer_decref(fresh);
+        value_of(mine, self->stream);
+    }
+}
+
+TEST(swaps_race_with_drops_accesses_and_copies)
+{
+    shared[0] = filled(BYTES, 0, NULL);
+    shared[1] = filled(BYTES, 1, NULL);
+    run_threads(THREADS, swap_or_use);
+    for (size_t i = 0; i < 2; i++) {
+        assert_in_range(value_of(shared[i], NULL), 0, 3 * ROUNDS);
+        assert_int_equal(cm_buffer_refcount(shared[i]), 1);
+        cm_buffer_decref(shared[i]);
+    }
+}
+
+static void post(cm_access access)
+{
+    insist(write(mailbox[1], &access, sizeof access) == sizeof access);
+}
+
+static cm_access collect(void)
+{
+    cm_access access;
+    insist(read(mailbox[0], &access, sizeof access) == sizeof access);
+    return access;
+}
+
+static void run_with_mailbox(size_t count, void (*round)(const worker *, uint32_t))
+{
+    assert_int_equal(pipe(mailbox), 0);
+    run_threads(count, round);
+    close(mailbox[0]);
+    close(mailbox[1]);
+}
+
+static atomic_int frees;
+
+static void count_and_free(void *memory, void *user)
+{
+    (void)user;
+    free(memory);
+    frees++;
+}
+
+/* Either the decref or the other thread's release ends the buffer. */
+static void acquire_or_release(const worker *self, uint32_t number)
+{
+    cm_access access;
+    if (self->number % 2) {
+        access = collect();
+        insist_ok(cm_release(&access));
+        return;
+    }
+    cm_buffer *buffer = NULL;
+    insist_ok(
+        cm_buffer_wrap(CM_HOST, calloc(1, BYTES), BYTES, count_and_free, NULL, NULL, &buffer));
+    if (number % 2) {
+        insist_ok(cm_buffer_acquire_host(buffer, cm_all(), CM_READ, &access));
+    } else {
+        insist_ok(cm_buffer_acquire_device(buffer, cm_all(), CM_READ_WRITE, self->stream, &access));
+        kernel_add(self->stream, access.data, WORDS, 1);
+    }
+    post(access);
+    cm_buffer_decref(buffer);
+}
+
+TEST(another_thread_releases_while_the_owner_drops)
+{
+    run_with_mailbox(THREADS, acquire_or_release);
+    assert_int_equal(frees, THREADS / 2 * ROUNDS);
+}
+
+static void step_or_save(const worker *self, uint32_t number)
+{
+    const uint32_t steps_between = 3;
+    cm_access snapshot;
+    if (self->number == 0) {
+        until_not_busy(cm_buffer_acquire_host(shared[0], cm_all(), CM_SNAPSHOT, &snapshot));
+        post(snapshot);
+        for (uint32_t i = 0; i < steps_between; i++)
+            add_on_device(shared[0], self->stream);
+    } else {
+        snapshot = collect();
+        insist(common_value(snapshot.data, snapshot.size) == number * steps_between);
+        insist_ok(cm_release(&snapshot));
+    }
+}
+
+TEST(a_thread_saves_snapshots_while_the_device_steps)
+{
+    shared[0] = filled(BYTES, 0, NULL);
+    run_with_mailbox(2, step_or_save);
+    assert_int_equal(value_of(shared[0], NULL), 3 * ROUNDS);
+    cm_buffer_decref(shared[0]);
+}
+
+static void use_a_temporary(const worker *self, uint32_t number)
+{
+    const uint32_t value = (uint32_t)self->number * ROUNDS + number;
+    cm_buffer *temporary = filled(BYTES, value, self->stream);
+    add_on_host(temporary);
+    add_on_device(temporary, self->stream);
+    insist(value_of(temporary, self->stream) == value + 2);
+    add_on_device(temporary, self->stream);
+    insist(cm_count(temporary, CM_COUNT_UPLOAD_BYTES) == BYTES);
+    cm_buffer_decref(temporary);
+    insist(self->number != 0 || number % 32 || cm_trim() == CM_OK);
+    insist(self->number != 1 || cm_report(NULL, 0) > 0);
+}
+
+TEST(threads_start_the_runtime_and_share_its_caches)
+{
+    stop_runtime();
+    run_threads(THREADS, use_a_temporary);
+    assert_int_equal(cm_count(NULL, CM_COUNT_UPLOAD_BYTES), THREADS * ROUNDS * BYTES);
+}
+
+/* Large enough for the staging ring and its copy threads, which all callers share. */
+static void stage_pageable_memory(const worker *self, uint32_t number)
+{
+    const size_t size = 6 * MIB;
+    if (number % 100)
+        return;
+    const uint32_t value = (uint32_t)self->number * ROUNDS + number;
+    cm_buffer *buffers[] = {filled(size, value, self->stream), filled(size, 0, self->stream)};
+    void *memory = malloc(size);
+    insist_ok(cm_buffer_read(buffers[0], cm_all(), memory, self->stream));
+    insist_ok(cm_buffer_write(buffers[1], cm_all(), memory, self->stream));
+    free(memory);
+    cm_access access;
+    insist_ok(cm_buffer_acquire_host(buffers[1], cm_all(), CM_READ, &access));
+    insist(common_value(access.data, size) == value);
+    insist_ok(cm_release(&access));
+    cm_buffer_decref(buffers[0]);
+    cm_buffer_decref(buffers[1]);
+}
+
+TEST(threads_share_the_staging_ring)
+{
+    run_threads(4, stage_pageable_memory);
+}
+
+int main(int argc, char **argv)
+{
+    harness_start(argc, argv);
+    const struct CMUnitTest tests[] = {
+        CASE(threads_work_on_slices_of_one_buffer),
+        CASE(no_update_is_lost_while_the_memory_moves),
+        CASE(swaps_race_with_drops_accesses_and_copies),
+        CASE(another_thread_releases_while_the_owner_drops),
+        CASE(a_thread_saves_snapshots_while_the_device_steps),
+        CASE(threads_start_the_runtime_and_share_its_caches),
+        CASE(threads_share_the_staging_ring),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
