@@ -1,0 +1,49 @@
+// The CUDA calls that baselines make, one per method. On the simulated device host loops stand in
+// for them, so the smoke test checks the baselines too. Every failure throws.
+#pragma once
+
+#include "handle.hpp"
+#include "kernels.hpp"
+
+#include <string>
+
+enum class Priority {
+    normal,
+    high
+};
+
+class Plain
+{
+public:
+    virtual ~Plain() = default;
+    virtual std::string describe() = 0;
+
+    virtual Memory device_memory(size_t size) = 0;
+    virtual Memory pinned_memory(size_t size) = 0;
+    virtual Memory pin(Memory pages, size_t size) = 0;
+
+    virtual Stream stream(Priority priority) = 0;
+    virtual Event event() = 0;
+    virtual void record(CUevent_st *event, cm_stream stream) = 0;
+    virtual void wait(cm_stream stream, CUevent_st *event) = 0;
+    virtual void synchronize(cm_stream stream) = 0;
+
+    virtual void copy(void *target, const void *source, size_t size, cm_copy_kind kind,
+                      cm_stream stream) = 0;
+    virtual void copy_2d(Rows target, Rows source, size_t width, size_t rows, cm_copy_kind kind,
+                         cm_stream stream) = 0;
+    // The boxes have the same shape.
+    virtual void copy_3d(char *target, const cm_region &target_box, char *source,
+                         const cm_region &source_box, cm_copy_kind kind, cm_stream stream) = 0;
+    virtual void copy_batch(void **targets, void **sources, size_t *sizes, size_t count,
+                            cm_stream stream) = 0;
+    virtual void set(void *target, int byte, size_t size, cm_stream stream) = 0;
+    virtual void launch(const Kernel &kernel, cm_stream stream) = 0;
+};
+
+// Creates the CUDA context; null if there is no GPU.
+Plain *start_cuda();
+Plain *host_stand_in();
+
+// The one that matches the library's back end.
+inline Plain *plain;

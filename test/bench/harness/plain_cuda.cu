@@ -1,0 +1,191 @@
+#include "plain.hpp"
+
+#include <cuda_runtime.h>
+
+#include <fstream>
+#include <stdexcept>
+
+#define CUDA(call) require_success(call, #call)
+
+namespace
+{
+
+void require_success(cudaError_t error, const char *call)
+{
+    if (error == cudaSuccess)
+        return;
+    cudaGetLastError();
+    throw std::runtime_error(std::string(call) + ": " + cudaGetErrorName(error));
+}
+
+static_assert(int{CM_HOST_TO_DEVICE} == int{cudaMemcpyHostToDevice} &&
+              int{CM_DEVICE_TO_HOST} == int{cudaMemcpyDeviceToHost} &&
+              int{CM_DEVICE_TO_DEVICE} == int{cudaMemcpyDeviceToDevice});
+
+template <class Body>
+__global__ void for_each_index(Body body)
+{
+    uint32_t i = blockIdx.x * blockDim.x + threadIdx.x;
+    if (i < body.count)
+        body(i);
+}
+
+struct Launcher {
+    cudaStream_t stream;
+
+    template <class Body>
+    void operator()(const Body &body) const
+    {
+        constexpr unsigned threads = 256;
+        auto blocks = static_cast<unsigned>((body.count + threads - 1) / threads);
+        for_each_index<<<blocks, threads, 0, stream>>>(body);
+        CUDA(cudaGetLastError());
+    }
+};
+
+cudaPitchedPtr array_of(char *data, const cm_region &box)
+{
+    return {data, box.row_pitch, box.row_pitch, box.slice_pitch / box.row_pitch};
+}
+
+cudaPos corner_of(const cm_region &box)
+{
+    return {box.offset % box.row_pitch, box.offset % box.slice_pitch / box.row_pitch,
+            box.offset / box.slice_pitch};
+}
+
+std::string version_text(int version)
+{
+    return std::to_string(version / 1000) + "." + std::to_string(version % 1000 / 10);
+}
+
+// The runtime tells only which CUDA version the driver supports.
+std::string driver_release()
+{
+    std::ifstream file("/proc/driver/nvidia/version");
+    for (std::string word; file >> word;)
+        if (word.find('.') != std::string::npos)
+            return word;
+    return "of unknown release";
+}
+
+class Cuda : public Plain
+{
+    std::string describe() override
+    {
+        cudaDeviceProp properties;
+        int driver, runtime;
+        CUDA(cudaGetDeviceProperties(&properties, 0));
+        CUDA(cudaDriverGetVersion(&driver));
+        CUDA(cudaRuntimeGetVersion(&runtime));
+        return std::string(properties.name) + ", driver " + driver_release() + " (for CUDA " +
+               version_text(driver) + "), CUDA " + version_text(runtime);
+    }
+
+    Memory device_memory(size_t size) override
+    {
+        char *memory;
+        CUDA(cudaMalloc(&memory, size));
+        return {memory, [](char *ended) { cudaFree(ended); }};
+    }
+
+    Memory pinned_memory(size_t size) override
+    {
+        char *memory;
+        CUDA(cudaHostAlloc(&memory, size, cudaHostAllocDefault));
+        return {memory, [](char *ended) { cudaFreeHost(ended); }};
+    }
+
+    Memory pin(Memory pages, size_t size) override
+    {
+        CUDA(cudaHostRegister(pages.get(), size, cudaHostRegisterDefault));
+        return {pages.get(), [pages](char *ended) { cudaHostUnregister(ended); }};
+    }
+
+    Stream stream(Priority priority) override
+    {
+        int lowest, highest;
+        cudaStream_t made;
+        CUDA(cudaDeviceGetStreamPriorityRange(&lowest, &highest));
+        CUDA(cudaStreamCreateWithPriority(&made, cudaStreamNonBlocking,
+                                          priority == Priority::high ? highest : lowest));
+        return {made, [](cudaStream_t ended) { cudaStreamDestroy(ended); }};
+    }
+
+    Event event() override
+    {
+        cudaEvent_t made;
+        CUDA(cudaEventCreateWithFlags(&made, cudaEventDisableTiming));
+        return {made, [](cudaEvent_t ended) { cudaEventDestroy(ended); }};
+    }
+
+    void record(cudaEvent_t event, cm_stream stream) override
+    {
+        CUDA(cudaEventRecord(event, stream));
+    }
+
+    void wait(cm_stream stream, cudaEvent_t event) override
+    {
+        CUDA(cudaStreamWaitEvent(stream, event));
+    }
+
+    void synchronize(cm_stream stream) override { CUDA(cudaStreamSynchronize(stream)); }
+
+    void copy(void *target, const void *source, size_t size, cm_copy_kind kind,
+              cm_stream stream) override
+    {
+        CUDA(cudaMemcpyAsync(target, source, size, static_cast<cudaMemcpyKind>(kind), stream));
+    }
+
+    void copy_2d(Rows target, Rows source, size_t width, size_t rows, cm_copy_kind kind,
+                 cm_stream stream) override
+    {
+        CUDA(cudaMemcpy2DAsync(target.data, target.pitch, source.data, source.pitch, width, rows,
+                               static_cast<cudaMemcpyKind>(kind), stream));
+    }
+
+    void copy_3d(char *target, const cm_region &target_box, char *source,
+                 const cm_region &source_box, cm_copy_kind kind, cm_stream stream) override
+    {
+        cudaMemcpy3DParms box = {};
+        box.dstPtr = array_of(target, target_box);
+        box.dstPos = corner_of(target_box);
+        box.srcPtr = array_of(source, source_box);
+        box.srcPos = corner_of(source_box);
+        box.extent = {source_box.width, source_box.rows, source_box.slices};
+        box.kind = static_cast<cudaMemcpyKind>(kind);
+        CUDA(cudaMemcpy3DAsync(&box, stream));
+    }
+
+    void copy_batch(void **targets, void **sources, size_t *sizes, size_t count,
+                    cm_stream stream) override
+    {
+        cudaMemcpyAttributes order = {};
+        order.srcAccessOrder = cudaMemcpySrcAccessOrderStream;
+        size_t first = 0;
+#if CUDART_VERSION >= 13000
+        CUDA(cudaMemcpyBatchAsync(targets, sources, sizes, count, &order, &first, 1, stream));
+#else
+        size_t bad;
+        CUDA(cudaMemcpyBatchAsync(targets, sources, sizes, count, &order, &first, 1, &bad, stream));
+#endif
+    }
+
+    void set(void *target, int byte, size_t size, cm_stream stream) override
+    {
+        CUDA(cudaMemsetAsync(target, byte, size, stream));
+    }
+
+    void launch(const Kernel &kernel, cm_stream stream) override
+    {
+        std::visit(Launcher{stream}, kernel);
+    }
+};
+
+} // namespace
+
+Plain *start_cuda()
+{
+    static Cuda cuda;
+    return cudaFree(nullptr) == cudaSuccess ? &cuda : nullptr;
+}

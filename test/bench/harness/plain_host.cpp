@@ -1,0 +1,83 @@
+#include "host.hpp"
+#include "library.hpp"
+#include "plain.hpp"
+
+#include <cstring>
+
+namespace
+{
+
+// All work is done when its call returns, so events have nothing to order.
+class HostStandIn : public Plain
+{
+    std::string describe() override { return "simulated device (times say nothing about a GPU)"; }
+
+    Memory device_memory(size_t size) override { return pageable_memory(size); }
+    Memory pinned_memory(size_t size) override { return pageable_memory(size); }
+    Memory pin(Memory pages, size_t) override { return pages; }
+
+    Stream stream(Priority) override
+    {
+        cm_stream made;
+        ok(cm_stream_create(CM_CURRENT_DEVICE, &made));
+        return {made, cm_stream_destroy};
+    }
+
+    Event event() override { return {}; }
+    void record(CUevent_st *, cm_stream) override {}
+    void wait(cm_stream, CUevent_st *) override {}
+    void synchronize(cm_stream stream) override { ok(cm_stream_synchronize(stream)); }
+
+    void copy(void *target, const void *source, size_t size, cm_copy_kind, cm_stream) override
+    {
+        std::memcpy(target, source, size);
+    }
+
+    void copy_2d(Rows target, Rows source, size_t width, size_t rows, cm_copy_kind,
+                 cm_stream) override
+    {
+        for (uint32_t row = 0; row < rows; row++)
+            std::memcpy(target[row], source[row], width);
+    }
+
+    void copy_3d(char *target, const cm_region &to, char *source, const cm_region &from,
+                 cm_copy_kind kind, cm_stream stream) override
+    {
+        for (size_t slice = 0; slice < from.slices; slice++)
+            copy_2d({target + to.offset + slice * to.slice_pitch, to.row_pitch},
+                    {source + from.offset + slice * from.slice_pitch, from.row_pitch}, from.width,
+                    from.rows, kind, stream);
+    }
+
+    void copy_batch(void **targets, void **sources, size_t *sizes, size_t count, cm_stream) override
+    {
+        for (size_t i = 0; i < count; i++)
+            std::memcpy(targets[i], sources[i], sizes[i]);
+    }
+
+    void set(void *target, int byte, size_t size, cm_stream) override
+    {
+        std::memset(target, byte, size);
+    }
+
+    void launch(const Kernel &kernel, cm_stream stream) override
+    {
+        synchronize(stream);
+        run_on_host(kernel);
+    }
+};
+
+} // namespace
+
+Plain *host_stand_in()
+{
+    static HostStandIn stand_in;
+    return &stand_in;
+}
+
+#ifndef HAVE_CUDA
+Plain *start_cuda()
+{
+    return nullptr;
+}
+#endif

@@ -1,0 +1,44 @@
+// Runs contests, and prints each as it finishes.
+#pragma once
+
+#include "measure.hpp"
+
+#include <fstream>
+
+enum class Length {
+    smoke,
+    quick,
+    full
+};
+
+class Report
+{
+public:
+    // An empty `csv_path` means no CSV.
+    Report(Length length, const std::string &csv_path);
+
+    // A line for each baseline. `limit` is a target in seconds.
+    void row(const std::string &name, const Contest &contest, double limit = 0);
+    // One line for all methods, flagged if the library is well behind the best.
+    void sweep_point(const std::string &name, const Contest &contest);
+    // A single figure, in "s" or "B". `limit` is its target.
+    void figure(const std::string &name, double value, const std::string &unit, double limit = 0);
+    void fail(const std::string &name, const std::string &reason);
+
+    bool failed() const { return any_failure; }
+
+private:
+    struct Line;
+
+    std::vector<Result> sound_results(const std::string &name, const Contest &contest,
+                                      const Effort &effort);
+    void print(const Line &line);
+    void save(const Line &line);
+
+    Effort row_effort, sweep_effort;
+    std::ofstream csv;
+    bool has_heading = false;
+    bool any_failure = false;
+};
+
+std::string size_text(size_t bytes);

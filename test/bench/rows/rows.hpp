@@ -1,0 +1,66 @@
+#pragma once
+
+#include "../harness/data.hpp"
+#include "../harness/host.hpp"
+#include "../harness/library.hpp"
+#include "../harness/plain.hpp"
+#include "../harness/report.hpp"
+
+// `full` at full size, and `small` in a smoke test.
+inline size_t sized(size_t full, size_t small)
+{
+    return large_size == GiB ? full : small;
+}
+
+inline Stream make_stream()
+{
+    return plain->stream(Priority::normal);
+}
+
+// The run of a baseline that queues work on `stream`, and waits for it.
+template <class Queue>
+Step completed(const Stream &stream, Queue queue)
+{
+    return [=](Seed) {
+        queue();
+        plain->synchronize(stream);
+    };
+}
+
+// Contests that run at the same time use different parts of the scratch memory: the `lane`th.
+Contest mirror_contest(cm_side to, size_t size, size_t lane = 0);
+Contest small_contest(size_t lane = 0);
+Contest temporary_contest(size_t lane = 0);
+Contest idle_host_contest();
+Contest idle_device_contest(size_t buffer_count);
+
+// Starts CUDA and the library, sets `plain`, and keeps what that cost for the footprint.
+void start();
+
+namespace rows
+{
+void upload(Report &report);
+void download(Report &report);
+void device_copy(Report &report);
+void small(Report &report);
+void idle_host(Report &report);
+void idle_device(Report &report);
+void first_read(Report &report);
+void scattered(Report &report);
+void fill(Report &report);
+void temporary(Report &report);
+void grow(Report &report);
+void pageable(Report &report);
+void faces(Report &report);
+void faces_in_place(Report &report);
+void gather(Report &report);
+void pipeline(Report &report);
+void heat(Report &report);
+void many_ranges(Report &report);
+
+void sweep_sizes(Report &report);
+void sweep_scattered(Report &report);
+void sweep_rects(Report &report);
+void threads(Report &report);
+void footprint(Report &report);
+} // namespace rows
