@@ -1,6 +1,5 @@
 /* DLPack export and import, over the public calls. */
 #include <cmbuffer.h>
-#include <cmbuffer/dlpack.h>
 
 #include <dlpack/dlpack.h>
 #include <inttypes.h>
@@ -58,12 +57,20 @@ static void end_export(DLManagedTensorVersioned *managed)
     free(exported);
 }
 
-static cm_status check_layout(const cm_tensor_layout *layout, DLDataType *type, size_t *size)
+static DLDataType element_type(const cm_tensor_layout *layout)
 {
-    if (layout->reserved[0] || layout->reserved[1] || layout->reserved[2])
-        return cm_fail(CM_ERROR_INVALID, "a reserved field of the layout is not zero");
-    *type = (DLDataType){layout->code, layout->bits, layout->lanes ? layout->lanes : 1};
-    return measure(*type, layout->ndim, layout->shape, size);
+    return (DLDataType){layout->code, layout->bits, layout->lanes ? layout->lanes : 1};
+}
+
+static cm_status check_export(const cm_buffer *buffer, const cm_tensor_layout *layout, cm_side side,
+                              const void *out, size_t *size)
+{
+    CM_TRY(cm_require(buffer));
+    CM_TRY(cm_require(layout));
+    CM_TRY(cm_require(out));
+    CM_TRY(cm_require_side(side));
+    CM_TRY(cm_require_zeros(layout->reserved, sizeof layout->reserved / sizeof(uint64_t)));
+    return measure(element_type(layout), layout->ndim, layout->shape, size);
 }
 
 static cm_status open_export(exported_tensor *exported, cm_buffer *buffer, cm_region range,
@@ -72,9 +79,7 @@ static cm_status open_export(exported_tensor *exported, cm_buffer *buffer, cm_re
     if (side == CM_HOST)
         return cm_buffer_acquire_host(buffer, range, intent, &exported->access);
 
-    cm_status status = cm_buffer_acquire_device(buffer, range, intent, stream, &exported->access);
-    if (status != CM_OK)
-        return status;
+    CM_TRY(cm_buffer_acquire_device(buffer, range, intent, stream, &exported->access));
     if (strcmp(cm_backend_name(), "cuda") == 0) {
         exported->managed.dl_tensor.device = (DLDevice){kDLCUDA, cm_buffer_device(buffer)};
         return CM_OK;
@@ -87,13 +92,8 @@ cm_status cm_buffer_to_dlpack(cm_buffer *buffer, const cm_tensor_layout *layout,
                               cm_intent intent, cm_stream stream, DLManagedTensorVersioned **out)
 {
     const char *name = buffer ? cm_buffer_name(buffer) : NULL;
-    if (!buffer || !layout || !out)
-        return cm_blame(cm_fail(CM_ERROR_INVALID, "buffer, layout or out is NULL"), __func__, name);
-    if (side != CM_HOST && side != CM_DEVICE)
-        return cm_blame(cm_fail(CM_ERROR_INVALID, "%d is not a side", (int)side), __func__, name);
-    DLDataType type = {0};
     size_t size = 0;
-    cm_status status = check_layout(layout, &type, &size);
+    cm_status status = check_export(buffer, layout, side, out, &size);
     if (status != CM_OK)
         return cm_blame(status, __func__, name);
 
@@ -110,7 +110,7 @@ cm_status cm_buffer_to_dlpack(cm_buffer *buffer, const cm_tensor_layout *layout,
         .manager_ctx = exported,
         .deleter = end_export,
         .flags = intent == CM_READ || intent == CM_SNAPSHOT ? DLPACK_FLAG_BITMASK_READ_ONLY : 0,
-        .dl_tensor = {NULL, {kDLCPU, 0}, ndim, type, shape, shape + ndim, 0},
+        .dl_tensor = {NULL, {kDLCPU, 0}, ndim, element_type(layout), shape, shape + ndim, 0},
     };
 
     status = open_export(exported, buffer, cm_range(layout->offset, size), side, intent, stream);
@@ -189,9 +189,7 @@ cm_status cm_buffer_from_dlpack(DLManagedTensorVersioned *tensor, const cm_buffe
     static char nothing;
     char *memory = size ? (char *)tensor->dl_tensor.data + tensor->dl_tensor.byte_offset : &nothing;
     cm_memory_kind kind;
-    status = cm_pointer_query(memory, &kind, NULL);
-    if (status != CM_OK)
-        return status;
+    CM_TRY(cm_pointer_query(memory, &kind, NULL));
     cm_side side = kind == CM_MEMORY_DEVICE || kind == CM_MEMORY_MANAGED ? CM_DEVICE : CM_HOST;
     if (size && side == CM_HOST && claims_gpu(&tensor->dl_tensor))
         return cm_blame(cm_fail(CM_ERROR_UNSUPPORTED, "the %s back end does not know GPU memory %p",

@@ -1,0 +1,27 @@
+#!/usr/bin/env bash
+# Usage: check_exports.sh LIBRARY VERSION
+# The headers, the version script and the shared library must name the same calls and version.
+set -euo pipefail
+library=$(realpath "$1")
+cd "$(dirname "$0")/../.."
+
+same() {
+    echo "$1"
+    diff <(sort <<<"$2") <(sort <<<"$3")
+}
+
+dynamic_entries() {
+    LC_ALL=C readelf --dynamic "$library" | sed -n "s/.*($1).*\[\(.*\)\]/\1/p"
+}
+
+declared=$(grep -rhoP '^CM_API .*?\b\Kcm_\w+(?=\()' include)
+same "declared (<) and in lib/cmbuffer.map (>)" "$declared" "$(grep -oP 'cm_\w+' lib/cmbuffer.map)"
+same "declared (<) and exported (>)" "$declared" \
+    "$(nm --dynamic --defined-only "$library" | awk '$2 != "A" { sub(/@@CMBUFFER_.*/, "", $3); print $3 }')"
+same "headers (<) and those that cmbuffer.h includes (>)" "$(cd include && ls cmbuffer/*.h)" \
+    "$(grep -oP '#include <\K[^>]+' include/cmbuffer.h)"
+same "the version in Meson (<) and in version.h (>)" "$2" \
+    "$(grep -oP 'define CM_VERSION_\w+ \K\d+' include/cmbuffer/version.h | paste -sd.)"
+same "the soname, expected (<) and found (>)" "libcmbuffer.so.${2%%.*}" "$(dynamic_entries SONAME)"
+same "needed libraries that a user may not have (>)" "" \
+    "$(dynamic_entries NEEDED | grep -E 'stdc\+\+|cuda' || true)"

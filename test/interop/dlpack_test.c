@@ -1,0 +1,259 @@
+/* DLPack export and import, against the real dlpack.h. */
+#include <cmbuffer/dlpack.h>
+
+#include <dlpack/dlpack.h>
+
+#include "harness.h"
+#include "kernels.h"
+
+static int64_t two_by_three[] = {2, 3};
+static const cm_tensor_layout matrix = {kDLUInt, 32, .ndim = 2, .shape = two_by_three};
+static const uint32_t counting[8] = {0, 1, 2, 3, 4, 5, 6, 7};
+
+static cm_buffer *counting_buffer(void)
+{
+    cm_buffer *buffer;
+    assert_ok(cm_buffer_create(sizeof counting, &(cm_buffer_options){.name = "grid"}, &buffer));
+    assert_ok(cm_buffer_write(buffer, cm_all(), counting, NULL));
+    return buffer;
+}
+
+static uint32_t word_at(cm_buffer *buffer, size_t index)
+{
+    uint32_t word;
+    assert_ok(cm_buffer_read(buffer, cm_range(index * sizeof word, sizeof word), &word, NULL));
+    return word;
+}
+
+/* A producer's matrix, with two words of padding before it. */
+typedef struct producer {
+    DLManagedTensorVersioned tensor;
+    uint32_t words[8];
+    int deletions;
+} producer;
+
+static void count_deletion(DLManagedTensorVersioned *tensor)
+{
+    ((producer *)tensor->manager_ctx)->deletions++;
+}
+
+static DLManagedTensorVersioned *produce(producer *from)
+{
+    *from = (producer){
+        .tensor = {{1, 0},
+                   from,
+                   count_deletion,
+                   0,
+                   {from->words, {kDLCPU, 0}, 2, {kDLUInt, 32, 1}, two_by_three, NULL, 8}},
+        .words = {0, 0, 10, 11, 12, 13, 14, 15},
+    };
+    return &from->tensor;
+}
+
+TEST(an_export_describes_the_access)
+{
+    cm_buffer *buffer = counting_buffer();
+    cm_tensor_layout layout = matrix;
+    layout.offset = 8;
+    DLManagedTensorVersioned *exported;
+    assert_ok(cm_buffer_to_dlpack(buffer, &layout, CM_HOST, CM_READ, NULL, &exported));
+
+    const DLTensor *tensor = &exported->dl_tensor;
+    assert_int_equal(exported->version.major, 1);
+    assert_int_equal(exported->flags, DLPACK_FLAG_BITMASK_READ_ONLY);
+    assert_int_equal(tensor->device.device_type, kDLCPU);
+    assert_memory_equal(&tensor->dtype, (&(DLDataType){kDLUInt, 32, 1}), sizeof(DLDataType));
+    assert_int_equal(tensor->ndim, 2);
+    assert_ptr_not_equal(tensor->shape, two_by_three);
+    assert_memory_equal(tensor->shape, two_by_three, sizeof two_by_three);
+    assert_memory_equal(tensor->strides, ((int64_t[]){3, 1}), sizeof two_by_three);
+    assert_memory_equal((char *)tensor->data + tensor->byte_offset, counting + 2, 24);
+    assert_int_equal(cm_count(buffer, CM_COUNT_DOWNLOAD_BYTES), 24);
+    exported->deleter(exported);
+    cm_buffer_decref(buffer);
+}
+
+TEST(an_export_is_open_until_its_deleter_runs)
+{
+    cm_buffer *buffer = counting_buffer();
+    DLManagedTensorVersioned *exported;
+    assert_ok(cm_buffer_to_dlpack(buffer, &matrix, CM_HOST, CM_READ_WRITE, NULL, &exported));
+    assert_int_equal(exported->flags, 0);
+    assert_status(CM_ERROR_BUSY, cm_buffer_fill(buffer, cm_all(), "", 1, NULL));
+    cm_buffer_decref(buffer);
+    assert_memory_equal(exported->dl_tensor.data, counting, 24);
+    exported->deleter(exported);
+}
+
+TEST(device_work_is_ordered_through_an_export_and_an_import)
+{
+    cm_stream stream;
+    assert_ok(cm_stream_create(CM_CURRENT_DEVICE, &stream));
+    cm_buffer *buffer = counting_buffer(), *imported;
+    DLManagedTensorVersioned *exported;
+    assert_ok(cm_buffer_to_dlpack(buffer, &matrix, CM_DEVICE, CM_READ_WRITE, stream, &exported));
+    assert_int_equal(exported->dl_tensor.device.device_type, on_gpu() ? kDLCUDA : kDLCPU);
+    void *data = exported->dl_tensor.data, *wrapped;
+    kernel_delay(stream, 20000);
+    kernel_add(stream, data, 6, 100);
+
+    assert_ok(cm_buffer_from_dlpack(exported, NULL, stream, &imported));
+    assert_false(cm_buffer_has_side(imported, CM_HOST));
+    assert_int_equal(word_at(imported, 5), 105);
+    assert_ok(cm_buffer_pointer(imported, CM_DEVICE, &wrapped));
+    assert_ptr_equal(wrapped, data);
+
+    kernel_delay(stream, 20000);
+    kernel_add(stream, data, 6, 100);
+    cm_buffer_decref(imported);
+    assert_int_equal(word_at(buffer, 5), 205);
+    cm_buffer_decref(buffer);
+    assert_ok(cm_stream_destroy(stream));
+}
+
+TEST(scalars_and_empty_tensors_make_the_round_trip)
+{
+    const struct {
+        cm_tensor_layout layout;
+        size_t size;
+    } cases[] = {
+        {{kDLFloat, 64, .ndim = 0}, 8},
+        {{kDLFloat, 32, .lanes = 4, .ndim = 1, .shape = (int64_t[]){2}}, 32},
+        {{kDLFloat, 32, .ndim = 2, .shape = (int64_t[]){5, 0}}, 0},
+    };
+    cm_buffer *buffer = counting_buffer(), *imported;
+    for (size_t i = 0; i < COUNT_OF(cases); i++)
+        for (cm_side side = CM_HOST; side <= CM_DEVICE; side++) {
+            DLManagedTensorVersioned *tensor;
+            assert_ok(
+                cm_buffer_to_dlpack(buffer, &cases[i].layout, side, CM_READ_WRITE, NULL, &tensor));
+            assert_ok(cm_buffer_from_dlpack(tensor, NULL, NULL, &imported));
+            assert_int_equal(cm_buffer_size(imported), cases[i].size);
+            cm_buffer_decref(imported);
+        }
+    cm_buffer_decref(buffer);
+}
+
+TEST(bad_layouts_are_refused)
+{
+    const struct {
+        cm_tensor_layout layout;
+        cm_status status;
+    } cases[] = {
+        {{kDLInt, 0, .ndim = 0}, CM_ERROR_INVALID},
+        {{kDLInt, 4, .ndim = 0}, CM_ERROR_INVALID},
+        {{kDLInt, 8, .ndim = -1}, CM_ERROR_INVALID},
+        {{kDLInt, 8, .ndim = 1}, CM_ERROR_INVALID},
+        {{kDLInt, 8, .ndim = CM_MAX_DIMENSIONS + 1, .shape = two_by_three}, CM_ERROR_INVALID},
+        {{kDLInt, 8, .ndim = 1, .shape = (int64_t[]){-1}}, CM_ERROR_INVALID},
+        {{kDLInt, 8, .reserved = {0, 0, 1}}, CM_ERROR_INVALID},
+        {{kDLInt, 8, .offset = sizeof counting}, CM_ERROR_RANGE},
+        {{kDLInt, 64, .ndim = 2, .shape = two_by_three}, CM_ERROR_RANGE},
+        {{kDLInt, 8, .ndim = 2, .shape = (int64_t[]){1LL << 32, 1LL << 32}}, CM_ERROR_RANGE},
+        {{kDLInt, 8, .ndim = 3, .shape = (int64_t[]){0, INT64_MAX, 4}}, CM_ERROR_RANGE},
+    };
+    cm_buffer *buffer = counting_buffer();
+    DLManagedTensorVersioned *out = NULL;
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        assert_status(cases[i].status,
+                      cm_buffer_to_dlpack(buffer, &cases[i].layout, CM_HOST, CM_READ, NULL, &out));
+        assert_message_has("grid");
+    }
+    assert_status(CM_ERROR_INVALID, cm_buffer_to_dlpack(buffer, &matrix, 0, CM_READ, NULL, &out));
+    assert_status(CM_ERROR_INVALID, cm_buffer_to_dlpack(buffer, &matrix, CM_DEVICE, 0, NULL, &out));
+    assert_status(CM_ERROR_INVALID, cm_buffer_to_dlpack(NULL, NULL, CM_HOST, CM_READ, NULL, &out));
+    assert_null(out);
+    cm_buffer_decref(buffer);
+}
+
+TEST(an_import_wraps_the_memory_and_deletes_the_tensor_last)
+{
+    producer from;
+    cm_buffer *buffer;
+    void *host;
+    assert_ok(cm_buffer_from_dlpack(produce(&from), NULL, NULL, &buffer));
+    assert_int_equal(cm_buffer_size(buffer), 24);
+    assert_int_equal(word_at(buffer, 1), 11);
+    assert_ok(cm_buffer_pointer(buffer, CM_HOST, &host));
+    assert_ptr_equal(host, from.words + 2);
+    assert_int_equal(from.deletions, 0);
+    cm_buffer_decref(buffer);
+    assert_int_equal(from.deletions, 1);
+}
+
+TEST(an_import_needs_no_deleter_and_ignores_strides_of_single_rows)
+{
+    producer from;
+    cm_buffer *buffer;
+    produce(&from)->deleter = NULL;
+    from.tensor.dl_tensor.shape = (int64_t[]){1, 3};
+    from.tensor.dl_tensor.strides = (int64_t[]){99, 1};
+    assert_ok(cm_buffer_from_dlpack(&from.tensor, NULL, NULL, &buffer));
+    assert_int_equal(cm_buffer_size(buffer), 12);
+    cm_buffer_decref(buffer);
+}
+
+static void assert_refused(producer *from, cm_status status, const char *reason)
+{
+    cm_buffer *buffer = NULL;
+    assert_status(status, cm_buffer_from_dlpack(&from->tensor, NULL, NULL, &buffer));
+    assert_message_has("cm_buffer_from_dlpack", reason);
+    assert_null(buffer);
+    assert_int_equal(from->deletions, 0);
+}
+
+TEST(a_refused_tensor_stays_with_the_caller)
+{
+    producer from;
+    produce(&from)->version.major = 2;
+    assert_refused(&from, CM_ERROR_UNSUPPORTED, "DLPack 2");
+    produce(&from)->flags = DLPACK_FLAG_BITMASK_READ_ONLY;
+    assert_refused(&from, CM_ERROR_UNSUPPORTED, "read-only");
+    produce(&from)->dl_tensor.strides = (int64_t[]){1, 2};
+    assert_refused(&from, CM_ERROR_UNSUPPORTED, "not contiguous");
+    produce(&from)->dl_tensor.device.device_type = kDLROCM;
+    assert_refused(&from, CM_ERROR_UNSUPPORTED, "device type");
+    produce(&from)->dl_tensor.device.device_type = kDLCUDA;
+    assert_refused(&from, CM_ERROR_UNSUPPORTED, "GPU memory");
+    produce(&from)->dl_tensor.data = NULL;
+    assert_refused(&from, CM_ERROR_INVALID, "no data");
+    assert_status(CM_ERROR_INVALID, cm_buffer_from_dlpack(NULL, NULL, NULL, NULL));
+}
+
+TEST(a_failed_step_leaves_no_access_open_and_takes_no_tensor)
+{
+    needs_sim();
+    cm_buffer *buffer = counting_buffer();
+    bool reached = true;
+    for (uint64_t step = 1; reached; step++) {
+        DLManagedTensorVersioned *tensor = NULL;
+        cm_buffer *imported = NULL;
+        cm_sim_fail(step, false);
+        if (cm_buffer_to_dlpack(buffer, &matrix, CM_DEVICE, CM_READ_WRITE, NULL, &tensor) ==
+                CM_OK &&
+            cm_buffer_from_dlpack(tensor, NULL, NULL, &imported) != CM_OK)
+            tensor->deleter(tensor);
+        reached = cm_sim_failed();
+        cm_sim_fail(0, false);
+        cm_buffer_decref(imported);
+        assert_int_equal(word_at(buffer, 5), 5);
+    }
+    cm_buffer_decref(buffer);
+}
+
+int main(int argc, char **argv)
+{
+    harness_start(argc, argv);
+    const struct CMUnitTest tests[] = {
+        CASE(an_export_describes_the_access),
+        CASE(an_export_is_open_until_its_deleter_runs),
+        CASE(device_work_is_ordered_through_an_export_and_an_import),
+        CASE(scalars_and_empty_tensors_make_the_round_trip),
+        CASE(bad_layouts_are_refused),
+        CASE(an_import_wraps_the_memory_and_deletes_the_tensor_last),
+        CASE(an_import_needs_no_deleter_and_ignores_strides_of_single_rows),
+        CASE(a_refused_tensor_stays_with_the_caller),
+        CASE(a_failed_step_leaves_no_access_open_and_takes_no_tensor),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
