@@ -1,0 +1,98 @@
+#include <suite.h>
+
+static uint64_t process(cm_counter counter)
+{
+    return cm_count(NULL, counter);
+}
+
+static void use_a_temporary(size_t size)
+{
+    cm_buffer *buffer = new_words(size, 1, CM_DEVICE);
+    assert_words(buffer, cm_all(), 1);
+    drop(buffer);
+}
+
+SUITE_TEST(a_warm_temporary_needs_no_allocation)
+{
+    const size_t sizes[] = {100, 70000, 3 * MIB};
+    foreach (size, sizes) {
+        use_a_temporary(*size);
+        uint64_t allocations = process(CM_COUNT_BACKEND_ALLOCATIONS);
+        for (int i = 0; i < 5; i++)
+            use_a_temporary(*size);
+        assert_int_equal(process(CM_COUNT_BACKEND_ALLOCATIONS), allocations);
+    }
+}
+
+SUITE_TEST(trim_gives_back_what_is_cached_and_nothing_else)
+{
+    assert_ok(cm_trim());
+    cm_buffer *kept = new_words(4 * MIB, 2, CM_HOST);
+    use_a_temporary(4 * MIB);
+    assert_int_equal(process(CM_COUNT_CACHED_DEVICE_BYTES), 4 * MIB);
+    assert_int_equal(process(CM_COUNT_CACHED_HOST_BYTES), 4 * MIB);
+    assert_ok(cm_trim());
+    assert_int_equal(process(CM_COUNT_CACHED_DEVICE_BYTES), 0);
+    assert_int_equal(process(CM_COUNT_CACHED_HOST_BYTES), 0);
+    assert_words(seen_by_kernel(kept, NULL), cm_all(), 2);
+}
+
+SUITE_TEST(requests_are_rounded_up_by_at_most_an_eighth)
+{
+    for (size_t size = 1; size < 8 * MIB; size = size * 3 / 2 + 1) {
+        note("%zu bytes", size);
+        size_t most = size + (size / 8 > 255 ? size / 8 : 255);
+        cm_buffer *buffer = new_buffer(size);
+        address_of(buffer, CM_HOST);
+        assert_in_range(cm_count(buffer, CM_COUNT_DEVICE_BYTES), size, most);
+        assert_in_range(cm_count(buffer, CM_COUNT_HOST_BYTES), size, most);
+        drop(buffer);
+    }
+}
+
+SUITE_TEST(caches_keep_to_their_limits)
+{
+    restart_with("device_cache", "5MiB", "host_cache", "0");
+    for (size_t size = MIB; size <= 6 * MIB; size += MIB) {
+        use_a_temporary(size);
+        assert_in_range(process(CM_COUNT_CACHED_DEVICE_BYTES), MIB, 5 * MIB);
+        assert_int_equal(process(CM_COUNT_CACHED_HOST_BYTES), 0);
+    }
+}
+
+SUITE_TEST(the_cache_is_emptied_before_memory_runs_out)
+{
+    needs_sim();
+    restart_with("sim_memory", "16MiB", "device_cache", "16MiB");
+    cm_buffer *buffer = new_buffer(10 * MIB);
+    device_set(buffer, cm_range(0, 400), 1, new_stream());
+    drop(buffer);
+    drop(new_buffer(14 * MIB));
+    assert_status(CM_ERROR_DEVICE_MEMORY, cm_buffer_create(17 * MIB, NULL, &buffer));
+    assert_int_equal(process(CM_COUNT_CACHED_DEVICE_BYTES), 0);
+}
+
+SUITE_TEST(a_shadow_is_not_reused_under_a_queued_upload)
+{
+    cm_buffer *target = new_buffer(4000);
+    cm_buffer *source = new_words(4000, 1, CM_HOST);
+    assert_ok(cm_buffer_copy(target, cm_all(), source, cm_all(), busy(new_stream())));
+    drop(source);
+    new_words(4000, 2, CM_HOST);
+    assert_words(target, cm_all(), 1);
+}
+
+SUITE_TEST(small_shadows_do_not_trample_each_other)
+{
+    cm_buffer *buffers[200];
+    for (uint32_t i = 0; i < COUNT_OF(buffers); i++)
+        buffers[i] = new_words(4 + 52 * i, i, CM_HOST);
+    for (uint32_t i = 0; i < COUNT_OF(buffers); i += 2) {
+        drop(buffers[i]);
+        if (i == 100)
+            assert_ok(cm_trim());
+        buffers[i] = new_words(4 + 28 * i, i, CM_DEVICE);
+    }
+    for (uint32_t i = 0; i < COUNT_OF(buffers); i++)
+        assert_words(buffers[i], cm_all(), i);
+}

@@ -1,0 +1,23 @@
+late_exit = executable('late_exit', 'late_exit.c', dependencies: cmbuffer_dep)
+
+api_tests = executable('api_tests',
+  files('lifetime.c', 'access.c', 'overlap.c', 'ordering.c', 'state.c', 'regions.c', 'contents.c',
+        'large.c', 'index_lists.c', 'resize.c', 'swap.c', 'views.c', 'wraps.c', 'flags.c',
+        'manual.c', 'devices.c', 'memory.c', 'capture.c', 'caches.c', 'allocators.c', 'counters.c',
+        'settings.c', 'messages.c', 'bad_input.c', 'scenarios.c', 'shapes.c'),
+  c_args: '-DLATE_EXIT_PATH="@0@"'.format(late_exit.full_path()),
+  link_depends: late_exit,
+  dependencies: test_suite_dep,
+)
+
+foreach name, variant : test_variants
+  if variant['suite'] == 'sim'
+    test('api-' + name, api_tests, env: variant['env'], suite: 'sim', timeout: 300)
+  endif
+endforeach
+
+# The suite "memcheck" is what can run under compute-sanitizer.
+test('api-gpu', api_tests, args: ['*', 'bare/*'], env: test_variants['gpu']['env'],
+     suite: ['gpu', 'memcheck'], timeout: 300)
+test('api-bare-gpu', api_tests, args: 'bare/*', env: bare_gpu_env, suite: 'gpu',
+     is_parallel: false, timeout: 120)

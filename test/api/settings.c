@@ -1,0 +1,149 @@
+#include <suite.h>
+
+typedef struct variable {
+    const char *name;
+    char *value;
+} variable;
+
+static void restore_variable(void *saved)
+{
+    variable *old = saved;
+    assert_int_equal(old->value ? setenv(old->name, old->value, 1) : unsetenv(old->name), 0);
+    free(old->value);
+    free(old);
+}
+
+static void set_variable(const char *name, const char *value)
+{
+    variable *old = own(OWNED_MEMORY, calloc(1, sizeof *old), restore_variable);
+    const char *before = getenv(name);
+    *old = (variable){name, before ? strdup(before) : NULL};
+    assert_int_equal(setenv(name, value, 1), 0);
+}
+
+SUITE_TEST(keys_and_values_ignore_case_and_stray_spaces)
+{
+    restart_with(" BackEnd\t", "  SIM\n", "Sim_Devices ", " 3 ");
+    assert_string_equal(cm_backend_name(), "sim");
+    assert_int_equal(cm_device_count(), 3);
+}
+
+/* A running runtime accepts a setting only if it means the value in force. */
+static void assert_same_meaning(const char *key, const char *value, const char *other)
+{
+    note("%s: \"%s\" and \"%s\"", key, value, other);
+    restart_with("backend", "sim", key, value);
+    assert_ok(cm_configure(key, other));
+}
+
+SUITE_TEST(sizes_and_switches_read_as_people_type_them)
+{
+    const char *const sizes[][2] = {{"1.5 GiB", "1610612736"}, {"512MiB", "536870912"},
+                                    {"512 mib", "0.5GIB"},     {"4 KiB", "4096 B"},
+                                    {"1TiB", "1024 GiB"},      {"0", "0 MiB"}};
+    foreach (pair, sizes)
+        assert_same_meaning("host_cache", (*pair)[0], (*pair)[1]);
+    const char *const switches[][2] = {{"1", "On"}, {"TRUE", "1"}, {"0", " off"}, {"False", "0"}};
+    foreach (pair, switches)
+        assert_same_meaning("check", (*pair)[0], (*pair)[1]);
+}
+
+SUITE_TEST(a_bad_value_is_refused_with_its_key)
+{
+    const char *const bad[][2] = {
+        {"backend", "opencl"},         {"check", "2"},
+        {"report", "maybe"},           {"host_cache", "-1"},
+        {"host_cache", "MiB"},         {"host_cache", "12 apples"},
+        {"host_cache", "1,5 GiB"},     {"device_cache", "nan"},
+        {"device_cache", "inf"},       {"device_cache", "1e400"},
+        {"copy_threads", "2.5"},       {"copy_threads", "-3"},
+        {"copy_threads", "1000000"},   {"sim_devices", "0"},
+        {"sim_devices", "4294967297"}, {"sim_seed", "seven"},
+        {"sim_memory", "1 GiB x"},     {"sim_memory", "99999999999999999999999"},
+    };
+    stop_runtime();
+    foreach (pair, bad) {
+        note("%s=%s", (*pair)[0], (*pair)[1]);
+        assert_status(CM_ERROR_INVALID, cm_configure((*pair)[0], (*pair)[1]));
+        assert_message_has((*pair)[0], (*pair)[1]);
+    }
+    assert_status(CM_ERROR_INVALID, cm_configure("host_cash", "1"));
+    assert_message_has("host_cash");
+    assert_status(CM_ERROR_INVALID, cm_configure(NULL, "1"));
+    assert_status(CM_ERROR_INVALID, cm_configure("", "1"));
+    char *endless = memset(new_memory(CM_MEMORY_PAGEABLE, MIB), '9', MIB - 1);
+    assert_status(CM_ERROR_INVALID, cm_configure("host_cache", endless));
+    assert_status(CM_ERROR_INVALID, cm_configure(endless, "1"));
+    assert_ok(cm_init());
+}
+
+SUITE_TEST(a_running_runtime_refuses_a_different_value)
+{
+    needs_sim();
+    restart_with("sim_devices", "2");
+    assert_status(CM_ERROR_BUSY, cm_configure("sim_devices", "3"));
+    assert_status(CM_ERROR_BUSY, cm_configure("sim_devices", NULL));
+    assert_ok(cm_shutdown());
+    assert_int_equal(cm_device_count(), 2);
+}
+
+SUITE_TEST(variables_are_read_at_each_start_unless_overridden)
+{
+    needs_sim();
+    set_variable("CM_SIM_DEVICES", " 2 ");
+    restart_with("sim_devices", "3");
+    assert_int_equal(cm_device_count(), 3);
+    restart_with("sim_devices", "");
+    assert_int_equal(cm_device_count(), 2);
+    set_variable("CM_SIM_DEVICES", "");
+    restart_with("sim_devices", NULL);
+    assert_int_equal(cm_device_count(), 1);
+}
+
+SUITE_TEST(a_bad_variable_stops_the_start_until_it_is_overridden)
+{
+    stop_runtime();
+    set_variable("CM_HOST_CACHE", "plenty");
+    cm_buffer *buffer = NULL;
+    assert_status(CM_ERROR_INVALID, cm_buffer_create(8, NULL, &buffer));
+    assert_message_has("CM_HOST_CACHE", "plenty");
+    assert_null(cm_backend_name());
+    assert_int_equal(cm_device_count(), 0);
+    restart_with("host_cache", "1MiB");
+}
+
+SUITE_TEST(auto_takes_the_gpu_if_there_is_one_and_cuda_insists)
+{
+    needs_sim();
+    stop_runtime();
+    assert_ok(cm_configure("backend", "cuda"));
+    cm_status status = cm_init();
+    assert_true(status == CM_OK || status == CM_ERROR_NO_DEVICE);
+    restart_with("backend", "auto");
+    assert_string_equal(cm_backend_name(), status == CM_OK ? "cuda" : "sim");
+}
+
+SUITE_TEST(any_number_of_copy_threads_copies_right)
+{
+    const char *const counts[] = {"1", "3"};
+    uint8_t *bytes = new_noise(9 * MIB + 1);
+    foreach (count, counts) {
+        restart_with("copy_threads", *count);
+        cm_buffer *buffer = new_placed(bytes, 9 * MIB + 1, ON_DEVICE);
+        assert_holds(buffer, bytes);
+        drop(buffer);
+    }
+}
+
+SUITE_TEST(with_a_seed_work_runs_only_when_it_is_waited_for)
+{
+    for (uint32_t late = 0; late <= 1; late++) {
+        static uint32_t word;
+        word = 0;
+        restart_with("backend", "sim", "sim_seed", late ? "12345" : "0");
+        kernel_set(NULL, &word, 1, 1);
+        assert_int_equal(word, !late);
+        assert_ok(cm_stream_synchronize(NULL));
+        assert_int_equal(word, 1);
+    }
+}

@@ -1,0 +1,184 @@
+#include <suite.h>
+
+enum {
+    SIZE = 8000
+};
+
+typedef struct freed {
+    int calls;
+    void *memory;
+    uint32_t first_word;
+} freed;
+
+static void record_free(void *memory, void *user)
+{
+    freed *record = user;
+    record->calls++;
+    record->memory = memory;
+    record->first_word = *(uint32_t *)memory;
+
+    /* This would deadlock if a lock were held. */
+    cm_buffer *buffer = NULL;
+    if (cm_buffer_create(8, NULL, &buffer) == CM_OK)
+        cm_buffer_decref(buffer);
+}
+
+static cm_buffer *adopt(void *memory, freed **record)
+{
+    cm_buffer *buffer = NULL;
+    *record = (freed *)new_memory(CM_MEMORY_PAGEABLE, sizeof **record);
+    assert_ok(cm_buffer_wrap(CM_HOST, memory, SIZE, record_free, *record, NULL, &buffer));
+    return own_buffer(buffer);
+}
+
+SUITE_TEST(wrapped_memory_of_any_kind_is_a_current_side)
+{
+    for (cm_memory_kind kind = CM_MEMORY_PAGEABLE; kind <= CM_MEMORY_DEVICE; kind++) {
+        note("memory %d", kind);
+        cm_side side = kind == CM_MEMORY_DEVICE ? CM_DEVICE : CM_HOST;
+        uint8_t *bytes = new_noise(SIZE + 4);
+        uint8_t *memory = new_copy(kind, bytes, SIZE + 4) + 4;
+        cm_buffer *buffer = new_wrap(side, memory, SIZE, 0);
+        assert_state(buffer, cm_all(),
+                     side == CM_HOST ? CM_STATE_HOST_NEWER : CM_STATE_DEVICE_NEWER);
+        assert_int_equal(
+            cm_count(buffer, side == CM_HOST ? CM_COUNT_HOST_BYTES : CM_COUNT_DEVICE_BYTES), 0);
+        assert_holds(buffer, bytes + 4);
+        device_set(buffer, cm_all(), 3, new_stream());
+        assert_words(buffer, cm_all(), 3);
+        assert_words_at(memory, SIZE, 3);
+        assert_ptr_equal(pointer_of(buffer, side), memory);
+        assert_status(CM_ERROR_UNSUPPORTED, cm_buffer_evict(buffer, side, NULL));
+    }
+}
+
+SUITE_TEST(wrapped_memory_cannot_grow)
+{
+    uint8_t *memory = new_noise(SIZE);
+    cm_buffer *buffer = new_wrap(CM_HOST, memory, SIZE, 0);
+    assert_status(CM_ERROR_UNSUPPORTED, cm_buffer_resize(buffer, SIZE + 1, NULL));
+    assert_status(CM_ERROR_UNSUPPORTED, cm_buffer_reserve(buffer, SIZE + 1, NULL));
+    assert_ok(cm_buffer_resize(buffer, 10, NULL));
+    assert_ok(cm_buffer_shrink_to_fit(buffer, NULL));
+    assert_int_equal(cm_buffer_capacity(buffer), SIZE);
+    assert_ok(cm_buffer_resize(buffer, SIZE, NULL));
+    assert_ptr_equal(address_of(buffer, CM_HOST), memory);
+}
+
+SUITE_TEST(the_end_waits_for_queued_work_and_writes_nothing_back)
+{
+    freed *record = NULL;
+    uint8_t *memory = new_memory(CM_MEMORY_PINNED, SIZE);
+    cm_stream stream = new_stream();
+    cm_buffer *buffer = adopt(memory, &record);
+    device_set(buffer, cm_all(), 2, stream);
+    assert_ok(cm_buffer_prefetch(buffer, cm_all(), CM_HOST, stream));
+    device_set(buffer, cm_all(), 3, stream);
+    drop(buffer);
+    assert_int_equal(record->calls, 1);
+    assert_ptr_equal(record->memory, memory);
+    assert_int_equal(record->first_word, 2);
+    assert_ok(cm_stream_synchronize(stream));
+    assert_words_at(memory, SIZE, 2);
+}
+
+SUITE_TEST(borrowed_device_memory_is_idle_after_the_end)
+{
+    uint8_t *memory = new_memory(CM_MEMORY_DEVICE, SIZE);
+    cm_buffer *buffer = new_wrap(CM_DEVICE, memory, SIZE, 0);
+    device_set(buffer, cm_all(), 2, new_stream());
+    drop(buffer);
+    assert_words_at(memory, SIZE, 2);
+}
+
+SUITE_TEST(on_free_follows_a_swap_and_waits_for_the_last_access)
+{
+    freed *record = NULL;
+    cm_buffer *wrap = adopt(new_noise(SIZE), &record);
+    cm_buffer *other = new_buffer(8);
+    assert_ok(cm_buffer_swap(wrap, other));
+    drop(new_clone(other, NULL));
+    drop(wrap);
+    cm_access *access = open_host(other, cm_all(), CM_READ);
+    drop(other);
+    assert_int_equal(record->calls, 0);
+    drop(access);
+    assert_int_equal(record->calls, 1);
+}
+
+SUITE_TEST(a_failed_wrap_leaves_the_memory_to_the_caller)
+{
+    needs_sim();
+    restart_with("sim_memory", "4KiB");
+    freed record = {0};
+    cm_buffer *buffer = NULL;
+    cm_buffer_options options = {.flags = CM_BUFFER_PIN_WRAPPED};
+    uint8_t *memory = new_noise(SIZE);
+    assert_status(CM_ERROR_DEVICE_MEMORY,
+                  cm_buffer_wrap(CM_HOST, memory, SIZE, record_free, &record, &options, &buffer));
+    assert_int_equal(record.calls, 0);
+    assert_int_equal(kind_of(memory), CM_MEMORY_PAGEABLE);
+}
+
+SUITE_TEST(wrapped_memory_is_pinned_on_request_while_the_buffer_lives)
+{
+    uint8_t *memory = new_noise(SIZE);
+    new_wrap(CM_HOST, memory, SIZE, 0);
+    assert_int_equal(kind_of(memory), CM_MEMORY_PAGEABLE);
+    cm_buffer *buffer = new_wrap(CM_HOST, memory, SIZE, CM_BUFFER_PIN_WRAPPED);
+    assert_int_equal(kind_of(memory), CM_MEMORY_PINNED);
+    device_set(buffer, cm_all(), 4, NULL);
+    assert_words(buffer, cm_all(), 4);
+    drop(buffer);
+    assert_int_equal(kind_of(memory), CM_MEMORY_PAGEABLE);
+}
+
+SUITE_TEST(memory_that_the_caller_pinned_stays_pinned)
+{
+    uint8_t *memory = new_memory(CM_MEMORY_PINNED, SIZE);
+    drop(new_wrap(CM_HOST, memory, SIZE, CM_BUFFER_PIN_WRAPPED));
+    assert_int_equal(kind_of(memory), CM_MEMORY_PINNED);
+}
+
+SUITE_TEST(a_wrap_that_overlaps_a_pinned_one_is_staged)
+{
+    const cm_region seconds[] = {cm_range(0, 2 * MIB), cm_range(2 * MIB, 2 * MIB),
+                                 cm_range(2 * MIB, 4096), cm_range(0, 4 * MIB)};
+    foreach (range, seconds) {
+        note("wrap %td", range - seconds);
+        uint8_t *memory = new_noise(4 * MIB);
+        uint8_t *start = memory + range->offset;
+        cm_buffer *first = new_wrap(CM_HOST, memory + MIB, 2 * MIB, CM_BUFFER_PIN_WRAPPED);
+        uint64_t failures = cm_count(NULL, CM_COUNT_PIN_FAILURES);
+        cm_buffer *second = new_wrap(CM_HOST, start, range->width, CM_BUFFER_PIN_WRAPPED);
+        assert_int_equal(cm_count(NULL, CM_COUNT_PIN_FAILURES), failures + 1);
+        assert_holds(second, start);
+        device_set(second, cm_all(), 5, NULL);
+        assert_words(second, cm_all(), 5);
+
+        drop(first);
+        assert_ok(cm_buffer_transfer(second, CM_HOST, cm_rect(0, 4, 100, 8),
+                                     new_words(400, 6, CM_DEVICE), CM_DEVICE, cm_all(), NULL));
+        assert_words(second, cm_range(8, 4), 6);
+    }
+}
+
+SUITE_TEST(the_side_must_match_the_memory)
+{
+    cm_buffer *buffer = NULL;
+    uint8_t *device = new_memory(CM_MEMORY_DEVICE, 8);
+    assert_status(CM_ERROR_INVALID, cm_buffer_wrap(CM_HOST, device, 8, NULL, NULL, NULL, &buffer));
+    /* The simulated device takes any ordinary memory for its own. */
+    if (on_gpu())
+        assert_status(CM_ERROR_INVALID,
+                      cm_buffer_wrap(CM_DEVICE, new_noise(8), 8, NULL, NULL, NULL, &buffer));
+}
+
+BARE_TEST(the_end_of_a_wrap_waits_only_for_its_own_work)
+{
+    cm_buffer *buffer = new_wrap(CM_DEVICE, new_memory(CM_MEMORY_DEVICE, SIZE), SIZE, 0);
+    new_gated_stream();
+    device_set(buffer, cm_all(), 1, new_stream());
+    drop(buffer);
+    assert_gate_closed();
+}

@@ -1,0 +1,39 @@
+/* A fault ends the process's use of the GPU, so this is a program of its own. */
+#include <cuda_checks.h>
+#include <suite.h>
+
+enum {
+    SIZE = 4000
+};
+
+BARE_TEST(host_bytes_outlive_a_faulting_kernel)
+{
+    /* An owned stream would be synchronized at the end, which fails by then. */
+    cm_stream stream = disown(new_stream());
+    cm_buffer *host_only = new_words(SIZE, 1, CM_HOST);
+    cm_buffer *downloaded = new_words(SIZE, 2, CM_DEVICE);
+    assert_words(downloaded, cm_all(), 2);
+    cm_buffer *uploaded = new_words(SIZE, 3, CM_HOST);
+    assert_ok(cm_buffer_prefetch(uploaded, cm_all(), CM_DEVICE, stream));
+    cm_buffer *lost = new_named_buffer("lost", SIZE);
+
+    cm_access *access = open_device(lost, cm_all(), CM_OVERWRITE, stream);
+    kernel_delay(stream, 100000);
+    kernel_set(stream, (void *)256, 1, 0);
+    drop(access);
+
+    assert_status(CM_ERROR_DEVICE, try_acquire(lost, CM_HOST, cm_all(), CM_READ, NULL));
+    assert_message_has("cm_buffer_acquire_host", "lost", "cudaErrorIllegalAddress");
+    assert_int_equal(cm_last_cuda_error(), cudaErrorIllegalAddress);
+    assert_status(CM_ERROR_DEVICE, try_acquire(lost, CM_HOST, cm_all(), CM_READ, NULL));
+    assert_status(CM_ERROR_DEVICE,
+                  cm_buffer_fill(new_view(lost, cm_all()), cm_all(), "x", 1, stream));
+
+    cm_buffer *survivors[] = {host_only, downloaded, uploaded};
+    for (uint32_t i = 0; i < COUNT_OF(survivors); i++) {
+        note("survivor %u", i);
+        uint32_t expected[SIZE / 4];
+        set_words(expected, SIZE, i + 1);
+        assert_memory_equal(open_host(survivors[i], cm_all(), CM_READ)->data, expected, SIZE);
+    }
+}

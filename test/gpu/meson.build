@@ -1,0 +1,24 @@
+# These call CUDA themselves.
+if not have_cuda
+  subdir_done()
+endif
+
+ipc_reader = executable('ipc_reader', 'ipc_reader.c', dependencies: cuda_program_dep)
+nvtx_recorder = shared_library('nvtx_recorder', 'nvtx_recorder.c', dependencies: cuda_headers_dep)
+
+gpu_tests = executable('gpu_tests', 'nvtx.c', 'streams.c', 'memory.c',
+  c_args: '-DIPC_READER_PATH="@0@"'.format(ipc_reader.full_path()),
+  link_depends: ipc_reader,
+  link_with: nvtx_recorder,
+  dependencies: test_suite_dep,
+)
+test('cuda-gpu', gpu_tests, args: ['*', 'bare/*'], env: test_variants['gpu']['env'],
+     suite: ['gpu', 'memcheck'], timeout: 120)
+
+# Alone, because it fills the device.
+test('cuda-bare-gpu', gpu_tests, args: 'bare/*',
+     env: bare_gpu_env + ['NVTX_INJECTION64_PATH=' + nvtx_recorder.full_path()],
+     suite: 'gpu', is_parallel: false, timeout: 120)
+
+test('fault-gpu', executable('fault_test', 'fault.c', dependencies: test_suite_dep),
+     env: bare_gpu_env, suite: 'gpu', is_parallel: false)

@@ -1,0 +1,136 @@
+/* CUDA's own streams, as callers make them. */
+#include <cuda_checks.h>
+#include <suite.h>
+
+#include <pthread.h>
+
+enum {
+    SIZE = 4000,
+    LONG_MICROSECONDS = 30000
+};
+
+SUITE_TEST(every_default_stream_orders_against_a_non_blocking_one)
+{
+    const cm_stream defaults[] = {NULL, cudaStreamLegacy, cudaStreamPerThread};
+    cm_stream stream = new_stream();
+    cm_buffer *buffer = new_buffer(SIZE);
+    foreach (special, defaults) {
+        device_set(buffer, cm_all(), 1, busy(*special));
+        device_add(buffer, cm_all(), 1, stream);
+        assert_words(seen_by_kernel(buffer, *special), cm_all(), 2);
+        assert_ok(cm_stream_synchronize(*special));
+    }
+}
+
+typedef struct errand {
+    cm_buffer *buffer;
+    cm_access access;
+    cm_status status;
+} errand;
+
+static void run_on_thread(void *(*function)(void *), errand *task)
+{
+    pthread_t thread;
+    assert_int_equal(pthread_create(&thread, NULL, function, task), 0);
+    assert_int_equal(pthread_join(thread, NULL), 0);
+    assert_ok(task->status);
+}
+
+static void *release(void *argument)
+{
+    errand *task = argument;
+    task->status = cm_release(&task->access);
+    return NULL;
+}
+
+static void *add_one(void *argument)
+{
+    errand *task = argument;
+    task->status = cm_buffer_acquire_device(task->buffer, cm_all(), CM_READ_WRITE,
+                                            cudaStreamPerThread, &task->access);
+    if (task->status != CM_OK)
+        return NULL;
+    kernel_add(cudaStreamPerThread, task->access.data, SIZE / 4, 1);
+    return release(task);
+}
+
+static errand start_slow_write(uint32_t value)
+{
+    errand task = {.buffer = new_words(SIZE, 0, CM_DEVICE)};
+    assert_ok(cm_buffer_acquire_device(task.buffer, cm_all(), CM_OVERWRITE, cudaStreamPerThread,
+                                       &task.access));
+    kernel_delay(cudaStreamPerThread, LONG_MICROSECONDS);
+    kernel_set(cudaStreamPerThread, task.access.data, SIZE / 4, value);
+    return task;
+}
+
+SUITE_TEST(two_threads_per_thread_streams_are_different_streams)
+{
+    errand task = start_slow_write(10);
+    assert_ok(cm_release(&task.access));
+    run_on_thread(add_one, &task);
+    assert_words(task.buffer, cm_all(), 11);
+}
+
+SUITE_TEST(another_thread_may_release_an_access_on_the_per_thread_stream)
+{
+    errand task = start_slow_write(7);
+    run_on_thread(release, &task);
+    assert_words(task.buffer, cm_all(), 7);
+}
+
+SUITE_TEST(a_reused_handle_is_a_new_stream)
+{
+    cm_buffer *buffer = new_words(SIZE, 0, CM_DEVICE);
+    for (uint32_t round = 1; round <= 10; round++) {
+        cudaStream_t stream = NULL;
+        assert_cuda(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking));
+        device_set(buffer, cm_all(), 100 * round, busy(stream));
+        assert_cuda(cudaStreamDestroy(stream));
+        assert_cuda(cudaStreamCreateWithFlags(&stream, round % 2 ? cudaStreamNonBlocking : 0));
+        assert_ok(cm_buffer_fill(buffer, cm_all(), &round, 4, stream));
+        assert_cuda(cudaStreamDestroy(stream));
+        assert_cuda(cudaDeviceSynchronize());
+        assert_words(buffer, cm_all(), round);
+    }
+}
+
+SUITE_TEST(the_librarys_streams_are_non_blocking)
+{
+    unsigned flags = 0;
+    assert_cuda(cudaStreamGetFlags(new_stream(), &flags));
+    assert_int_equal(flags, cudaStreamNonBlocking);
+}
+
+static void destroy_stream(void *stream)
+{
+    assert_cuda(cudaStreamDestroy(stream));
+}
+
+/* Any use of the legacy stream would spoil this capture. */
+SUITE_TEST(calls_without_a_stream_do_not_harm_a_blocking_streams_capture)
+{
+    cudaStream_t blocking = NULL;
+    assert_cuda(cudaStreamCreate(&blocking));
+    own(OWNED_STREAM, blocking, destroy_stream);
+    cm_stream other = new_stream();
+    cm_buffer *counter = new_words(SIZE, 1, CM_DEVICE);
+
+    begin_capture(blocking);
+    cm_access *access = open_device(counter, cm_all(), CM_READ_WRITE, blocking);
+    kernel_add(blocking, access->data, SIZE / 4, 1);
+    drop(access);
+    cm_buffer *fresh = new_buffer(5 * MIB);
+    host_set(fresh, cm_all(), 2);
+    device_add(fresh, cm_all(), 1, other);
+    assert_words(fresh, cm_all(), 3);
+    assert_ok(cm_buffer_wait(fresh, cm_all()));
+    assert_true(is_done(fresh, cm_all()));
+    drop(fresh);
+    end_capture();
+
+    access = open_device(counter, cm_all(), CM_READ_WRITE, blocking);
+    launch_graph(blocking);
+    drop(access);
+    assert_words(counter, cm_all(), 2);
+}

@@ -1,0 +1,36 @@
+#include "job.h"
+
+#include <algorithm>
+
+static __device__ uint64_t nanoseconds()
+{
+    uint64_t now;
+    asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(now));
+    return now;
+}
+
+static __device__ void spin(const volatile uint32_t *opened, uint32_t microseconds)
+{
+    const uint64_t end = nanoseconds() + microseconds * 1000ULL;
+    while (nanoseconds() < end && !(opened && *opened))
+        __nanosleep(1000);
+}
+
+// One kernel for all jobs, because loading a second one may wait for the running first.
+static __global__ void run_job(job work)
+{
+    if (work.kind == JOB_WAIT)
+        spin(static_cast<uint32_t *>(work.target), work.value);
+    const size_t threads = size_t{gridDim.x} * blockDim.x;
+    for (size_t i = size_t{blockIdx.x} * blockDim.x + threadIdx.x; i < work.count; i += threads)
+        job_step(&work, i);
+}
+
+const char *job_launch_on_gpu(cm_stream stream, job work)
+{
+    const unsigned threads = std::min<size_t>(work.count, 256);
+    const unsigned blocks = std::min<size_t>((work.count + threads - 1) / threads, 1024);
+    void *arguments[] = {&work};
+    const cudaError_t error = cudaLaunchKernel(run_job, blocks, threads, arguments, 0, stream);
+    return error == cudaSuccess ? nullptr : cudaGetErrorName(error);
+}

@@ -1,0 +1,52 @@
+/* Things that the teardown releases, so that a test that fails does not fail the next one. */
+#ifndef TEST_OWNED_H
+#define TEST_OWNED_H
+
+#include <cmbuffer.h>
+
+/* In the order in which they are released. */
+typedef enum owned_kind {
+    OWNED_BLOCKAGE,
+    OWNED_ACCESS,
+    OWNED_STREAM,
+    OWNED_BUFFER,
+    OWNED_MEMORY,
+    OWNED_KINDS,
+} owned_kind;
+
+void *own(owned_kind kind, void *thing, void (*release)(void *));
+cm_buffer *own_buffer(cm_buffer *buffer);
+
+/* Releases `thing` now. */
+void drop(const void *thing);
+
+/* Leaves `thing` to the caller. */
+void *disown(void *thing);
+
+void release_owned(void);
+
+cm_buffer *new_buffer(size_t size);
+cm_buffer *new_buffer_with(size_t size, uint32_t flags);
+cm_buffer *new_buffer_on(int device, size_t size);
+cm_buffer *new_named_buffer(const char *name, size_t size);
+cm_buffer *new_view(cm_buffer *parent, cm_region range);
+cm_buffer *new_clone(cm_buffer *source, cm_stream stream);
+cm_buffer *new_wrap(cm_side side, void *memory, size_t size, uint32_t flags);
+
+/* The caller's own memory. On the simulated device, only a buffer can supply what is not pageable.
+ */
+uint8_t *new_memory(cm_memory_kind kind, size_t size);
+
+cm_access *new_accesses(size_t count);
+cm_access *open_host(cm_buffer *buffer, cm_region range, cm_intent intent);
+cm_access *open_device(cm_buffer *buffer, cm_region region, cm_intent intent, cm_stream stream);
+
+/* The status of an acquire that is released at once. */
+cm_status try_acquire(cm_buffer *buffer, cm_side side, cm_region region, cm_intent intent,
+                      cm_stream stream);
+
+/* A side's address, with and without exposing it. */
+uint8_t *pointer_of(cm_buffer *buffer, cm_side side);
+const uint8_t *address_of(cm_buffer *buffer, cm_side side);
+
+#endif

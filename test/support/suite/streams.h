@@ -1,0 +1,28 @@
+/* Streams that are busy, blocked or capturing, on both back ends. */
+#ifndef TEST_STREAMS_H
+#define TEST_STREAMS_H
+
+#include <cmbuffer.h>
+
+cm_stream new_stream(void);
+cm_stream new_stream_on(int device);
+
+/* Makes what is queued next late enough for a missing wait to show. Returns `stream`. */
+cm_stream busy(cm_stream stream);
+
+/* A stream whose work does not run before open_gate(), or a few seconds on. One at a time. It skips
+ * the test where work runs at once. */
+cm_stream new_gated_stream(void);
+void open_gate(void);
+
+/* Nothing has waited for the gated stream. */
+#define assert_gate_closed() assert_false(gate_was_passed())
+bool gate_was_passed(void);
+
+/* A global-mode capture; one at a time. Ending it asserts that it is unharmed. On a GPU, the graph
+ * can then be launched. */
+void begin_capture(cm_stream stream);
+void end_capture(void);
+void launch_graph(cm_stream stream);
+
+#endif

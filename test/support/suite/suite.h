@@ -1,0 +1,44 @@
+/* A suite whose tests register themselves, and need not clean up. It supplies main(). */
+#ifndef TEST_SUITE_H
+#define TEST_SUITE_H
+
+#include "bytes.h"
+#include "owned.h"
+#include "streams.h"
+#include "words.h"
+
+#include <harness.h>
+#include <kernels.h>
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* Defines the test "<file>/<name>". */
+#define SUITE_TEST(name) REGISTERED_TEST("", name)
+
+/* Defines "bare/<file>/<name>", which cannot run under compute-sanitizer: it needs kernels to
+ * overlap, or huge sizes. */
+#define BARE_TEST(name) REGISTERED_TEST("bare/", name)
+
+#define REGISTERED_TEST(prefix, name)                                                              \
+    TEST(name);                                                                                    \
+    __attribute__((constructor)) static void register_##name(void)                                 \
+    {                                                                                              \
+        register_test(prefix, __FILE__, #name, name);                                              \
+    }                                                                                              \
+    TEST(name)
+
+/* Runs the following statement with `item` pointing to each element of `array`. */
+#define foreach(item, array)                                                                       \
+    for (__typeof__ (&(array)[0])(item) = (array); (item) < (array) + COUNT_OF(array); (item)++)
+
+void register_test(const char *prefix, const char *file, const char *name, CMUnitTestFunction test);
+
+/* Names the round of a loop. It is printed if the test fails. */
+__attribute__((format(printf, 1, 2))) void note(const char *format, ...);
+
+/* The shell command succeeds, and its output and errors together are `expected`. */
+void assert_prints(const char *command, const char *expected);
+
+#endif
