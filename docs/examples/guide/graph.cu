@@ -1,0 +1,32 @@
+#include "guide.h"
+
+__global__ void increment(float *x)
+{
+    x[blockIdx.x * blockDim.x + threadIdx.x] += 1;
+}
+
+void replay_a_graph(cm_stream stream)
+{
+    cm_buffer *x = floats(0);
+
+    cm_access open;
+    cudaGraph_t graph;
+    CHECK_CUDA(cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal));
+    CHECK(cm_buffer_acquire_device(x, cm_all(), CM_READ_WRITE, stream, &open));
+    increment<<<N / 256, 256, 0, stream>>>((float *)open.data);
+    CHECK(cm_release(&open));
+    CHECK_CUDA(cudaStreamEndCapture(stream, &graph));
+
+    cudaGraphExec_t step;
+    CHECK_CUDA(cudaGraphInstantiate(&step, graph, 0));
+    for (int i = 0; i < 10; i++) {
+        CHECK(cm_buffer_acquire_device(x, cm_all(), CM_READ_WRITE, stream, &open));
+        CHECK_CUDA(cudaGraphLaunch(step, stream));
+        CHECK(cm_release(&open));
+    }
+
+    EXPECT(element(x, N - 1) == 10);
+    CHECK_CUDA(cudaGraphExecDestroy(step));
+    CHECK_CUDA(cudaGraphDestroy(graph));
+    cm_buffer_decref(x);
+}

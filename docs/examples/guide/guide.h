@@ -1,0 +1,46 @@
+/* The code of docs/guide.md. Each task is a function that checks its own result. */
+#ifndef GUIDE_H
+#define GUIDE_H
+
+#include "../common/kernel.h"
+
+enum {
+    N = 1024
+};
+
+typedef struct axpy_args {
+    float a;
+    const float *x;
+    float *y;
+} axpy_args;
+
+CM_BEGIN_DECLS
+
+/* The kernel y += a * x. */
+void axpy(cm_stream stream, size_t count, axpy_args args);
+
+/* A buffer of N floats that all hold `value`. */
+cm_buffer *floats(float value);
+float element(cm_buffer *buffer, size_t index);
+
+void run_kernels(cm_stream stream);
+void use_on_the_host(cm_stream stream);
+void grow(cm_stream stream);
+void take_a_snapshot(cm_stream stream);
+
+void move_a_halo(cm_stream stream);
+void pick_by_index(cm_stream stream);
+void share_a_view(cm_stream stream);
+
+void wrap_an_array(cm_stream stream);
+void keep_plain_pointers(cm_stream stream);
+void replay_a_graph(cm_stream stream);
+
+/* These start and stop the runtime themselves. */
+void use_an_allocator(void);
+void use_two_devices(void);
+void test_without_a_gpu(void);
+
+CM_END_DECLS
+
+#endif

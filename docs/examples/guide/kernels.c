@@ -1,0 +1,6 @@
+#include "guide.h"
+
+KERNEL(axpy, axpy_args)
+{
+    args.y[i] += args.a * args.x[i];
+}

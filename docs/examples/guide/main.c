@@ -1,0 +1,44 @@
+#include "guide.h"
+
+cm_buffer *floats(float value)
+{
+    cm_buffer *buffer;
+    CHECK(cm_buffer_create(N * sizeof(float), &(cm_buffer_options){.name = "floats"}, &buffer));
+    CHECK(cm_buffer_fill(buffer, cm_all(), &value, sizeof value, NULL));
+    return buffer;
+}
+
+float element(cm_buffer *buffer, size_t index)
+{
+    float value;
+    CHECK(cm_buffer_read(buffer, cm_range(index * sizeof value, sizeof value), &value, NULL));
+    return value;
+}
+
+int main(void)
+{
+    start_or_skip();
+    cm_stream stream;
+    CHECK(cm_stream_create(CM_CURRENT_DEVICE, &stream));
+    run_kernels(stream);
+    use_on_the_host(stream);
+    grow(stream);
+    take_a_snapshot(stream);
+    move_a_halo(stream);
+    pick_by_index(stream);
+    share_a_view(stream);
+    wrap_an_array(stream);
+    keep_plain_pointers(stream);
+#ifdef HAVE_CUDA
+    if (on_gpu())
+        replay_a_graph(stream);
+#endif
+    CHECK(cm_stream_destroy(stream));
+    CHECK(cm_shutdown());
+
+    use_an_allocator();
+    use_two_devices();
+    test_without_a_gpu();
+    puts("every task gave the right result");
+    return 0;
+}

@@ -1,0 +1,58 @@
+/* A 3D heat solver over MPI, whose faces travel while the interior computes. */
+#include "checkpoint.h"
+#include "results.h"
+#include "solver.h"
+
+#include <errno.h>
+#include <mpi.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+enum {
+    STEPS = 60,
+    CHECKPOINT_EVERY = 15
+};
+
+static void solve(size_t n, bool gpu_aware)
+{
+    struct block block = block_of_this_rank(n);
+    struct solver solver = solver_open(&block, gpu_aware);
+    struct checkpoint checkpoint = {.block = &block};
+    for (int step = 1; step <= STEPS; step++) {
+        solver_step(&solver);
+        if (step % CHECKPOINT_EVERY == 0)
+            checkpoint_start(&checkpoint, solver.u, step);
+    }
+    solver_close(&solver); /* The last snapshot keeps its memory alive. */
+    checkpoint_finish(&checkpoint);
+}
+
+int main(int argc, char **argv)
+{
+    bool gpu_aware = argc == 4 && strcmp(argv[3], "--gpu-aware") == 0;
+    long n = argc == 3 || gpu_aware ? strtol(argv[1], NULL, 10) : 0;
+    if (n < 3 || n > 4096) {
+        fputs("usage: heat CELLS_PER_SIDE OUTPUT_DIRECTORY [--gpu-aware]\n", stderr);
+        return EXIT_FAILURE;
+    }
+    start_or_skip();
+    int threading, rank, ranks;
+    MPI_Init_thread(&argc, &argv, MPI_THREAD_FUNNELED, &threading);
+    MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+    MPI_Comm_size(MPI_COMM_WORLD, &ranks);
+    EXPECT(mkdir(argv[2], 0777) == 0 || errno == EEXIST);
+    EXPECT(chdir(argv[2]) == 0);
+
+    solve(n, gpu_aware);
+    MPI_Barrier(MPI_COMM_WORLD);
+    if (rank == 0) {
+        verify_checkpoints(n, STEPS, CHECKPOINT_EVERY);
+        draw_slice(n, STEPS, "slice.ppm");
+        printf("back end: %s, ranks: %d\n", cm_backend_name(), ranks);
+        printf("all %d checkpoints equal serial C, bit for bit\n", STEPS / CHECKPOINT_EVERY);
+        printf("picture: %s/slice.ppm\n", argv[2]);
+    }
+    MPI_Finalize();
+    CHECK(cm_shutdown());
+    return 0;
+}

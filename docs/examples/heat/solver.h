@@ -1,0 +1,17 @@
+#ifndef SOLVER_H
+#define SOLVER_H
+
+#include "halo.h"
+
+struct solver {
+    const struct block *block;
+    cm_buffer *u, *next;
+    cm_stream interior_stream;
+    struct halo halo;
+};
+
+struct solver solver_open(const struct block *block, bool gpu_aware);
+void solver_step(struct solver *solver);
+void solver_close(struct solver *solver);
+
+#endif

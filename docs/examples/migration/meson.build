@@ -1,0 +1,4 @@
+migration = executable('migration', 'domain.c', 'main.c',
+  have_cuda ? cuda_objects.process('kernels.c', extra_args: example_nvcc_args) : 'kernels.c',
+  dependencies: example_dep)
+examples += {'migration': migration}

@@ -1,0 +1,4 @@
+particles = executable('particles', 'main.c', 'output.c', 'solver.c', 'source.c',
+  have_cuda ? cuda_objects.process('kernels.c', extra_args: example_nvcc_args) : 'kernels.c',
+  dependencies: example_dep)
+examples += {'particles': particles}
