@@ -1,0 +1,6 @@
+porting = executable('porting', 'culite.c', 'kokkos.c', 'openfpm.c', 'porting.c', 'ruby_cuda.c',
+  'skepu.c', dependencies: test_support_dep)
+
+foreach variant, how : test_variants
+  test('porting-' + variant, porting, kwargs: how)
+endforeach

@@ -1,0 +1,69 @@
+#include "porting.h"
+
+void set_sequence(void *memory, size_t count, uint32_t first)
+{
+    uint32_t words[WORDS];
+    assert_true(count <= WORDS);
+    for (uint32_t i = 0; i < count; i++)
+        words[i] = first + i;
+    assert_ok(cm_memcpy(memory, words, count * WORD, CM_COPY_DEFAULT));
+}
+
+void check_sequence(const void *memory, size_t count, uint32_t first, const char *file, int line)
+{
+    uint32_t words[WORDS];
+    assert_true(count <= WORDS);
+    assert_ok(cm_memcpy(words, memory, count * WORD, CM_COPY_DEFAULT));
+    for (uint32_t i = 0; i < count; i++)
+        if (words[i] != first + i)
+            fail_at(file, line, "word %u is %u, not %u", i, words[i], first + i);
+}
+
+cm_buffer *create(size_t size, uint32_t flags)
+{
+    cm_buffer *buffer;
+    assert_ok(
+        cm_buffer_create(size, &(cm_buffer_options){.name = "ported", .flags = flags}, &buffer));
+    return buffer;
+}
+
+uint32_t *pointer(cm_buffer *buffer, cm_side side)
+{
+    void *memory;
+    assert_ok(cm_buffer_pointer(buffer, side, &memory));
+    return memory;
+}
+
+cm_state state_of(cm_buffer *buffer)
+{
+    cm_state state;
+    assert_ok(cm_buffer_state(buffer, cm_all(), &state));
+    return state;
+}
+
+mirror mirror_of(uint32_t first_on_host, uint32_t first_on_device)
+{
+    cm_buffer *buffer = create(BYTES, 0);
+    mirror made = {buffer, pointer(buffer, CM_HOST), pointer(buffer, CM_DEVICE)};
+    set_sequence(made.host, WORDS, first_on_host);
+    set_sequence(made.device, WORDS, first_on_device);
+    return made;
+}
+
+int another_device(void)
+{
+    if (!on_gpu())
+        restart_with("sim_devices", "2");
+    return cm_device_count() - 1;
+}
+
+int main(int argc, char **argv)
+{
+    harness_start(argc, argv);
+    int failures = run_openfpm_tests();
+    failures += run_skepu_tests();
+    failures += run_culite_tests();
+    failures += run_ruby_cuda_tests();
+    failures += run_kokkos_tests();
+    return failures != 0;
+}
