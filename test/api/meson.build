@@ -12,7 +12,11 @@ api_tests = executable('api_tests',
 
 foreach name, variant : test_variants
   if variant['suite'] == 'sim'
-    test('api-' + name, api_tests, env: variant['env'], suite: 'sim', timeout: 300)
+    # One test asks for more memory than there is, which a sanitizer would take for a fault.
+    env = environment(variant['env'])
+    env.append('ASAN_OPTIONS', 'allocator_may_return_null=1')
+    env.append('TSAN_OPTIONS', 'allocator_may_return_null=1')
+    test('api-' + name, api_tests, env: env, suite: 'sim', timeout: 300)
   endif
 endforeach
 
