@@ -23,3 +23,14 @@ foreach variant, settings : test_variants
 endforeach
 test('stress-endurance-long', endurance, env: test_variants['seeded']['env'], suite: 'long',
      timeout: 900)
+
+# The library's sources are built in, so that libFuzzer sees which of their branches it reaches.
+fuzz_flags = ['-fsanitize=fuzzer']
+fuzz_stub = 'int LLVMFuzzerTestOneInput(const char *data, unsigned long size) { return 0; }'
+if cc.get_id() == 'clang' and cc.links(fuzz_stub, args: fuzz_flags, name: 'libFuzzer')
+  fuzz = executable('fuzz', 'fuzz.c', sources, c_args: fuzz_flags, link_args: fuzz_flags,
+                    include_directories: [public_includes, include_directories('../../lib')],
+                    dependencies: threads_dep)
+  test('stress-fuzz', fuzz, args: ['-seed=1', '-runs=50000', '-len_control=0', '-max_len=64'], suite: 'fuzz',
+       timeout: 300)
+endif

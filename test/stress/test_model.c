@@ -34,7 +34,7 @@ TEST(fragmented_buffers)
 
 TEST(large_buffers)
 {
-    run((scenario){.steps = 60, .max_size = 3 * MIB, .devices = 1}, 2, 2);
+    run((scenario){.steps = 200, .max_size = MIB, .devices = 1, .bulk = true}, 5, 1);
 }
 
 TEST(several_devices)

@@ -12,6 +12,8 @@ enum {
 size_t pick_size(void)
 {
     const size_t most = world.plan.max_size;
+    if (world.plan.bulk && one_in(2))
+        return most;
     const size_t sizes[] = {most, most / 4, most / 4, most / 16, below(most), below(most / 8)};
     return one_in(40) ? 0 : sizes[below(COUNT_OF(sizes))];
 }
@@ -64,7 +66,8 @@ void act_wrap(void)
     const cm_buffer_options options = pick_options(choices, side == CM_HOST ? 4 : 1);
     const size_t size = pick_size();
     handle **slot = free_slot();
-    if (!slot || size == 0)
+    /* What the library pinned for the scratch buffer counts as pageable for any other. */
+    if (!slot || size == 0 || (kind == CM_MEMORY_PINNED && world.own_allocator[CM_HOST]))
         return;
     uint8_t *bytes = kind == CM_MEMORY_PAGEABLE ? aligned_alloc(PAGE, (size / PAGE + 1) * PAGE)
                                                 : scratch_keep(kind, options.device, size);

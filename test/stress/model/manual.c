@@ -2,7 +2,7 @@
 #include "world.h"
 
 enum {
-    MOST_POLLS = 100000000
+    MOST_POLLS = 10000000
 };
 
 /* The address of the handle's first byte, or NULL if the call failed. */
@@ -178,6 +178,20 @@ void act_poke(void)
         forget(cells_of(buffer), &where);
         must(cm_stream_synchronize(writer.stream));
     }
+}
+
+/* Declaring more than was written changes no byte, even while earlier work on them is queued. */
+void act_mark(void)
+{
+    handle *buffer = pick_handle();
+    const use how = {pick_side(), CM_READ_WRITE, .stream = stream_for(buffer)};
+    const shape where = pick_range(size_of(buffer), pick_count(size_of(buffer)));
+    if (!cm_buffer_has_side(buffer->buffer, how.side) || !make_current(buffer, &where, how.side))
+        return;
+    note("mark b%u %s on the %s, s%d", buffer->id, where.text, side_name(how.side),
+         stream_number(how.stream));
+    touches(buffer, &where, how);
+    CALL(cm_buffer_mark_modified(buffer->buffer, where.region, how.side, how.stream));
 }
 
 void act_mirror(void)

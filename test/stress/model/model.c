@@ -3,6 +3,8 @@
 
 #include <inttypes.h>
 #include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
 
 struct world world;
 
@@ -33,6 +35,7 @@ const action actions[] = {
     {"trim", act_trim, 2, true},
     {"peek", act_peek, 15, true},
     {"poke", act_poke, 25, true},
+    {"mark", act_mark, 15, true},
     {"abandon", act_abandon, 3, true},
     {"mirror", act_mirror, 30, true},
     {"transfer", act_transfer, 50, true},
@@ -44,6 +47,31 @@ const action actions[] = {
     {"release in capture", act_release_in_capture, 4, true},
 };
 const size_t action_count = COUNT_OF(actions);
+
+static void *allocate(size_t size, int device, void *user)
+{
+    (void)device, (void)user;
+    return aligned_alloc(256, size);
+}
+
+/* Work that still uses the memory finds wrong bytes. */
+static void deallocate(void *memory, size_t size, int device, void *user)
+{
+    (void)device, (void)user;
+    explicit_bzero(memory, size);
+    free(memory);
+}
+
+static void pick_allocators(void)
+{
+    const cm_allocator own = {.allocate = allocate, .deallocate = deallocate};
+    stop_runtime();
+    for (cm_side side = CM_HOST; side <= CM_DEVICE; side++) {
+        const bool chosen = world.own_allocator[side] = one_in(6) && !on_gpu();
+        note("%s allocator: %s", side_name(side), chosen ? "the model's" : "the library's");
+        must(cm_set_allocator(side, chosen ? &own : NULL));
+    }
+}
 
 static void restart(void)
 {
@@ -74,7 +102,7 @@ static void random_steps(void)
     size_t cumulative[COUNT_OF(actions)];
     size_t total = 0;
     for (size_t i = 0; i < action_count; i++) {
-        total += actions[i].optional && one_in(2) ? 0 : actions[i].weight;
+        total += actions[i].optional && !world.plan.bulk && one_in(2) ? 0 : actions[i].weight;
         cumulative[i] = total;
     }
     while (world.step < world.plan.steps) {
@@ -91,6 +119,7 @@ void model_start(scenario plan)
     journal_clear();
     calls_reset();
     probes_forget();
+    pick_allocators();
     restart();
     scratch_start();
     streams_start();

@@ -20,6 +20,7 @@ typedef struct scenario {
     size_t steps;
     size_t max_size;
     int devices;        /* More than 1 needs the simulated device. */
+    bool bulk;          /* Few, costly runs: no action is left out, and sizes tend to be large. */
     bool late;          /* The simulated device runs work late. */
     bool checking;      /* CM_CHECK=1, and only calls that a correct program makes. */
     bool random_faults; /* Some calls meet an injected failure. */

@@ -20,6 +20,8 @@ size_t pick_divisor(size_t number, size_t limit)
 
 size_t pick_count(size_t limit)
 {
+    if (world.plan.bulk && one_in(2))
+        return limit - below(limit / 2 / 256 + 1) * 256;
     const size_t box = (1 + below(ARRAY_WIDTH)) * (1 + below(ARRAY_ROWS)) * (1 + below(4));
     const size_t choices[] = {limit,
                               box,
@@ -36,13 +38,13 @@ static shape box_shape(cm_region box)
     shape made = {box, box.width * box.rows * box.slices, .begin = box.offset, .end = box.offset,
                   .repeated = SKIPPED};
     made.at = temporary(made.count * sizeof *made.at);
-    for (size_t i = 0; i < made.count; i++) {
-        const size_t row = i / box.width;
-        made.at[i] = box.offset + row / box.rows * box.slice_pitch +
-                     row % box.rows * box.row_pitch + i % box.width;
-        made.sparse = made.sparse || made.at[i] != box.offset + i;
-        if (made.at[i] >= made.end)
-            made.end = made.at[i] + 1;
+    for (size_t row = 0; row < box.rows * box.slices; row++) {
+        const size_t start =
+            box.offset + row / box.rows * box.slice_pitch + row % box.rows * box.row_pitch;
+        for (size_t i = 0; i < box.width; i++)
+            made.at[row * box.width + i] = start + i;
+        made.sparse = made.sparse || start != box.offset + row * box.width;
+        made.end = start + box.width; /* No pitch is negative, so the last row ends last. */
     }
     made.of_array = !made.sparse;
     snprintf(made.text, sizeof made.text, "box(%zu, %zu, %zu, %zu, %zu, %zu)", box.offset,

@@ -86,6 +86,7 @@ extern struct world {
     held held[MAX_HELD + MAX_BATCH];
     cm_stream streams[MAX_DEVICES][STREAMS];
     cm_stream capturing;
+    bool own_allocator[CM_DEVICE + 1];
     cm_buffer *lists[MAX_DEVICES][2]; /* Index buffers; a copy may need two. */
     unsigned lists_made;
 } world;
@@ -245,7 +246,8 @@ void act_fill(void), act_write(void), act_read(void), act_copy(void), act_prefet
 void act_create(void), act_wrap(void), act_view(void), act_clone(void), act_drop(void),
     act_share(void), act_swap(void);
 void act_resize(void), act_reserve(void), act_shrink(void), act_evict(void), act_trim(void);
-void act_peek(void), act_poke(void), act_mirror(void), act_transfer(void), act_abandon(void);
+void act_peek(void), act_poke(void), act_mark(void), act_mirror(void), act_transfer(void),
+    act_abandon(void);
 void act_memcpy(void), act_memset(void);
 void act_synchronize(void), act_replace_stream(void), act_capture(void),
     act_release_in_capture(void);

@@ -1,0 +1,252 @@
+/* A libFuzzer target: any region is either refused or does what a naive loop does, and any setting
+ * is either refused or lets the runtime start. */
+#include <cmbuffer.h>
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum {
+    SIZE = 256,
+    MOST_BYTES = 4096, /* Of a region; a source's rows may overlap. */
+    INDICES = 8
+};
+
+#define insist(condition) ((condition) ? (void)0 : give_up(#condition))
+
+static void give_up(const char *condition)
+{
+    fprintf(stderr, "%s is false\n  %s\n", condition, cm_last_error());
+    abort();
+}
+
+static struct {
+    const uint8_t *next, *end;
+} input;
+
+static uint8_t take_byte(void)
+{
+    return input.next < input.end ? *input.next++ : 0;
+}
+
+/* Mostly small, sometimes next to a power of two, where arithmetic overflows. */
+static size_t take_number(void)
+{
+    const uint8_t byte = take_byte();
+    if (byte < 240)
+        return byte < 160 ? byte % 20 : take_byte() + (size_t)byte % 2;
+    const unsigned shift = take_byte() % 65;
+    return (shift < 64 ? (size_t)1 << shift : 0) + byte - 248;
+}
+
+typedef struct candidate {
+    cm_region region;
+    union {
+        int32_t narrow[INDICES];
+        int64_t wide[INDICES];
+    } list;
+    bool well_formed, fits, ascending;
+    size_t count;
+    size_t at[MOST_BYTES];
+} candidate;
+
+static void take_list(candidate *out)
+{
+    cm_region *region = &out->region;
+    *region = cm_indexed(&out->list, take_byte() % 2 ? 4 : 8, take_byte() % (INDICES + 1), 0);
+    region->offset = take_number();
+    region->width = take_number();
+    region->row_pitch = take_number();
+    region->index_base = take_byte() % 2;
+    for (size_t i = 0; i < region->rows; i++)
+        if (region->index_size == 4)
+            out->list.narrow[i] = (int32_t)take_number();
+        else
+            out->list.wide[i] = (int64_t)take_number();
+    out->well_formed = region->row_pitch > 0;
+}
+
+static void take_box(candidate *out, bool as_subarray)
+{
+    size_t n[10];
+    for (size_t i = 0; i < (as_subarray ? 10 : 6); i++)
+        n[i] = take_number();
+    out->region = as_subarray ? cm_subarray(n[0], &n[1], &n[4], &n[7])
+                              : cm_box(n[0], n[1], n[2], n[3], n[4], n[5]);
+    out->well_formed = out->region.kind == CM_REGION_BOX;
+}
+
+/* Wider than size_t and with each term capped, so that nothing here can overflow. */
+static __int128 capped(__int128 a, size_t b)
+{
+    const __int128 cap = (__int128)1 << 62;
+    return (a < cap ? a : cap) * (b < cap ? b : cap);
+}
+
+static __int128 row_start(const candidate *of, size_t row)
+{
+    const cm_region *region = &of->region;
+    if (region->kind == CM_REGION_BOX)
+        return region->offset + capped(row / region->rows, region->slice_pitch) +
+               capped(row % region->rows, region->row_pitch);
+    const __int128 index = region->index_size == 4 ? of->list.narrow[row] : of->list.wide[row];
+    if (index < region->index_base)
+        return SIZE;
+    return region->offset + capped(index - region->index_base, region->row_pitch);
+}
+
+/* Returns false if the region has too many bytes to list. */
+static bool spell_out(candidate *out)
+{
+    const cm_region *region = &out->region;
+    const __int128 count = capped(capped(region->width, region->rows), region->slices);
+    if (count > MOST_BYTES)
+        return false;
+    out->count = (size_t)count;
+    out->fits = out->ascending = region->kind == CM_REGION_BOX || region->kind == CM_REGION_INDEXED;
+    for (size_t i = 0; i < out->count && out->fits; i++) {
+        const __int128 at = row_start(out, i / region->width) + i % region->width;
+        out->fits = at < SIZE;
+        out->at[i] = (size_t)at;
+        out->ascending = out->ascending && (i == 0 || out->at[i] > out->at[i - 1]);
+    }
+    return true;
+}
+
+static bool take_region(candidate *out)
+{
+    const uint8_t kind = take_byte() % 3;
+    if (kind == 0)
+        take_list(out);
+    else
+        take_box(out, kind == 2);
+    return spell_out(out);
+}
+
+static bool is_sound(const candidate *region, bool written)
+{
+    /* Records that could overlap are refused as a target, whichever the list picks. */
+    const bool spaced =
+        region->region.kind == CM_REGION_BOX || region->region.row_pitch >= region->region.width;
+    return region->well_formed && region->fits && (!written || (region->ascending && spaced));
+}
+
+static void judge(cm_status status, bool must_succeed, bool may_succeed)
+{
+    insist(status == CM_OK ? may_succeed : !must_succeed);
+    insist(status == CM_OK || status == CM_ERROR_INVALID || status == CM_ERROR_RANGE);
+    insist(status == CM_OK || (cm_last_error()[0] && !strchr(cm_last_error(), '\n')));
+}
+
+static void compare(cm_buffer *buffer, const candidate *target, const uint8_t *values)
+{
+    uint8_t found[SIZE];
+    uint8_t expected[SIZE];
+    unsigned writes[SIZE] = {0};
+    insist(cm_buffer_read(buffer, cm_all(), found, NULL) == CM_OK);
+    for (size_t i = 0; i < SIZE; i++)
+        expected[i] = (uint8_t)i;
+    for (size_t i = 0; values && i < target->count; i++) {
+        expected[target->at[i]] = values[i];
+        writes[target->at[i]]++;
+    }
+    for (size_t i = 0; i < SIZE; i++)
+        insist(writes[i] > 1 ? target->region.kind == CM_REGION_INDEXED : found[i] == expected[i]);
+}
+
+/* Byte i holds i, and the first ones are newer on the host. */
+static cm_buffer *counting_buffer(void)
+{
+    const uint32_t flags[] = {0, CM_BUFFER_LAZY_DEVICE, CM_BUFFER_PAGEABLE, CM_BUFFER_SINGLE_COPY};
+    uint8_t bytes[SIZE];
+    for (size_t i = 0; i < SIZE; i++)
+        bytes[i] = (uint8_t)i;
+    cm_buffer *buffer = NULL;
+    cm_access access;
+    insist(cm_buffer_create(SIZE, &(cm_buffer_options){.flags = flags[take_byte() % 4]}, &buffer) ==
+           CM_OK);
+    insist(cm_buffer_write(buffer, cm_all(), bytes, NULL) == CM_OK);
+    insist(cm_buffer_acquire_host(buffer, cm_range(0, take_byte()), CM_READ_WRITE, &access) ==
+           CM_OK);
+    insist(cm_release(&access) == CM_OK);
+    return buffer;
+}
+
+static void try_read(cm_buffer *buffer, const candidate *source)
+{
+    uint8_t values[MOST_BYTES];
+    const cm_status status = cm_buffer_read(buffer, source->region, values, NULL);
+    judge(status, is_sound(source, false), source->fits);
+    for (size_t i = 0; status == CM_OK && i < source->count; i++)
+        insist(values[i] == source->at[i]);
+}
+
+static void try_write(cm_buffer *buffer, const candidate *target)
+{
+    uint8_t values[MOST_BYTES];
+    const bool as_fill = take_byte() % 2;
+    for (size_t i = 0; i < MOST_BYTES; i++)
+        values[i] = as_fill ? 0xAB : (uint8_t)(i * 7 + 3);
+    const cm_status status = as_fill ? cm_buffer_fill(buffer, target->region, values, 1, NULL)
+                                     : cm_buffer_write(buffer, target->region, values, NULL);
+    judge(status, is_sound(target, true), target->fits);
+    compare(buffer, target, status == CM_OK ? values : NULL);
+}
+
+static void try_copy(cm_buffer *buffer, const candidate *target)
+{
+    static candidate source;
+    uint8_t values[MOST_BYTES];
+    if (!take_region(&source))
+        return;
+    for (size_t i = 0; source.fits && i < source.count; i++)
+        values[i] = (uint8_t)source.at[i];
+    const bool equal = source.count == target->count;
+    const cm_status status = cm_buffer_copy(buffer, target->region, buffer, source.region, NULL);
+    judge(status, equal && is_sound(target, true) && is_sound(&source, false),
+          equal && target->fits && source.fits);
+    compare(buffer, target, status == CM_OK ? values : NULL);
+}
+
+static void fuzz_regions(void)
+{
+    static candidate first;
+    cm_buffer *buffer = counting_buffer();
+    if (take_region(&first)) {
+        try_read(buffer, &first);
+        (take_byte() % 2 ? try_copy : try_write)(buffer, &first);
+    } else if (first.region.kind == CM_REGION_BOX) {
+        /* More bytes than the buffer has cannot be a target. */
+        judge(cm_buffer_fill(buffer, first.region, "", 1, NULL), false, false);
+    }
+    cm_buffer_decref(buffer);
+}
+
+static void fuzz_settings(void)
+{
+    const char *const keys[] = {"backend",     "check",      " REPORT ", "device_cache",
+                                "host_cache",  "sim_memory", "sim_seed", "copy_threads",
+                                "sim_devices", NULL};
+    const char *known = keys[take_byte() % (sizeof keys / sizeof keys[0])];
+    char *text = strndup((const char *)input.next, (size_t)(input.end - input.next));
+    const char *key = known ? known : text;
+    insist(cm_shutdown() == CM_OK);
+    const cm_status status = cm_configure(key, text);
+    judge(status, false, true);
+    if (status == CM_OK) {
+        const cm_status started = cm_init();
+        insist(started == CM_OK || (started == CM_ERROR_NO_DEVICE && strcasestr(text, "cuda")));
+        insist(cm_configure(key, text) == CM_OK);
+        insist(cm_shutdown() == CM_OK);
+        insist(cm_configure(key, NULL) == CM_OK);
+    }
+    free(text);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    input.next = data;
+    input.end = data + size;
+    (take_byte() % 4 ? fuzz_regions : fuzz_settings)();
+    return 0;
+}
