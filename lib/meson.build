@@ -1,7 +1,7 @@
 sources = files(
   'backend/backend.c',
   'backend/sim/memory.c', 'backend/sim/sim.c', 'backend/sim/streams.c',
-  'base/error.c', 'base/fault.c', 'base/grid.c', 'base/operand.c', 'base/region.c',
+  'base/error.c', 'base/fault.c', 'base/grid.c', 'base/mutex.c', 'base/operand.c', 'base/region.c',
   'base/settings.c', 'base/totals.c', 'base/workers.c',
   'buffer/acquire.c', 'buffer/call.c', 'buffer/check.c', 'buffer/coherence.c', 'buffer/contents.c',
   'buffer/flow.c', 'buffer/lifetime.c', 'buffer/locks.c', 'buffer/manual.c', 'buffer/opens.c',

@@ -13,7 +13,8 @@
 
 CM_BEGIN_DECLS
 
-/** A copy's direction. One that contradicts the pointers is ::CM_ERROR_INVALID. */
+/** A copy's direction. One that contradicts the pointers is ::CM_ERROR_INVALID. Pinned memory is
+ * mapped, so it passes for either side. */
 typedef enum cm_copy_kind {
     CM_HOST_TO_HOST,     /**< Host to host. */
     CM_HOST_TO_DEVICE,   /**< Host to device. */

@@ -24,12 +24,17 @@ static inline bool cm_stream_is_default(cm_stream stream)
 
 typedef struct cm_event cm_event;
 
-/* Many small copies between two mapped bases. The list itself is mapped too. */
+enum {
+    CM_FEW_PIECES = 32
+};
+
+/* Many small copies between two mapped bases. */
 typedef struct cm_pieces {
     char *target;
     const char *source;
-    const cm_piece *list;
     size_t count, bytes;
+    const cm_piece *list; /* mapped too; or NULL, if they fit in `few` */
+    cm_piece few[CM_FEW_PIECES];
 } cm_pieces;
 
 typedef struct cm_backend_table {

@@ -1,10 +1,16 @@
 #include "base/operand.h"
 
 #include <string.h>
+#ifdef __SSE2__
+#include <emmintrin.h>
+#endif
+
+#define LARGER_THAN_CACHE (32 * CM_MIB)
 
 cm_operand cm_window_operand(cm_place place, cm_span window)
 {
     cm_operand operand = {place, cm_shape_of((cm_span){0, window.end})};
+    operand.shape.size = cm_span_size(window);
     operand.shape.grid.offset = -window.start; /* wraps back when a position is added */
     return operand;
 }
@@ -23,11 +29,33 @@ bool cm_next_piece(const cm_shape *target, const cm_shape *source, cm_span *wind
     return false;
 }
 
+/* memcpy() bypasses the cache only for sizes far above a worker's share. Going through it would
+ * read each target line first, which costs a third of the memory bandwidth. */
+static void copy_past_cache(char *target, const char *source, size_t size)
+{
+    size_t done = 0;
+#ifdef __SSE2__
+    done = cm_min(size, -(uintptr_t)target % CM_CACHE_LINE);
+    memcpy(target, source, done);
+    for (; done + CM_CACHE_LINE <= size; done += CM_CACHE_LINE)
+        for (size_t i = done; i < done + CM_CACHE_LINE; i += sizeof(__m128i))
+            _mm_stream_si128((void *)(target + i), _mm_loadu_si128((const void *)(source + i)));
+    _mm_sfence();
+#endif
+    memcpy(target + done, source + done, size - done);
+}
+
 void cm_loop_copy(const cm_operand *target, const cm_operand *source, cm_span window)
 {
-    for (cm_piece piece; cm_next_piece(&target->shape, &source->shape, &window, &piece);)
-        memcpy(target->place.address + piece.target, source->place.address + piece.source,
-               piece.size);
+    bool exceeds_cache = target->shape.size >= LARGER_THAN_CACHE;
+    for (cm_piece piece; cm_next_piece(&target->shape, &source->shape, &window, &piece);) {
+        char *to = target->place.address + piece.target;
+        const char *from = source->place.address + piece.source;
+        if (exceeds_cache && piece.size >= 4 * CM_KIB)
+            copy_past_cache(to, from, piece.size);
+        else
+            memcpy(to, from, piece.size);
+    }
 }
 
 void cm_loop_fill(const cm_operand *target, const cm_pattern *pattern, cm_span window)

@@ -139,12 +139,28 @@ static cm_status resolve_box(const cm_region *region, cm_span window, cm_shape *
         *high = most;                                                                              \
     } while (0)
 
-static void find_extremes(const cm_index_list *list, size_t count, int64_t *low, int64_t *high)
+__attribute__((always_inline)) static inline void
+find_extremes(const cm_index_list *list, size_t count, int64_t *low, int64_t *high)
 {
     if (list->size == 4)
         FIND_EXTREMES(int32_t);
     else
         FIND_EXTREMES(int64_t);
+}
+
+/* Baseline x86-64 has no vector minimum of these types, and nothing moves before this is done. */
+#ifdef __x86_64__
+#define WITH_WIDE_VECTORS __attribute__((target("avx2")))
+#define HAS_WIDE_VECTORS __builtin_cpu_supports("avx2")
+#else
+#define WITH_WIDE_VECTORS
+#define HAS_WIDE_VECTORS false
+#endif
+
+WITH_WIDE_VECTORS static void find_extremes_wide(const cm_index_list *list, size_t count,
+                                                 int64_t *low, int64_t *high)
+{
+    find_extremes(list, count, low, high);
 }
 
 static cm_status bound_host_list(cm_shape *shape, size_t room)
@@ -155,7 +171,10 @@ static cm_status bound_host_list(cm_shape *shape, size_t room)
         return cm_fail(CM_ERROR_INVALID, "the indices are not aligned to %d bytes", list->size);
 
     int64_t low, high;
-    find_extremes(list, grid->rows, &low, &high);
+    if (HAS_WIDE_VECTORS)
+        find_extremes_wide(list, grid->rows, &low, &high);
+    else
+        find_extremes(list, grid->rows, &low, &high);
     if (low < list->base || (size_t)high - list->base >= list->limit) {
         size_t row = 0;
         while (cm_list_record(list, row) < list->limit)
@@ -208,27 +227,10 @@ static cm_status resolve_list(const cm_region *region, cm_span window, cm_shape 
     return region->indices ? bound_host_list(out, room) : CM_OK;
 }
 
-/* Most regions are plain ranges that fit, and an idle acquire has no time for the long way. */
-static inline bool resolve_plain_range(const cm_region *region, cm_span window, cm_span *out)
-{
-    if (region->index_size || region->index_base || region->indices || region->index_buffer ||
-        region->reserved)
-        return false;
-    if (region->kind == CM_REGION_ALL) {
-        *out = window;
-        return !(region->offset | region->width | region->rows | region->row_pitch |
-                 region->slices | region->slice_pitch);
-    }
-    size_t room = cm_span_size(window), start = window.start + region->offset;
-    *out = (cm_span){start, start + region->width};
-    return region->kind == CM_REGION_BOX && region->rows == 1 && region->slices == 1 &&
-           region->offset <= room && region->width <= room - region->offset;
-}
-
 cm_status cm_region_resolve(const cm_region *region, cm_span window, cm_shape *out)
 {
     cm_span range;
-    if (resolve_plain_range(region, window, &range)) {
+    if (cm_region_is_plain(region, window, &range)) {
         *out = cm_shape_of(range);
         return CM_OK;
     }
@@ -251,16 +253,6 @@ cm_status cm_region_resolve(const cm_region *region, cm_span window, cm_shape *o
     default:
         return cm_fail(CM_ERROR_INVALID, "region kind %" PRIu32 " is unknown", region->kind);
     }
-}
-
-cm_status cm_range_resolve(const cm_region *region, cm_span window, cm_span *out)
-{
-    if (resolve_plain_range(region, window, out))
-        return CM_OK;
-    cm_shape shape;
-    CM_TRY(cm_region_resolve(region, window, &shape));
-    *out = shape.bounds;
-    return cm_require_contiguous(&shape);
 }
 
 cm_status cm_require_size(size_t size)

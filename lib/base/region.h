@@ -11,8 +11,22 @@
  * range. With an index_buffer, the caller supplies the list's address and device. */
 cm_status cm_region_resolve(const cm_region *region, cm_span window, cm_shape *out);
 
-/* The same for a region that must be contiguous. */
-cm_status cm_range_resolve(const cm_region *region, cm_span window, cm_span *out);
+/* A short way to the same for a plain range that fits: an idle acquire has time for no more. */
+static inline bool cm_region_is_plain(const cm_region *region, cm_span window, cm_span *out)
+{
+    if (region->index_size || region->index_base || region->indices || region->index_buffer ||
+        region->reserved)
+        return false;
+    if (region->kind == CM_REGION_ALL) {
+        *out = window;
+        return !(region->offset | region->width | region->rows | region->row_pitch |
+                 region->slices | region->slice_pitch);
+    }
+    size_t room = cm_span_size(window), start = window.start + region->offset;
+    *out = (cm_span){start, start + region->width};
+    return region->kind == CM_REGION_BOX && region->rows == 1 && region->slices == 1 &&
+           region->offset <= room && region->width <= room - region->offset;
+}
 
 cm_status cm_require_size(size_t size);
 cm_status cm_require_contiguous(const cm_shape *shape);

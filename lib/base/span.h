@@ -8,6 +8,7 @@
 #define CM_KIB ((size_t)1 << 10)
 #define CM_MIB ((size_t)1 << 20)
 #define CM_ALIGNMENT ((size_t)256)
+#define CM_CACHE_LINE ((size_t)64)
 
 typedef struct cm_span {
     size_t start, end;

@@ -19,15 +19,15 @@ typedef struct job {
     void *context;
     size_t end, grain;
     atomic_size_t next;
-    atomic_int helpers;
 } job;
 
+/* Joining a job takes no lock, or the workers would put each other to sleep on it. */
 static struct {
+    atomic_bool hired, stopping;
+    _Atomic(job *) job;
+    atomic_uint postings, helpers;
     pthread_mutex_t lock;
     pthread_cond_t posted;
-    job *job;
-    atomic_uint postings;
-    bool stopping;
     size_t count;
     pthread_t threads[CM_MAX_THREADS];
 } pool = {.lock = PTHREAD_MUTEX_INITIALIZER, .posted = PTHREAD_COND_INITIALIZER};
@@ -46,27 +46,31 @@ static void take_shares(job *job)
         job->task(job->context, (cm_span){start, cm_min(start + job->grain, job->end)});
 }
 
+static void await_posting(unsigned seen)
+{
+    for (int i = 0; i < YIELDS_BEFORE_SLEEP; i++) {
+        if (pool.postings != seen)
+            return;
+        sched_yield();
+    }
+    pthread_mutex_lock(&pool.lock);
+    while (pool.postings == seen)
+        pthread_cond_wait(&pool.posted, &pool.lock);
+    pthread_mutex_unlock(&pool.lock);
+}
+
 static void *work(void *unused)
 {
-    for (unsigned seen = 0;;) {
-        for (int i = 0; i < YIELDS_BEFORE_SLEEP && pool.postings == seen; i++)
-            sched_yield();
-        pthread_mutex_lock(&pool.lock);
-        while (pool.postings == seen && !pool.stopping)
-            pthread_cond_wait(&pool.posted, &pool.lock);
-        seen = pool.postings;
-        bool stopping = pool.stopping;
+    for (;;) {
+        unsigned seen = pool.postings;
+        if (pool.stopping)
+            return unused;
+        pool.helpers++;
         job *job = pool.job;
         if (job)
-            job->helpers++;
-        pthread_mutex_unlock(&pool.lock);
-
-        if (job) {
             take_shares(job);
-            job->helpers--;
-        } else if (stopping) {
-            return unused;
-        }
+        pool.helpers--;
+        await_posting(seen);
     }
 }
 
@@ -81,48 +85,38 @@ static void start_workers(void)
     pthread_sigmask(SIG_SETMASK, &before, NULL);
 }
 
-/* False if the workers have another job. */
-static bool post(job *job)
+static void announce(void)
 {
     pthread_mutex_lock(&pool.lock);
-    bool idle = !pool.job;
-    if (idle) {
-        if (pool.count == 0)
-            start_workers();
-        pool.job = job;
-        pool.postings++;
-    }
+    pool.postings++;
     pthread_mutex_unlock(&pool.lock);
-    if (idle)
-        pthread_cond_broadcast(&pool.posted);
-    return idle;
+    pthread_cond_broadcast(&pool.posted);
 }
 
 void cm_workers_split(cm_span span, size_t grain, void (*task)(void *context, cm_span share),
                       void *context)
 {
-    if (cm_span_size(span) <= grain || cm_settings[CM_SETTING_COPY_THREADS] == 1) {
+    if (cm_span_size(span) <= grain || cm_settings[CM_SETTING_COPY_THREADS] == 1 ||
+        atomic_exchange(&pool.hired, true)) {
         task(context, span);
         return;
     }
-    job job = {task, context, span.end, grain, span.start, 0};
-    bool posted = post(&job);
+    job job = {task, context, span.end, grain, span.start};
+    pool.job = &job;
+    if (pool.count == 0)
+        start_workers();
+    announce();
     take_shares(&job);
-    if (!posted)
-        return;
-    pthread_mutex_lock(&pool.lock);
     pool.job = NULL;
-    pthread_mutex_unlock(&pool.lock);
-    while (job.helpers > 0)
+    while (pool.helpers > 0)
         sched_yield();
+    pool.hired = false;
 }
 
 void cm_workers_stop(void)
 {
-    pthread_mutex_lock(&pool.lock);
     pool.stopping = true;
-    pthread_cond_broadcast(&pool.posted);
-    pthread_mutex_unlock(&pool.lock);
+    announce();
     while (pool.count > 0)
         pthread_join(pool.threads[--pool.count], NULL);
     pool.stopping = false;

@@ -4,6 +4,10 @@
 #include "buffer/coherence.h"
 #include "buffer/opens.h"
 
+enum {
+    PREFETCHED_BYTES = 512
+};
+
 static cm_status require_intent(cm_intent intent, cm_side side)
 {
     if (intent == CM_SNAPSHOT && side == CM_DEVICE)
@@ -36,6 +40,13 @@ static inline void start(cm_storage *storage, cm_open *open, cm_span bounds)
         cm_check_access_began(storage, open);
 }
 
+/* A small access is likely a cache miss, which can pass while the records are kept. */
+static inline void prefetch(const char *shadow, cm_span span)
+{
+    for (size_t offset = span.start; offset < span.end; offset += CM_CACHE_LINE)
+        __builtin_prefetch(shadow + offset, 1);
+}
+
 static cm_status acquire_host(cm_storage *storage, cm_span window, const cm_region *range,
                               cm_intent intent, cm_access *out)
 {
@@ -43,7 +54,14 @@ static cm_status acquire_host(cm_storage *storage, cm_span window, const cm_regi
     cm_open *open;
     CM_TRY(cm_require(out));
     CM_TRY(require_intent(intent, CM_HOST));
-    CM_TRY(cm_range_resolve(range, window, &span));
+    if (!cm_region_is_plain(range, window, &span)) {
+        cm_shape shape;
+        CM_TRY(cm_region_resolve(range, window, &shape));
+        CM_TRY(cm_require_contiguous(&shape));
+        span = shape.bounds;
+    }
+    if (cm_span_size(span) <= PREFETCHED_BYTES && cm_side_block(storage, CM_HOST))
+        prefetch(cm_side_address(storage, CM_HOST), span);
     CM_TRY(cm_opens_next(storage, &open));
     open->bytes = cm_grid_of(span);
     open->side = CM_HOST;
@@ -95,19 +113,27 @@ typedef struct acquisition {
     cm_queue queue;
 } acquisition;
 
-static cm_status resolve(const cm_request *request, claim *claim, cm_grid *bytes)
+static inline cm_status resolve(const cm_request *request, claim *claim, cm_grid *bytes)
 {
     cm_storage *storage = request->buffer->root->storage;
-    cm_shape shape;
+    cm_span window = cm_window(request->buffer, storage);
     CM_TRY(require_intent(request->intent, CM_DEVICE));
-    CM_TRY(cm_region_resolve(&request->region, cm_window(request->buffer, storage), &shape));
-    bool dense = cm_shape_is_dense(&shape);
-    if (!dense && cm_intent_writes(request->intent))
-        CM_TRY(cm_require_writable(&shape));
-    *claim = (struct claim){storage, shape.grid.offset, shape.bounds, storage->open_count,
-                            request->intent != CM_OVERWRITE || !dense};
+    claim->storage = storage;
+    claim->open = storage->open_count;
+    claim->fetches = request->intent != CM_OVERWRITE;
+    if (cm_region_is_plain(&request->region, window, &claim->bounds)) {
+        *bytes = cm_grid_of(claim->bounds);
+        claim->origin = claim->bounds.start;
+        return CM_OK;
+    }
+
+    cm_shape shape;
+    CM_TRY(cm_region_resolve(&request->region, window, &shape));
     *bytes = cm_shape_footprint(&shape);
-    return CM_OK;
+    claim->origin = shape.grid.offset;
+    claim->bounds = shape.bounds;
+    claim->fetches |= !cm_shape_is_dense(&shape);
+    return cm_intent_writes(request->intent) ? cm_require_writable(&shape) : CM_OK;
 }
 
 static cm_status admit_request(acquisition *all, size_t i, size_t calls)

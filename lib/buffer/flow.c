@@ -117,8 +117,8 @@ static cm_status run(const cm_flow *flow, const cm_ranges *filter, size_t *moved
                       flow->pattern, job.queue};
     cm_status status = filter ? cm_move_filtered(&route, filter, flow->only, moved)
                               : cm_move(&route, (cm_span){0, *moved});
-    if (!job.queue)
-        return status;
+    if (!job.queue || (status == CM_OK && is_pageable(flow->target)))
+        return status; /* it has finished already */
     /* Even a move that failed may have queued some of its work. */
     bool blocks = flow->blocks || !flow->queue;
     return cm_first_failure(status, blocks ? cm_queue_synchronize(job.queue) : record(&job));

@@ -15,7 +15,7 @@ size_t cm_lock_storages(cm_storage **storages, size_t count)
         storages[place] = next;
     }
     for (size_t i = 0; i < sorted; i++)
-        pthread_mutex_lock(&storages[i]->lock);
+        cm_mutex_lock(&storages[i]->lock);
     return sorted;
 }
 

@@ -51,7 +51,7 @@ static cm_status test(const cm_part *part, bool *done)
     for (cm_side side = CM_DEVICE; side >= CM_HOST && finished; side--) {
         cm_block *block = cm_side_block(part->storage, side);
         if (block)
-            CM_TRY(cm_uses_test(&block->uses, &bytes, &finished));
+            CM_TRY(cm_uses_test(&block->uses, &bytes, true, &finished));
     }
     *done = finished;
     return CM_OK;

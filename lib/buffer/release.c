@@ -64,14 +64,14 @@ cm_status cm_release(cm_access *access)
     cm_status status = CM_OK;
     if (storage) {
         closing closing = {0};
-        pthread_mutex_lock(&storage->lock);
+        cm_mutex_lock(&storage->lock);
         status = blame(end_access(access, &closing), __func__, storage);
         if (closing.fence)
             cm_fence_drop(closing.fence);
         if (storage->orphaned)
             cm_storage_abandon(storage);
         else
-            pthread_mutex_unlock(&storage->lock);
+            cm_mutex_unlock(&storage->lock);
     }
     *access = (cm_access){0};
     return status;
@@ -107,10 +107,10 @@ cm_status cm_release_all(cm_access *accesses, size_t count)
             storage->orphaned = false; /* so that no stale copy of an access ends it meanwhile */
             locked[orphans++] = storage;
         }
-        pthread_mutex_unlock(&storage->lock);
+        cm_mutex_unlock(&storage->lock);
     }
     for (size_t i = 0; i < orphans; i++) {
-        pthread_mutex_lock(&locked[i]->lock);
+        cm_mutex_lock(&locked[i]->lock);
         cm_storage_abandon(locked[i]);
     }
     return status;

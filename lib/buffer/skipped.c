@@ -4,7 +4,7 @@
 #include "transfer/scratch.h"
 
 /* One for each device, since a device's atomics on host memory are atomic for it alone. */
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static cm_mutex lock;
 static cm_block *totals[CM_MAX_DEVICES];
 
 static cm_tally tally_in(const cm_block *block)
@@ -26,9 +26,9 @@ static cm_status make(cm_block **block, int device, cm_tally *out)
 cm_status cm_skipped_attach(cm_storage *storage, cm_index_list *list)
 {
     CM_TRY(make(&storage->owner->skipped, storage->device, &list->tallies[0]));
-    pthread_mutex_lock(&lock);
+    cm_mutex_lock(&lock);
     cm_status status = make(&totals[storage->device], storage->device, &list->tallies[1]);
-    pthread_mutex_unlock(&lock);
+    cm_mutex_unlock(&lock);
     list->counts = status == CM_OK;
     return status;
 }
@@ -46,10 +46,10 @@ uint64_t cm_skipped_of(const cm_storage *storage)
 uint64_t cm_skipped_total(void)
 {
     uint64_t total = 0;
-    pthread_mutex_lock(&lock);
+    cm_mutex_lock(&lock);
     for (int device = 0; device < CM_MAX_DEVICES; device++)
         total += read_tally(totals[device]);
-    pthread_mutex_unlock(&lock);
+    cm_mutex_unlock(&lock);
     return total;
 }
 

@@ -16,7 +16,7 @@ enum {
     QUARANTINE = 16384
 };
 
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static cm_mutex lock;
 static cm_link used, unused;
 static size_t used_count;
 static cm_buffer *quarantine[QUARANTINE];
@@ -24,29 +24,29 @@ static size_t quarantined;
 
 static cm_storage *take_storage(void)
 {
-    pthread_mutex_lock(&lock);
+    cm_mutex_lock(&lock);
     cm_storage *storage;
     if (cm_list_first(&unused)) {
         storage = CM_OWNER(unused.next, cm_storage, in_pool);
         cm_list_remove(&storage->in_pool);
-    } else if ((storage = cm_allocate_zeroed(sizeof *storage))) {
-        pthread_mutex_init(&storage->lock, NULL);
+    } else {
+        storage = cm_allocate_zeroed(sizeof *storage);
     }
     if (storage) {
         cm_list_append(&used, &storage->in_pool);
         used_count++;
     }
-    pthread_mutex_unlock(&lock);
+    cm_mutex_unlock(&lock);
     return storage;
 }
 
 static void return_storage(cm_storage *storage)
 {
-    pthread_mutex_lock(&lock);
+    cm_mutex_lock(&lock);
     cm_list_remove(&storage->in_pool);
     cm_list_prepend(&unused, &storage->in_pool);
     used_count--;
-    pthread_mutex_unlock(&lock);
+    cm_mutex_unlock(&lock);
 }
 
 cm_status cm_storage_create(const char *name, size_t size, int device, unsigned flags,
@@ -65,13 +65,13 @@ cm_status cm_storage_create(const char *name, size_t size, int device, unsigned 
     memcpy(buffer->name, name, name_size);
     buffer->traffic.row = cm_report_row_for(name);
 
-    pthread_mutex_lock(&storage->lock);
+    cm_mutex_lock(&storage->lock);
     storage->owner = buffer;
     storage->ranges = cm_ranges_make(size, CM_NOWHERE);
     storage->capacity = size;
     storage->device = device;
     storage->flags = (uint8_t)flags;
-    pthread_mutex_unlock(&storage->lock);
+    cm_mutex_unlock(&storage->lock);
     cm_total_add(CM_COUNT_LIVE_BUFFERS, 1);
     *out = buffer;
     return CM_OK;
@@ -80,11 +80,11 @@ cm_status cm_storage_create(const char *name, size_t size, int device, unsigned 
 void cm_handle_free(cm_buffer *buffer)
 {
     if (cm_checking()) {
-        pthread_mutex_lock(&lock);
+        cm_mutex_lock(&lock);
         cm_buffer **slot = &quarantine[quarantined++ % QUARANTINE];
         cm_buffer *oldest = *slot;
         *slot = buffer;
-        pthread_mutex_unlock(&lock);
+        cm_mutex_unlock(&lock);
         buffer = oldest;
     }
     free(buffer);
@@ -104,7 +104,7 @@ void cm_storage_abandon(cm_storage *storage)
     cm_ranges_free(&storage->ranges);
     free(storage->opens);
     memset(&storage->owner, 0, sizeof *storage - offsetof(cm_storage, owner));
-    pthread_mutex_unlock(&storage->lock);
+    cm_mutex_unlock(&storage->lock);
 
     for (size_t i = 0; i < sizeof blocks / sizeof(cm_block *); i++) {
         if (blocks[i] && blocks[i]->kind == CM_BLOCK_WRAPPED)
@@ -119,27 +119,25 @@ void cm_storage_abandon(cm_storage *storage)
 
 void cm_storages_visit(void (*visit)(cm_storage *storage))
 {
-    pthread_mutex_lock(&lock);
+    cm_mutex_lock(&lock);
     for (cm_link *link = cm_list_first(&used); link; link = cm_list_next(&used, link)) {
         cm_storage *storage = CM_OWNER(link, cm_storage, in_pool);
-        if (pthread_mutex_trylock(&storage->lock) != 0)
+        if (!cm_mutex_try(&storage->lock))
             continue;
         if (storage->owner)
             visit(storage);
-        pthread_mutex_unlock(&storage->lock);
+        cm_mutex_unlock(&storage->lock);
     }
-    pthread_mutex_unlock(&lock);
+    cm_mutex_unlock(&lock);
 }
 
 static cm_status empty_pool(void)
 {
-    pthread_mutex_lock(&lock);
+    cm_mutex_lock(&lock);
     size_t alive = used_count;
     for (cm_link *link = alive ? NULL : cm_list_first(&unused), *next; link; link = next) {
         next = cm_list_next(&unused, link);
-        cm_storage *storage = CM_OWNER(link, cm_storage, in_pool);
-        pthread_mutex_destroy(&storage->lock);
-        free(storage);
+        free(CM_OWNER(link, cm_storage, in_pool));
     }
     if (!alive) {
         unused = (cm_link){0};
@@ -149,7 +147,7 @@ static cm_status empty_pool(void)
         }
         quarantined = 0;
     }
-    pthread_mutex_unlock(&lock);
+    cm_mutex_unlock(&lock);
     if (alive)
         return cm_fail(CM_ERROR_BUSY, "%zu buffers still have a reference or an open access",
                        alive);

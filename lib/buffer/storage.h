@@ -4,12 +4,11 @@
 #define CM_BUFFER_STORAGE_H
 
 #include "base/error.h"
+#include "base/mutex.h"
 #include "base/settings.h"
 #include "buffer/traffic.h"
 #include "memory/block.h"
 #include "track/ranges.h"
-
-#include <pthread.h>
 
 typedef struct cm_storage cm_storage;
 
@@ -26,7 +25,7 @@ struct cm_buffer {
 };
 
 struct cm_storage {
-    pthread_mutex_t lock;
+    cm_mutex lock;
     cm_link in_pool;
     uint64_t last_ticket;
     /* The rest is zero while the storage is unused. */
@@ -109,18 +108,17 @@ static inline cm_storage *cm_lock(const cm_buffer *buffer)
 {
     for (;;) {
         cm_storage *storage = buffer->root->storage;
-        pthread_mutex_lock(&storage->lock);
+        cm_mutex_lock(&storage->lock);
         if (buffer->root->storage == storage)
             return storage;
-        pthread_mutex_unlock(&storage->lock);
+        cm_mutex_unlock(&storage->lock);
     }
 }
 
 static inline void cm_unlock(cm_storage *storage)
 {
-    if (storage->ranges.spare_count > 1)
-        cm_ranges_trim(&storage->ranges);
-    pthread_mutex_unlock(&storage->lock);
+    cm_ranges_trim(&storage->ranges);
+    cm_mutex_unlock(&storage->lock);
 }
 
 /* locks.c: several at once, in address order. */

@@ -1,9 +1,8 @@
 #include "memory/cache.h"
 
+#include "base/mutex.h"
 #include "base/settings.h"
 #include "base/totals.h"
-
-#include <pthread.h>
 
 #define COARSEST_STEP (2 * CM_MIB)
 #define DEFAULT_HOST_LIMIT (2048 * CM_MIB)
@@ -22,7 +21,7 @@ typedef struct bin {
 } bin;
 
 typedef struct cache {
-    pthread_mutex_t lock;
+    cm_mutex lock;
     size_t bytes;
     cm_link by_age;
     bin bins[CM_BLOCK_WRITE_COMBINED + 1][BINS];
@@ -92,7 +91,7 @@ static cm_block *unlist(cache *cache, cm_block *block)
 static bool is_idle(cm_block *block)
 {
     bool done;
-    return cm_uses_test(&block->uses, &cm_all_bytes, &done) == CM_OK && done;
+    return cm_uses_test(&block->uses, &cm_all_bytes, false, &done) == CM_OK && done;
 }
 
 static bool fits(const cm_block *block, size_t size)
@@ -126,7 +125,7 @@ static cm_block *reuse(cm_block_kind kind, int device, size_t size, bool last_re
     bin *bin = bin_for(cache, kind, rounded);
     cm_block *busy = NULL;
 
-    pthread_mutex_lock(&cache->lock);
+    cm_mutex_lock(&cache->lock);
     cm_block *block = probe(bin, size, &busy);
     if (!block && rounded > 16 * COARSEST_STEP) /* here a bin holds several sizes */
         block = probe(bin + 1, size, &busy);
@@ -139,7 +138,7 @@ static cm_block *reuse(cm_block_kind kind, int device, size_t size, bool last_re
     }
     if (block)
         unlist(cache, block);
-    pthread_mutex_unlock(&cache->lock);
+    cm_mutex_unlock(&cache->lock);
     return block;
 }
 
@@ -147,7 +146,7 @@ static cm_block *reuse(cm_block_kind kind, int device, size_t size, bool last_re
 static cm_block *evict(cache *cache, size_t limit, bool patient)
 {
     cm_block *victim = NULL;
-    pthread_mutex_lock(&cache->lock);
+    cm_mutex_lock(&cache->lock);
     cm_link *link = cache->bytes > limit ? cm_list_first(&cache->by_age) : NULL;
     for (int probes = 0; link && !victim && probes <= PROBES; probes++) {
         cm_block *block = CM_OWNER(link, cm_block, by_age);
@@ -155,7 +154,7 @@ static cm_block *evict(cache *cache, size_t limit, bool patient)
         if (!patient || is_idle(block))
             victim = unlist(cache, block);
     }
-    pthread_mutex_unlock(&cache->lock);
+    cm_mutex_unlock(&cache->lock);
     return victim;
 }
 
@@ -214,7 +213,7 @@ void cm_cache_give(cm_block *block)
         block = NULL;
     }
 
-    pthread_mutex_lock(&cache->lock);
+    cm_mutex_lock(&cache->lock);
     if (block) {
         cm_link *list = &bin_for(cache, kind, block->size)->blocks;
         (idle ? cm_list_prepend : cm_list_append)(list, &block->in_bin);
@@ -222,7 +221,7 @@ void cm_cache_give(cm_block *block)
         count_cached(cache, block, 1);
     }
     bool overflows = cache->bytes > limit;
-    pthread_mutex_unlock(&cache->lock);
+    cm_mutex_unlock(&cache->lock);
     if (overflows && kind != CM_BLOCK_WRAPPED)
         shrink(cache, limit, patient);
 }

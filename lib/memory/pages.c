@@ -10,9 +10,12 @@
 #define HUGE_PAGE (2 * CM_MIB)
 #define SMALLEST_PAGE (4 * CM_KIB)
 
+/* Nearly a huge page becomes one: both the CPU and the copy engine are faster on it. */
 static size_t whole_pages(size_t size)
 {
-    return cm_round_up(size, (size_t)getpagesize());
+    return size < HUGE_PAGE && size + size / 8 >= HUGE_PAGE
+               ? HUGE_PAGE
+               : cm_round_up(size, (size_t)getpagesize());
 }
 
 static char *map_aligned(size_t size)

@@ -9,7 +9,7 @@
 cm_status cm_pages_allocate(int device, size_t size, cm_place *out);
 void cm_pages_free(int device, void *memory, size_t size);
 
-#define CM_LARGEST_SLOT (128 * CM_KIB)
+#define CM_LARGEST_SLOT CM_MIB
 typedef struct cm_slab cm_slab;
 
 /* The same for a size class up to CM_LARGEST_SLOT. */

@@ -2,10 +2,10 @@
 
 #include "base/error.h"
 #include "base/fault.h"
+#include "base/mutex.h"
 #include "base/settings.h"
 #include "base/totals.h"
 
-#include <pthread.h>
 #include <stdlib.h>
 
 enum {
@@ -15,7 +15,7 @@ enum {
 };
 
 static struct pool {
-    pthread_mutex_t lock;
+    cm_mutex lock;
     cm_fence *idle;
     size_t count;
 } pools[CM_MAX_DEVICES];
@@ -26,7 +26,7 @@ static struct pool {
 static struct horizon {
     _Atomic uint64_t stream_id, ticket;
 } horizons[HORIZONS];
-static pthread_mutex_t horizon_lock = PTHREAD_MUTEX_INITIALIZER;
+static cm_mutex horizon_lock;
 static _Atomic uint64_t last_ticket;
 
 static cm_fence everything = {.stream_id = UINT64_MAX, .ticket = UINT64_MAX, .references = 1};
@@ -34,12 +34,12 @@ static cm_fence everything = {.stream_id = UINT64_MAX, .ticket = UINT64_MAX, .re
 static void raise_horizon(uint64_t stream_id, uint64_t ticket)
 {
     struct horizon *horizon = &horizons[stream_id % HORIZONS];
-    pthread_mutex_lock(&horizon_lock);
+    cm_mutex_lock(&horizon_lock);
     if (ticket > horizon->ticket) {
         horizon->stream_id = stream_id;
         horizon->ticket = ticket;
     }
-    pthread_mutex_unlock(&horizon_lock);
+    cm_mutex_unlock(&horizon_lock);
 }
 
 bool cm_fence_known_done(cm_fence *fence)
@@ -49,9 +49,9 @@ bool cm_fence_known_done(cm_fence *fence)
     const struct horizon *horizon = &horizons[fence->stream_id % HORIZONS];
     if (horizon->stream_id != fence->stream_id || horizon->ticket < fence->ticket)
         return false;
-    pthread_mutex_lock(&horizon_lock);
+    cm_mutex_lock(&horizon_lock);
     bool done = horizon->stream_id == fence->stream_id && horizon->ticket >= fence->ticket;
-    pthread_mutex_unlock(&horizon_lock);
+    cm_mutex_unlock(&horizon_lock);
     return done;
 }
 
@@ -71,13 +71,13 @@ static void destroy(cm_fence *fence)
 static cm_fence *take_idle(int device)
 {
     struct pool *pool = &pools[device];
-    pthread_mutex_lock(&pool->lock);
+    cm_mutex_lock(&pool->lock);
     cm_fence *fence = pool->idle;
     if (fence) {
         pool->idle = fence->next_idle;
         pool->count--;
     }
-    pthread_mutex_unlock(&pool->lock);
+    cm_mutex_unlock(&pool->lock);
     return fence;
 }
 
@@ -97,14 +97,14 @@ static cm_fence *create(int device)
 static void recycle(cm_fence *fence)
 {
     struct pool *pool = &pools[fence->device];
-    pthread_mutex_lock(&pool->lock);
+    cm_mutex_lock(&pool->lock);
     bool kept = pool->count < MOST_IDLE;
     if (kept) {
         fence->next_idle = pool->idle;
         pool->idle = fence;
         pool->count++;
     }
-    pthread_mutex_unlock(&pool->lock);
+    cm_mutex_unlock(&pool->lock);
     if (!kept)
         destroy(fence);
 }

@@ -10,6 +10,7 @@
 enum {
     FULL = 22,       /* a node with more entries splits */
     ROOM = FULL + 2, /* one paint adds at most two */
+    DEEPEST = 24,    /* each level takes ten times the paints of the one below */
 };
 
 typedef struct cm_range_node {
@@ -56,7 +57,7 @@ static void free_tree(node *tree)
     free(tree);
 }
 
-static void keep_spares(cm_ranges *ranges, size_t count)
+void cm_ranges_keep_spares(cm_ranges *ranges, size_t count)
 {
     while (ranges->spare_count > count)
         free(take_spare(ranges, 0));
@@ -71,7 +72,7 @@ void cm_ranges_free(cm_ranges *ranges)
 {
     if (ranges->root)
         free_tree(ranges->root);
-    keep_spares(ranges, 0);
+    cm_ranges_keep_spares(ranges, 0);
 }
 
 /* Each end of a paint may add a node on each level, and the tree may gain a root. */
@@ -85,10 +86,9 @@ static size_t nodes_for(const cm_ranges *ranges, size_t paints)
     return paints * (2 * (root ? root->level : 0) + 4);
 }
 
-cm_status cm_ranges_reserve(cm_ranges *ranges, cm_span span, size_t paints)
+cm_status cm_ranges_add_spares(cm_ranges *ranges, size_t paints)
 {
-    if (span.start == 0 && span.end >= ranges->size)
-        return CM_OK;
+
     for (size_t needed = nodes_for(ranges, paints); ranges->spare_count < needed;) {
         node *spare = cm_reallocate(NULL, sizeof *spare);
         if (!spare)
@@ -100,18 +100,13 @@ cm_status cm_ranges_reserve(cm_ranges *ranges, cm_span span, size_t paints)
     return CM_OK;
 }
 
-void cm_ranges_trim(cm_ranges *ranges)
+/* The entry that holds `offset`. It compiles without branches, which would mispredict. */
+static inline int find_entry(const node *in, size_t offset)
 {
-    keep_spares(ranges, nodes_for(ranges, 2));
-}
-
-/* The entry that holds `offset`. Counting beats a binary search, which would mispredict. */
-static int find_entry(const node *in, size_t offset)
-{
-    int below = 0;
-    for (int i = 0; i < in->count; i++)
-        below += in->ends[i] <= offset;
-    return below;
+    const size_t *end = in->ends;
+    for (size_t count = in->count; count > 1; count -= count / 2)
+        end = end[count / 2 - 1] <= offset ? end + count / 2 : end;
+    return (int)(end - in->ends);
 }
 
 static cm_states states_of(const node *in)
@@ -218,6 +213,41 @@ static void settle_root(cm_ranges *ranges)
     ranges->root = root;
 }
 
+/* The common case, in one descent: a span strictly inside one run, in a leaf with room. No state
+ * vanishes, so the entries on the way down can take the new one in passing. */
+static bool paint_inside_run(const stroke *stroke)
+{
+    cm_span span = stroke->span;
+    cm_states *path[DEEPEST];
+    int depth = 0;
+    node *in = stroke->ranges->root;
+    for (size_t start = 0;; depth++) {
+        int i = find_entry(in, span.start);
+        start = i > 0 ? in->ends[i - 1] : start;
+        if (span.start == start || span.end >= in->ends[i] || !(in->states[i] & stroke->from))
+            return false;
+        if (is_mixed(in->states[i])) {
+            path[depth] = &in->states[i];
+            in = in->children[i];
+            for (size_t line = 0; line < offsetof(node, children); line += CM_CACHE_LINE)
+                __builtin_prefetch((char *)in +
+                                   line); /* or the search would miss them one by one */
+            continue;
+        }
+        if (in->level > 0 || in->count + 2 > FULL)
+            return false;
+        move_tail(in, i + 2, in, i);
+        in->ends[i] = span.start;
+        in->ends[i + 1] = span.end;
+        in->states[i + 1] = stroke->to;
+        break;
+    }
+    while (depth > 0)
+        *path[--depth] |= stroke->to;
+    stroke->ranges->states |= stroke->to;
+    return true;
+}
+
 void cm_ranges_paint(cm_ranges *ranges, cm_span span, cm_states from, cm_states to)
 {
     from &= ~to;
@@ -231,8 +261,11 @@ void cm_ranges_paint(cm_ranges *ranges, cm_span span, cm_states from, cm_states 
     }
     if (!ranges->root)
         ranges->root = make_node(ranges, 0, SIZE_MAX, ranges->states);
-    paint(&(stroke){ranges, span, from, to}, ranges->root, 0);
-    settle_root(ranges);
+    stroke stroke = {ranges, span, from, to};
+    if (!paint_inside_run(&stroke)) {
+        paint(&stroke, ranges->root, 0);
+        settle_root(ranges);
+    }
 }
 
 void cm_ranges_resize(cm_ranges *ranges, size_t size)

@@ -32,11 +32,24 @@ typedef struct cm_ranges {
 cm_ranges cm_ranges_make(size_t size, cm_states state);
 void cm_ranges_free(cm_ranges *ranges);
 
-/* Makes sure that the next `paints` changes cannot fail, if none but `span` is a part. */
-cm_status cm_ranges_reserve(cm_ranges *ranges, cm_span span, size_t paints);
+cm_status cm_ranges_add_spares(cm_ranges *ranges, size_t paints);
 
-/* Frees what a large reservation left over. */
-void cm_ranges_trim(cm_ranges *ranges);
+/* Makes sure that `span` can be painted among the next `paints`. Painting all needs no memory. */
+static inline cm_status cm_ranges_reserve(cm_ranges *ranges, cm_span span, size_t paints)
+{
+    return span.start == 0 && span.end >= ranges->size ? CM_OK
+                                                       : cm_ranges_add_spares(ranges, paints);
+}
+
+void cm_ranges_keep_spares(cm_ranges *ranges, size_t count);
+
+/* Frees what a large reservation, or a tree that has vanished, left over. */
+static inline void cm_ranges_trim(cm_ranges *ranges)
+{
+    size_t useful = ranges->root ? 32 : 1;
+    if (ranges->spare_count > useful)
+        cm_ranges_keep_spares(ranges, useful);
+}
 
 /* Within `span`, gives the bytes whose state is in `from` the state `to`. */
 void cm_ranges_paint(cm_ranges *ranges, cm_span span, cm_states from, cm_states to);

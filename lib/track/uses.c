@@ -91,27 +91,30 @@ static bool make_room(cm_uses *uses)
 }
 
 /* A write has waited for all that it covers, and any use follows the reads of its own stream. */
-static bool replaces(const cm_use *new, const cm_use *old)
+static bool replaces(const cm_use *old, const cm_grid *bytes, bool writes, const cm_fence *fence)
 {
-    bool follows = new->writes || (!old->writes && new->fence->event &&
-                                   old->fence->stream_id == new->fence->stream_id);
-    return follows && cm_grid_covers(&new->bytes, &old->bytes);
+    bool follows =
+        writes || (!old->writes && fence->event && old->fence->stream_id == fence->stream_id);
+    return follows && cm_grid_covers(bytes, &old->bytes);
 }
 
 cm_status cm_uses_add(cm_uses *uses, const cm_grid *bytes, bool writes, cm_fence *fence)
 {
     if (!fence || bytes->width == 0)
         return CM_OK;
-    cm_use new = {*bytes, fence, writes};
-    for (uint32_t i = 0; i < uses->count; i++)
-        if (replaces(&new, &uses->items[i]) || uses->items[i].fence->done)
-            retire(&uses->items[i]);
-    close_gaps(uses);
+    cm_use *kept = uses->items;
+    for (uint32_t i = 0; i < uses->count; i++) {
+        const cm_use *use = &uses->items[i];
+        if (replaces(use, bytes, writes, fence) || cm_fence_known_done(use->fence))
+            cm_fence_drop(use->fence);
+        else if (kept++ != use)
+            kept[-1] = *use;
+    }
+    uses->count = (uint32_t)(kept - uses->items);
 
     if (uses->count == uses->capacity && !make_room(uses))
         return cm_fence_wait(fence);
-    cm_fence_hold(fence);
-    uses->items[uses->count++] = new;
+    uses->items[uses->count++] = (cm_use){*bytes, cm_fence_hold(fence), writes};
     return CM_OK;
 }
 
@@ -124,14 +127,17 @@ cm_status cm_uses_record(cm_uses *uses, const cm_grid *bytes, const cm_queue *qu
     return status;
 }
 
-cm_status cm_uses_test(cm_uses *uses, const cm_grid *bytes, bool *done)
+cm_status cm_uses_test(cm_uses *uses, const cm_grid *bytes, bool may_wait, bool *done)
 {
     cm_status status = CM_OK;
     *done = true;
     for (uint32_t i = uses->count; i-- > 0 && *done && status == CM_OK;) {
         cm_use *use = &uses->items[i];
-        if (conflicts(use, bytes, true) && (status = cm_fence_test(use->fence, done)) == CM_OK &&
-            *done)
+        if (!conflicts(use, bytes, true))
+            continue;
+        status = may_wait && !use->fence->event ? cm_fence_wait(use->fence)
+                                                : cm_fence_test(use->fence, done);
+        if (status == CM_OK && *done)
             retire(use);
     }
     close_gaps(uses);

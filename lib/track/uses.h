@@ -28,7 +28,8 @@ cm_status cm_uses_add(cm_uses *uses, const cm_grid *bytes, bool writes, cm_fence
 /* Records the work queued so far as a write. */
 cm_status cm_uses_record(cm_uses *uses, const cm_grid *bytes, const cm_queue *queue);
 
-cm_status cm_uses_test(cm_uses *uses, const cm_grid *bytes, bool *done);
+/* cm_fence_of_everything() cannot be asked, so it counts as unfinished unless `may_wait`. */
+cm_status cm_uses_test(cm_uses *uses, const cm_grid *bytes, bool may_wait, bool *done);
 
 /* Retires the uses that are known to have finished, and tells whether none is left. */
 bool cm_uses_prune(cm_uses *uses);

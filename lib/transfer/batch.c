@@ -10,6 +10,7 @@
 #define LARGEST_LISTED (512 * CM_KIB)
 #define MOST_LISTED_ROWS 256
 
+#define MOST_COPIED_SINGLY 3        /* a launch takes as long as these */
 #define LARGEST_PIECE (16 * CM_KIB) /* what one thread block has in flight */
 #define CAPACITY 4096
 #define STAGED_BYTES (3 * CM_MIB)
@@ -22,9 +23,17 @@ typedef struct batch_memory {
     char bytes[STAGED_BYTES + LARGEST_PIECE + CAPACITY * VECTOR];
 } batch_memory;
 
-static bool is_staged(const cm_route *route)
+static batch_memory *memory_of(const cm_batch *batch)
 {
-    return !route->target->place.mapped || !route->source->place.mapped;
+    return (void *)batch->block->place.address;
+}
+
+static void reset(cm_batch *batch)
+{
+    batch->block = NULL;
+    batch->pieces.bytes = 0;
+    batch->next = batch->pieces.few;
+    batch->end = batch->next + (batch->staged ? MOST_COPIED_SINGLY : CM_FEW_PIECES);
 }
 
 static bool can_list(const cm_operand *operand, int device)
@@ -33,35 +42,43 @@ static bool can_list(const cm_operand *operand, int device)
            (cm_place_is_host(&operand->place) || cm_device_reaches(device, &operand->place));
 }
 
-cm_batch cm_batch_begin(const cm_route *route)
+void cm_batch_begin(cm_batch *batch, const cm_route *route)
 {
-    cm_batch batch = {.route = *route};
+    const cm_operand *target = route->target, *source = route->source;
+    batch->route = *route;
+    batch->status = CM_OK;
+    batch->staged = !target->place.mapped || !source->place.mapped;
+    batch->dense = cm_shape_is_dense(&target->shape) && cm_shape_is_dense(&source->shape);
+    batch->listable = false;
+    batch->wide_windows = 0;
+    reset(batch);
     if (!cm_route_is_for_cpu(route)) {
         int device = cm_route_device(route);
-        batch.listable = can_list(route->target, device) && can_list(route->source, device);
-    } else if (route->queue && !cm_shape_has_device_list(&route->target->shape)) {
-        batch.status = cm_queue_synchronize(route->queue); /* once, not for each window */
-        batch.route.queue = NULL;
+        batch->listable = can_list(target, device) && can_list(source, device);
+    } else if (route->queue && !cm_shape_has_device_list(&target->shape)) {
+        batch->status = cm_queue_synchronize(route->queue); /* once, not for each window */
+        batch->route.queue = NULL;
     }
-    return batch;
 }
 
-static cm_status launch(const cm_batch *batch, char *target, const char *source, size_t list_offset)
+static cm_status launch(cm_batch *batch, char *target, const char *source, size_t list_offset)
 {
     const cm_route *route = &batch->route;
-    const void *list = batch->block->place.mapped + list_offset;
+    batch->pieces.target = target;
+    batch->pieces.source = source;
+    batch->pieces.list = batch->block ? (void *)(batch->block->place.mapped + list_offset) : NULL;
     cm_queue queue;
     CM_TRY(cm_detour_begin(route->queue, cm_route_device(route), &queue));
-    cm_pieces pieces = {target, source, list, batch->count, batch->bytes};
-    return cm_detour_end(route->queue, &queue, cm_backend->copy_pieces(&queue, &pieces));
+    return cm_detour_end(route->queue, &queue, cm_backend->copy_pieces(&queue, &batch->pieces));
 }
 
-static cm_status launch_staged(const cm_batch *batch)
+static cm_status launch_staged(cm_batch *batch)
 {
     const cm_place *target = &batch->route.target->place, *source = &batch->route.source->place;
-    batch_memory *memory = (void *)batch->block->place.address;
+    batch_memory *memory = memory_of(batch);
+    size_t count = batch->pieces.count;
     bool uploads = target->mapped;
-    for (size_t i = 0, offset = 0; i < batch->count; offset += memory->pieces[i++].size) {
+    for (size_t i = 0, offset = 0; i < count; offset += memory->pieces[i++].size) {
         cm_piece piece = memory->pieces[i];
         offset += ((uploads ? piece.target : piece.source) - offset) % VECTOR;
         if (uploads)
@@ -75,74 +92,99 @@ static cm_status launch_staged(const cm_batch *batch)
         return launch(batch, target->mapped, bytes, offsetof(batch_memory, staged));
     CM_TRY(launch(batch, bytes, source->mapped, offsetof(batch_memory, staged)));
     CM_TRY(cm_queue_synchronize(batch->route.queue));
-    for (size_t i = 0; i < batch->count; i++)
+    for (size_t i = 0; i < count; i++)
         memcpy(target->address + memory->pieces[i].target, memory->bytes + memory->staged[i].target,
                memory->pieces[i].size);
     return CM_OK;
 }
 
-static void flush(cm_batch *batch)
+static cm_status copy_singly(const cm_batch *batch)
 {
-    const cm_route *route = &batch->route;
-    if (batch->count > 0 && batch->status == CM_OK)
-        batch->status = is_staged(route) ? launch_staged(batch)
-                                         : launch(batch, route->target->place.mapped,
-                                                  route->source->place.mapped, 0);
-    batch->status = cm_scratch_give(batch->block, route->queue, batch->status);
-    batch->block = NULL;
-    batch->count = batch->bytes = 0;
+    cm_operand target = {.place = batch->route.target->place};
+    cm_operand source = {.place = batch->route.source->place};
+    for (const cm_piece *piece = batch->pieces.few; piece < batch->next; piece++) {
+        target.shape = cm_shape_of((cm_span){piece->target, piece->target + piece->size});
+        source.shape = cm_shape_of((cm_span){piece->source, piece->source + piece->size});
+        CM_TRY(cm_move(&(cm_route){&target, &source, NULL, batch->route.queue},
+                       (cm_span){0, piece->size}));
+    }
+    return CM_OK;
 }
 
-static void list(cm_batch *batch, cm_span window)
+static cm_status send(cm_batch *batch)
 {
     const cm_route *route = &batch->route;
-    bool staged = is_staged(route);
-    while (window.start < window.end && batch->status == CM_OK) {
-        if (!batch->block)
-            batch->block =
-                cm_scratch_take(route->queue->device,
-                                staged ? sizeof(batch_memory) : offsetof(batch_memory, staged));
-        if (!batch->block) {
-            batch->listable = false;
-            batch->status = cm_move(route, window);
-            return;
-        }
-        cm_span part = {window.start, cm_min(window.start + LARGEST_PIECE, window.end)};
-        cm_piece piece;
-        if (cm_next_piece(&route->target->shape, &route->source->shape, &part, &piece)) {
-            ((cm_piece *)(void *)batch->block->place.address)[batch->count++] = piece;
-            batch->bytes += piece.size;
-        }
-        window.start = part.start;
-        if (batch->count == CAPACITY || (staged && batch->bytes >= STAGED_BYTES))
-            flush(batch);
+    batch->pieces.count =
+        (size_t)(batch->next - (batch->block ? memory_of(batch)->pieces : batch->pieces.few));
+    if (!batch->block && batch->pieces.count <= MOST_COPIED_SINGLY)
+        return copy_singly(batch);
+    return batch->staged
+               ? launch_staged(batch)
+               : launch(batch, route->target->place.mapped, route->source->place.mapped, 0);
+}
+
+static void flush(cm_batch *batch)
+{
+    if (batch->status == CM_OK)
+        batch->status = send(batch);
+    batch->status = cm_scratch_give(batch->block, batch->route.queue, batch->status);
+    reset(batch);
+}
+
+/* Moves the list to scratch memory, or sends it if it is there already or none can be had. */
+static void make_room(cm_batch *batch)
+{
+    size_t size = batch->staged ? sizeof(batch_memory) : offsetof(batch_memory, staged);
+    if (batch->block || !(batch->block = cm_scratch_take(batch->route.queue->device, size))) {
+        flush(batch);
+        return;
     }
+    size_t count = (size_t)(batch->next - batch->pieces.few);
+    cm_piece *list = memcpy(memory_of(batch)->pieces, batch->pieces.few, count * sizeof *list);
+    batch->next = list + count;
+    batch->end = list + CAPACITY;
+}
+
+static inline void list(cm_batch *batch, size_t target, size_t source, size_t size)
+{
+    if (batch->next == batch->end || (batch->staged && batch->pieces.bytes >= STAGED_BYTES))
+        make_room(batch);
+    *batch->next++ = (cm_piece){target, source, size};
+    batch->pieces.bytes += size;
+}
+
+static void add_in_parts(cm_batch *batch, cm_span window)
+{
+    const cm_shape *target = &batch->route.target->shape, *source = &batch->route.source->shape;
+    size_t size = cm_span_size(window);
+    /* While the list is short, a wide window is one copy but would be many pieces. */
+    bool wide = size > LARGEST_PIECE && batch->wide_windows++ < MOST_COPIED_SINGLY;
+    if (!batch->listable || wide || size > LARGEST_LISTED ||
+        size > MOST_LISTED_ROWS * cm_min(target->grid.width, source->grid.width)) {
+        batch->status = cm_move(&batch->route, window);
+        return;
+    }
+    for (cm_piece row; cm_next_piece(target, source, &window, &row);)
+        for (size_t done = 0; done < row.size; done += LARGEST_PIECE)
+            list(batch, row.target + done, row.source + done,
+                 cm_min(LARGEST_PIECE, row.size - done));
 }
 
 bool cm_batch_add(cm_batch *batch, cm_span window)
 {
-    const cm_route *route = &batch->route;
     size_t size = cm_span_size(window);
-    size_t width = cm_min(route->target->shape.grid.width, route->source->shape.grid.width);
     if (batch->status != CM_OK || size == 0)
         return batch->status == CM_OK;
-
-    if (!batch->listable || size > LARGEST_LISTED || size > MOST_LISTED_ROWS * width) {
-        batch->status = cm_move(route, window);
-    } else if (!batch->block && batch->first.end == 0) {
-        batch->first = window;
-    } else {
-        list(batch, batch->first);
-        batch->first = (cm_span){0, 0};
-        list(batch, window);
-    }
+    if (batch->listable && batch->dense && size <= LARGEST_PIECE)
+        list(batch, batch->route.target->shape.grid.offset + window.start,
+             batch->route.source->shape.grid.offset + window.start, size);
+    else
+        add_in_parts(batch, window);
     return batch->status == CM_OK;
 }
 
 cm_status cm_batch_finish(cm_batch *batch)
 {
-    if (batch->first.end > 0 && batch->status == CM_OK)
-        batch->status = cm_move(&batch->route, batch->first);
     flush(batch);
     return batch->status;
 }

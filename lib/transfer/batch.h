@@ -8,13 +8,16 @@
 typedef struct cm_batch {
     cm_route route;
     cm_status status;
-    bool listable;   /* whether a kernel can take its pieces */
-    cm_span first;   /* held back: alone, it needs no list */
-    cm_block *block; /* the list, and for pageable memory the bytes too */
-    size_t count, bytes;
+    bool listable; /* a kernel can take its pieces */
+    bool staged;   /* one end is pageable, so the bytes pass through `block` too */
+    bool dense;    /* each window is one piece */
+    size_t wide_windows;
+    cm_block *block; /* holds the list, once that outgrows the launch's arguments */
+    cm_piece *next, *end;
+    cm_pieces pieces;
 } cm_batch;
 
-cm_batch cm_batch_begin(const cm_route *route);
+void cm_batch_begin(cm_batch *batch, const cm_route *route);
 
 /* False once the batch has failed. */
 bool cm_batch_add(cm_batch *batch, cm_span window);

@@ -8,6 +8,8 @@
 #include <string.h>
 
 enum {
+    FIRST_ROWS = 16384,
+    MOST_ROWS = 262144,
     FETCHED_ROWS = 2048
 };
 
@@ -50,19 +52,20 @@ static cm_status launch(const cm_route *route, cm_span window)
     return cm_detour_end(route->queue, &queue, status);
 }
 
+static bool has_host_list(const cm_operand *operand)
+{
+    return operand && operand->shape.list.size && !cm_shape_has_device_list(&operand->shape);
+}
+
 /* Host lists are copied, since the caller may free them as soon as the call returns. */
-cm_status cm_move_by_kernel(const cm_route *route, cm_span window)
+static cm_status launch_with_copied_lists(const cm_route *route, cm_span window)
 {
     relisted own;
     relist(&own, route);
     size_t sizes[2] = {0, 0};
-    for (int i = 0; i < own.count; i++) {
-        cm_shape *shape = &own.operands[i].shape;
-        if (shape->list.size && !cm_shape_has_device_list(shape))
-            sizes[i] = narrow_list(shape, window);
-    }
-    if (sizes[0] + sizes[1] == 0)
-        return launch(route, window);
+    for (int i = 0; i < own.count; i++)
+        if (has_host_list(&own.operands[i]))
+            sizes[i] = narrow_list(&own.operands[i].shape, window);
 
     size_t starts[2] = {0, cm_round_up(sizes[0], sizeof(int64_t))};
     cm_block *scratch = cm_scratch_take(route->queue->device, starts[1] + sizes[1]);
@@ -76,6 +79,22 @@ cm_status cm_move_by_kernel(const cm_route *route, cm_span window)
         }
     }
     return cm_scratch_give(scratch, route->queue, launch(&own.route, window));
+}
+
+/* A long list goes in growing parts, so that each is copied while the one before runs. */
+cm_status cm_move_by_kernel(const cm_route *route, cm_span window)
+{
+    const cm_operand *listed = has_host_list(route->target) ? route->target : route->source;
+    if (!has_host_list(listed))
+        return launch(route, window);
+    for (size_t rows = FIRST_ROWS; window.start < window.end; rows = cm_min(4 * rows, MOST_ROWS)) {
+        size_t left = cm_span_size(window), width = listed->shape.grid.width;
+        cm_span part = {window.start,
+                        left / width > 2 * rows ? window.start + rows * width : window.end};
+        CM_TRY(launch_with_copied_lists(route, part));
+        window.start = part.end;
+    }
+    return CM_OK;
 }
 
 static cm_status fetch_list(cm_shape *shape, cm_span window, int64_t *memory, const cm_queue *queue)

@@ -6,9 +6,8 @@
 #include "track/fence.h"
 #include "transfer/devices.h"
 
-/* From this width on, the copy engine keeps the bus as busy as a kernel does. */
-#define NARROWEST_RECT (2 * CM_KIB)
-#define CPU_GRAIN (256 * CM_KIB)
+#define SMALLEST_SHARED (512 * CM_KIB) /* less is done before a worker wakes */
+#define CPU_GRAIN (64 * CM_KIB)
 
 static bool is_pageable(const cm_operand *operand)
 {
@@ -54,8 +53,10 @@ static void loop(void *context, cm_span share)
 static cm_status run_loops(const cm_route *route, cm_span window, void *unused)
 {
     (void)unused;
-    /* Threads could tear a record whose index repeats, which is undefined anyway. */
-    cm_workers_split(window, CPU_GRAIN, loop, (void *)route);
+    if (cm_span_size(window) < SMALLEST_SHARED)
+        loop((void *)route, window);
+    else
+        cm_workers_split(window, CPU_GRAIN, loop, (void *)route);
     return CM_OK;
 }
 
@@ -105,6 +106,15 @@ static bool as_rect(const cm_shape *shape, cm_span window, size_t width, cm_grid
            pitch >= width && pitch <= INT32_MAX && (window.start % width | window.end % width) == 0;
 }
 
+/* Across the bus, the copy engine starts 4 us sooner than a kernel, but pays a few ns for each row,
+ * and more if the host's rows are apart. */
+static bool suits_copy_engine(const cm_grid *host)
+{
+    bool packed = host->row_pitch == host->width;
+    return host->rows <= 1024 || host->width >= 2 * CM_KIB ||
+           (host->width >= 128 && (packed || host->rows <= 4096));
+}
+
 static cm_status copy_mapped(const cm_route *route, cm_span window)
 {
     const cm_operand *target = route->target, *source = route->source;
@@ -114,12 +124,15 @@ static cm_status copy_mapped(const cm_route *route, cm_span window)
 
     if (cm_shape_is_dense(to) && cm_shape_is_dense(from) &&
         (is_on_device(target) || is_on_device(source)))
-        return queue_rows(route, window, NULL);
+        return cm_backend->copy(
+            route->queue, target->place.address + (to->grid.offset + window.start),
+            source->place.address + (from->grid.offset + window.start), cm_span_size(window));
 
     size_t width = (cm_shape_is_dense(to) ? from : to)->grid.width;
     cm_grid target_rect, source_rect;
-    if (is_on_device(target) != is_on_device(source) && width >= NARROWEST_RECT &&
-        as_rect(to, window, width, &target_rect) && as_rect(from, window, width, &source_rect))
+    if (is_on_device(target) != is_on_device(source) && as_rect(to, window, width, &target_rect) &&
+        as_rect(from, window, width, &source_rect) &&
+        suits_copy_engine(is_on_device(target) ? &source_rect : &target_rect))
         return cm_backend->copy_rect(route->queue, target->place.address, &target_rect,
                                      source->place.address, &source_rect);
 

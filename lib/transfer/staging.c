@@ -8,7 +8,7 @@
 #define SMALLEST_CHUNK (256 * CM_KIB)
 #define LARGEST_CHUNK (16 * CM_MIB)
 enum {
-    CHUNKS = 8,
+
     IN_FLIGHT = 3
 };
 
@@ -18,11 +18,12 @@ typedef struct chunk {
     cm_block *block;
 } chunk;
 
-/* The first and last legs overlap with nothing, so they should be a small share. */
+/* Each chunk has a fixed cost, and the first and last legs overlap with nothing. The sum is least
+ * where the chunk grows as the root of the whole. */
 static size_t chunk_size(cm_span window)
 {
     size_t size = SMALLEST_CHUNK;
-    while (size < LARGEST_CHUNK && size * CHUNKS < cm_span_size(window))
+    while (size < LARGEST_CHUNK && size / SMALLEST_CHUNK * size < cm_span_size(window))
         size *= 2;
     return size;
 }
@@ -91,8 +92,11 @@ static cm_status download(const cm_route *route, cm_span window)
             *next = take_chunk(route, &window, size);
             if (!next->block)
                 break;
-            status = cm_scratch_mark(next->block, route->queue, load(route, next));
-            loaded++;
+            status = load(route, next);
+            if (loaded++ == 0 && window.start == window.end) /* a lone chunk needs no event */
+                status = cm_first_failure(status, cm_queue_synchronize(route->queue));
+            else
+                status = cm_scratch_mark(next->block, route->queue, status);
         }
         if (unloaded == loaded)
             break;

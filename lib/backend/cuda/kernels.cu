@@ -70,31 +70,37 @@ KERNEL cm_fill_sparse(ARGUMENT cm_operand target, ARGUMENT cm_pattern pattern, c
     });
 }
 
-// The grid spans whole patterns, so each thread stores one value throughout.
-KERNEL cm_fill_dense(char *target, ARGUMENT cm_pattern pattern, cm_span window)
+// Each block writes one stretch of memory, from a table of the `period` vectors that recur.
+KERNEL cm_fill_dense(char *target, ARGUMENT cm_pattern pattern, cm_span window, unsigned period,
+                     unsigned stores)
 {
-    const unsigned char *tile = share(pattern);
     size_t size = window.end - window.start, thread = thread_number();
     size_t head = min(size, -(uintptr_t)target % 16), vectors = (size - head) / 16;
     size_t tail = head + vectors * 16 + thread;
     if (thread < head)
-        target[thread] = (char)tile[(window.start + thread) % pattern.size];
+        target[thread] = (char)pattern.bytes[(window.start + thread) % pattern.size];
     if (tail < size)
-        target[tail] = (char)tile[(window.start + tail) % pattern.size];
+        target[tail] = (char)pattern.bytes[(window.start + tail) % pattern.size];
 
-    uint4 value;
-    memcpy(&value, tile + (window.start + head + thread * 16) % pattern.size, sizeof value);
-    for (size_t i = thread; i < vectors; i += thread_count())
-        ((uint4 *)(target + head))[i] = value;
+    __shared__ uint4 table[CM_MAX_PATTERN];
+    size_t first = (size_t)blockIdx.x * blockDim.x * stores;
+    for (unsigned i = threadIdx.x; i < period * 16; i += blockDim.x)
+        ((unsigned char *)table)[i] =
+            pattern.bytes[(window.start + head + first * 16 + i) % pattern.size];
+    __syncthreads();
+
+    unsigned count = (unsigned)min(vectors - min(first, vectors), (size_t)blockDim.x * stores);
+    for (unsigned i = threadIdx.x; i < count; i += blockDim.x)
+        ((uint4 *)(target + head))[first + i] = table[i % period];
 }
 
 // Each piece gets `lanes` threads, a power of two.
-KERNEL cm_copy_pieces(cm_pieces pieces, size_t lanes)
+KERNEL cm_copy_pieces(ARGUMENT cm_pieces pieces, size_t lanes)
 {
     size_t number = thread_number() / lanes, lane = thread_number() % lanes;
     if (number >= pieces.count)
         return;
-    cm_piece piece = pieces.list[number];
+    cm_piece piece = pieces.list ? pieces.list[number] : pieces.few[number];
     char *__restrict__ target = pieces.target + piece.target;
     const char *__restrict__ source = pieces.source + piece.source;
 

@@ -13,7 +13,7 @@ enum {
     BLOCK = 256,
     BLOCKS_PER_PROCESSOR = 8,
     VECTOR = 16,
-    STORES_PER_THREAD = 16
+    BUS_BLOCKS = 48
 };
 
 extern const unsigned long long cm_cuda_fatbin[];
@@ -68,11 +68,13 @@ static cm_status launch(const cm_queue *queue, int kernel, size_t blocks, const 
                    (void **)arguments, 0, queue->stream);
 }
 
-/* A thread for each unit, up to what the device runs at once. */
-static size_t blocks_for(const cm_queue *queue, size_t units)
+/* A thread for each unit, up to what the device runs at once. A few blocks keep the bus busy, and
+ * more would only take the device from the caller's kernels. */
+static size_t blocks_for(const cm_queue *queue, size_t size, size_t unit, bool crosses_bus)
 {
-    return cm_min(cm_divide_up(units, BLOCK),
-                  (size_t)processors[queue->device] * BLOCKS_PER_PROCESSOR);
+    size_t most = crosses_bus ? BUS_BLOCKS * cm_divide_up(8, unit)
+                              : (size_t)processors[queue->device] * BLOCKS_PER_PROCESSOR;
+    return cm_min(cm_divide_up(size / unit, BLOCK), most);
 }
 
 /* The largest unit, up to `unit`, that keeps all accesses aligned and within their rows. */
@@ -89,7 +91,8 @@ cm_status cm_cuda_gather(const cm_queue *queue, const cm_operand *target, const 
                          cm_span window)
 {
     size_t unit = narrow_unit(narrow_unit(VECTOR, target, window), source, window);
-    return launch(queue, GATHER, blocks_for(queue, cm_span_size(window) / unit),
+    bool crosses_bus = cm_place_is_host(&target->place) || cm_place_is_host(&source->place);
+    return launch(queue, GATHER, blocks_for(queue, cm_span_size(window), unit, crosses_bus),
                   (const void *[]){target, source, &window, &unit});
 }
 
@@ -99,7 +102,8 @@ cm_status cm_cuda_fill(const cm_queue *queue, const cm_operand *target, const cm
     size_t size = cm_span_size(window);
     if (!cm_shape_is_dense(&target->shape)) {
         size_t unit = narrow_unit(VECTOR, target, window);
-        return launch(queue, FILL_SPARSE, blocks_for(queue, size / unit),
+        return launch(queue, FILL_SPARSE,
+                      blocks_for(queue, size, unit, cm_place_is_host(&target->place)),
                       (const void *[]){target, pattern, &window, &unit});
     }
 
@@ -107,11 +111,11 @@ cm_status cm_cuda_fill(const cm_queue *queue, const cm_operand *target, const cm
     if (pattern->size == 1 && !cm_place_is_host(&target->place))
         return CM_CUDA(queue->device, CM_CUDA_QUEUEING, cudaMemsetAsync, start, pattern->bytes[0],
                        size, queue->stream);
-    size_t vectors = cm_divide_up(size, VECTOR);
-    size_t blocks = cm_max(blocks_for(queue, vectors), vectors / BLOCK / STORES_PER_THREAD);
-    size_t odd_factor = pattern->size >> __builtin_ctzl(pattern->size);
-    return launch(queue, FILL_DENSE, cm_round_up(blocks, odd_factor),
-                  (const void *[]){&start, pattern, &window});
+    /* Short blocks write fastest, as long as they pay for setting up their table. */
+    unsigned period = (unsigned)(pattern->size >> __builtin_ctzl(pattern->size | VECTOR));
+    unsigned stores = 2 + period / 4;
+    return launch(queue, FILL_DENSE, cm_divide_up(size, (size_t)VECTOR * BLOCK * stores),
+                  (const void *[]){&start, pattern, &window, &period, &stores});
 }
 
 cm_status cm_cuda_copy_pieces(const cm_queue *queue, const cm_pieces *pieces)

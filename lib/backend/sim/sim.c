@@ -122,7 +122,8 @@ static cm_status fill(const cm_queue *queue, const cm_operand *target, const cm_
 static void run_pieces(void *argument)
 {
     const cm_pieces *pieces = argument;
-    for (const cm_piece *piece = pieces->list; piece < pieces->list + pieces->count; piece++)
+    const cm_piece *list = pieces->list ? pieces->list : pieces->few;
+    for (const cm_piece *piece = list; piece < list + pieces->count; piece++)
         memcpy(pieces->target + piece->target, pieces->source + piece->source, piece->size);
 }
 
