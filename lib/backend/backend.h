@@ -25,6 +25,7 @@ static inline bool cm_stream_is_default(cm_stream stream)
 typedef struct cm_event cm_event;
 
 enum {
+    CM_SEVERAL = 4, /* the most that copy_several takes */
     CM_FEW_PIECES = 32
 };
 
@@ -82,6 +83,8 @@ typedef struct cm_backend_table {
     /* The copy engine. It takes any memory, but may block unless that is pinned. copy_rect takes
      * one-slice grids of equal width and rows. */
     cm_status (*copy)(const cm_queue *queue, void *target, const void *source, size_t size);
+    cm_status (*copy_several)(const cm_queue *queue, char *target, const char *source,
+                              const cm_piece *pieces, size_t count);
     cm_status (*copy_rect)(const cm_queue *queue, char *target, const cm_grid *target_grid,
                            const char *source, const cm_grid *source_grid);
 

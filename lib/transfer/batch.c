@@ -10,7 +10,6 @@
 #define LARGEST_LISTED (512 * CM_KIB)
 #define MOST_LISTED_ROWS 256
 
-#define MOST_COPIED_SINGLY 3        /* a launch takes as long as these */
 #define LARGEST_PIECE (16 * CM_KIB) /* what one thread block has in flight */
 #define CAPACITY 4096
 #define STAGED_BYTES (3 * CM_MIB)
@@ -33,7 +32,7 @@ static void reset(cm_batch *batch)
     batch->block = NULL;
     batch->pieces.bytes = 0;
     batch->next = batch->pieces.few;
-    batch->end = batch->next + (batch->staged ? MOST_COPIED_SINGLY : CM_FEW_PIECES);
+    batch->end = batch->next + (batch->staged ? 1 : CM_FEW_PIECES);
 }
 
 static bool can_list(const cm_operand *operand, int device)
@@ -50,7 +49,7 @@ void cm_batch_begin(cm_batch *batch, const cm_route *route)
     batch->staged = !target->place.mapped || !source->place.mapped;
     batch->dense = cm_shape_is_dense(&target->shape) && cm_shape_is_dense(&source->shape);
     batch->listable = false;
-    batch->wide_windows = 0;
+    batch->rows = 0;
     reset(batch);
     if (!cm_route_is_for_cpu(route)) {
         int device = cm_route_device(route);
@@ -98,15 +97,20 @@ static cm_status launch_staged(cm_batch *batch)
     return CM_OK;
 }
 
-static cm_status copy_singly(const cm_batch *batch)
+/* A launch takes as long as several copies. */
+static cm_status copy_without_list(const cm_batch *batch, const cm_piece *pieces, size_t count)
 {
-    cm_operand target = {.place = batch->route.target->place};
-    cm_operand source = {.place = batch->route.source->place};
-    for (const cm_piece *piece = batch->pieces.few; piece < batch->next; piece++) {
-        target.shape = cm_shape_of((cm_span){piece->target, piece->target + piece->size});
-        source.shape = cm_shape_of((cm_span){piece->source, piece->source + piece->size});
-        CM_TRY(cm_move(&(cm_route){&target, &source, NULL, batch->route.queue},
-                       (cm_span){0, piece->size}));
+    const cm_route *route = &batch->route;
+    const cm_place *to = &route->target->place, *from = &route->source->place;
+    if (count > 1 && !batch->staged && cm_place_is_host(to) != cm_place_is_host(from))
+        return cm_backend->copy_several(route->queue, to->address, from->address, pieces, count);
+    for (const cm_piece *piece = pieces; piece < pieces + count; piece++) {
+        cm_operand target = {*to,
+                             cm_shape_of((cm_span){piece->target, piece->target + piece->size})};
+        cm_operand source = {*from,
+                             cm_shape_of((cm_span){piece->source, piece->source + piece->size})};
+        CM_TRY(
+            cm_move(&(cm_route){&target, &source, NULL, route->queue}, (cm_span){0, piece->size}));
     }
     return CM_OK;
 }
@@ -114,10 +118,11 @@ static cm_status copy_singly(const cm_batch *batch)
 static cm_status send(cm_batch *batch)
 {
     const cm_route *route = &batch->route;
-    batch->pieces.count =
+    size_t count =
         (size_t)(batch->next - (batch->block ? memory_of(batch)->pieces : batch->pieces.few));
-    if (!batch->block && batch->pieces.count <= MOST_COPIED_SINGLY)
-        return copy_singly(batch);
+    batch->pieces.count = count;
+    if (!batch->block && count <= CM_SEVERAL)
+        return copy_without_list(batch, batch->pieces.few, count);
     return batch->staged
                ? launch_staged(batch)
                : launch(batch, route->target->place.mapped, route->source->place.mapped, 0);
@@ -145,46 +150,53 @@ static void make_room(cm_batch *batch)
     batch->end = list + CAPACITY;
 }
 
-static inline void list(cm_batch *batch, size_t target, size_t source, size_t size)
+static inline void list(cm_batch *batch, cm_piece row)
 {
-    if (batch->next == batch->end || (batch->staged && batch->pieces.bytes >= STAGED_BYTES))
-        make_room(batch);
-    *batch->next++ = (cm_piece){target, source, size};
-    batch->pieces.bytes += size;
+    for (size_t done = 0; done < row.size; done += LARGEST_PIECE) {
+        if (batch->next == batch->end || (batch->staged && batch->pieces.bytes >= STAGED_BYTES))
+            make_room(batch);
+        size_t size = cm_min(LARGEST_PIECE, row.size - done);
+        *batch->next++ = (cm_piece){row.target + done, row.source + done, size};
+        batch->pieces.bytes += size;
+    }
 }
 
-static void add_in_parts(cm_batch *batch, cm_span window)
+static inline void add_row(cm_batch *batch, cm_piece row)
 {
-    const cm_shape *target = &batch->route.target->shape, *source = &batch->route.source->shape;
-    size_t size = cm_span_size(window);
-    /* While the list is short, a wide window is one copy but would be many pieces. */
-    bool wide = size > LARGEST_PIECE && batch->wide_windows++ < MOST_COPIED_SINGLY;
-    if (!batch->listable || wide || size > LARGEST_LISTED ||
-        size > MOST_LISTED_ROWS * cm_min(target->grid.width, source->grid.width)) {
-        batch->status = cm_move(&batch->route, window);
+    if (batch->rows < CM_SEVERAL) {
+        batch->first[batch->rows++] = row;
         return;
     }
-    for (cm_piece row; cm_next_piece(target, source, &window, &row);)
-        for (size_t done = 0; done < row.size; done += LARGEST_PIECE)
-            list(batch, row.target + done, row.source + done,
-                 cm_min(LARGEST_PIECE, row.size - done));
+    for (size_t i = 0; batch->rows == CM_SEVERAL && i < CM_SEVERAL; i++)
+        list(batch, batch->first[i]);
+    batch->rows++;
+    list(batch, row);
 }
 
 bool cm_batch_add(cm_batch *batch, cm_span window)
 {
+    const cm_shape *target = &batch->route.target->shape, *source = &batch->route.source->shape;
     size_t size = cm_span_size(window);
     if (batch->status != CM_OK || size == 0)
         return batch->status == CM_OK;
-    if (batch->listable && batch->dense && size <= LARGEST_PIECE)
-        list(batch, batch->route.target->shape.grid.offset + window.start,
-             batch->route.source->shape.grid.offset + window.start, size);
+
+    if (!batch->listable || size > LARGEST_LISTED ||
+        size > MOST_LISTED_ROWS * cm_min(target->grid.width, source->grid.width))
+        batch->status = cm_move(&batch->route, window);
+    else if (batch->dense)
+        add_row(batch, (cm_piece){target->grid.offset + window.start,
+                                  source->grid.offset + window.start, size});
     else
-        add_in_parts(batch, window);
+        for (cm_piece row; cm_next_piece(target, source, &window, &row);)
+            add_row(batch, row);
     return batch->status == CM_OK;
 }
 
 cm_status cm_batch_finish(cm_batch *batch)
 {
-    flush(batch);
+    if (batch->rows > CM_SEVERAL)
+        flush(batch);
+    else if (batch->status == CM_OK)
+        batch->status = copy_without_list(batch, batch->first, batch->rows);
     return batch->status;
 }

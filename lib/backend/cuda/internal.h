@@ -80,6 +80,8 @@ cm_status cm_cuda_query(cm_event *event, bool *done);
 cudaError_t cm_cuda_load_kernels(int device); /* with that device current */
 void cm_cuda_unload_kernels(void);
 cm_status cm_cuda_copy(const cm_queue *queue, void *target, const void *source, size_t size);
+cm_status cm_cuda_copy_several(const cm_queue *queue, char *target, const char *source,
+                               const cm_piece *pieces, size_t count);
 cm_status cm_cuda_copy_rect(const cm_queue *queue, char *target, const cm_grid *target_grid,
                             const char *source, const cm_grid *source_grid);
 cm_status cm_cuda_fill(const cm_queue *queue, const cm_operand *target, const cm_pattern *pattern,

@@ -53,6 +53,28 @@ cm_status cm_cuda_copy(const cm_queue *queue, void *target, const void *source, 
                    cudaMemcpyDefault, queue->stream);
 }
 
+cm_status cm_cuda_copy_several(const cm_queue *queue, char *target, const char *source,
+                               const cm_piece *pieces, size_t count)
+{
+    void *targets[CM_SEVERAL];
+    const void *sources[CM_SEVERAL];
+    size_t sizes[CM_SEVERAL];
+    for (size_t i = 0; i < count; i++) {
+        targets[i] = target + pieces[i].target;
+        sources[i] = source + pieces[i].source;
+        sizes[i] = pieces[i].size;
+    }
+#if CUDART_VERSION >= 13000 /* the call had other parameters before */
+    struct cudaMemcpyAttributes in_order = {.srcAccessOrder = cudaMemcpySrcAccessOrderStream};
+    if (!cm_stream_is_default(queue->stream)) /* a batch refuses the legacy stream */
+        return CM_CUDA(queue->device, CM_CUDA_QUEUEING, cudaMemcpyBatchAsync, targets, sources,
+                       sizes, count, &in_order, &(size_t){0}, 1, queue->stream);
+#endif
+    for (size_t i = 0; i < count; i++)
+        CM_TRY(cm_cuda_copy(queue, targets[i], sources[i], sizes[i]));
+    return CM_OK;
+}
+
 cm_status cm_cuda_copy_rect(const cm_queue *queue, char *target, const cm_grid *target_grid,
                             const char *source, const cm_grid *source_grid)
 {

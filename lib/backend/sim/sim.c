@@ -79,6 +79,14 @@ static cm_status copy(const cm_queue *queue, void *target, const void *source, s
     return copy_rect(queue, target, &grid, source, &grid);
 }
 
+static cm_status copy_several(const cm_queue *queue, char *target, const char *source,
+                              const cm_piece *pieces, size_t count)
+{
+    for (const cm_piece *piece = pieces; piece < pieces + count; piece++)
+        CM_TRY(copy(queue, target + piece->target, source + piece->source, piece->size));
+    return CM_OK;
+}
+
 /* What would fault on hardware is an error here. */
 static cm_status require_reach(const cm_queue *queue, const void *memory)
 {
@@ -189,6 +197,7 @@ const cm_backend_table cm_sim_backend = {
     .synchronize_event = cm_sim_synchronize_event,
     .query = cm_sim_query,
     .copy = copy,
+    .copy_several = copy_several,
     .copy_rect = copy_rect,
     .fill = fill,
     .gather = gather,
