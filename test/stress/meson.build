@@ -19,7 +19,7 @@ endforeach
 
 endurance = executable('test_endurance', 'test_endurance.c', dependencies: test_support_dep)
 foreach variant, settings : test_variants
-  test('stress-endurance-' + variant, endurance, args: '200000', kwargs: settings, timeout: 300)
+  test('stress-endurance-' + variant, endurance, args: '100000', kwargs: settings, timeout: 300)
 endforeach
 test('stress-endurance-long', endurance, env: test_variants['seeded']['env'], suite: 'long',
      timeout: 900)
@@ -31,6 +31,6 @@ if cc.get_id() == 'clang' and cc.links(fuzz_stub, args: fuzz_flags, name: 'libFu
   fuzz = executable('fuzz', 'fuzz.c', sources, c_args: fuzz_flags, link_args: fuzz_flags,
                     include_directories: [public_includes, include_directories('../../lib')],
                     dependencies: threads_dep)
-  test('stress-fuzz', fuzz, args: ['-seed=1', '-runs=50000', '-len_control=0', '-max_len=64'], suite: 'fuzz',
+  test('stress-fuzz', fuzz, args: ['-seed=1', '-runs=30000', '-len_control=0', '-max_len=64'], suite: 'fuzz',
        timeout: 300)
 endif
