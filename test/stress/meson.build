@@ -2,6 +2,7 @@ subdir('model')
 
 stress_variants = {
   'model': ['sim', 'seeded', 'gpu'],
+  'corners': ['seeded', 'gpu'],
   'threads': ['sim', 'seeded', 'gpu'],
   'check': ['sim', 'seeded', 'gpu'],
   'report': ['sim', 'gpu'],

@@ -51,7 +51,7 @@ TEST(checking_mode_reports_nothing)
 TEST(random_faults)
 {
     needs_sim();
-    run((scenario){.steps = 300, .max_size = 2 * KIB, .devices = 3, .random_faults = true}, 100, 0);
+    run((scenario){.steps = 100, .max_size = 2 * KIB, .devices = 3, .random_faults = true}, 500, 0);
 }
 
 int main(int argc, char **argv)
