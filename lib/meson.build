@@ -5,7 +5,7 @@ sources = files(
   'base/settings.c', 'base/totals.c', 'base/workers.c',
   'buffer/acquire.c', 'buffer/call.c', 'buffer/check.c', 'buffer/coherence.c', 'buffer/contents.c',
   'buffer/flow.c', 'buffer/lifetime.c', 'buffer/locks.c', 'buffer/manual.c', 'buffer/opens.c',
-  'buffer/plain.c', 'buffer/poison.c', 'buffer/progress.c', 'buffer/queries.c', 'buffer/release.c',
+  'buffer/plain.c', 'buffer/poison.c', 'buffer/pool.c', 'buffer/progress.c', 'buffer/queries.c', 'buffer/release.c',
   'buffer/report.c', 'buffer/resize.c', 'buffer/sides.c', 'buffer/skipped.c', 'buffer/storage.c',
   'buffer/store.c', 'buffer/traffic.c',
   'memory/block.c', 'memory/cache.c', 'memory/foreign.c', 'memory/pages.c', 'memory/slab.c',

@@ -50,10 +50,11 @@ CM_API cm_status cm_buffer_acquire_device(cm_buffer *buffer, cm_region region, c
                                           cm_stream stream, cm_access *out);
 
 /** Ends the access and zeroes it, whatever the status. Releasing a zeroed access does nothing, and
- * a copy of a released one is ::CM_ERROR_INVALID.
+ * a copy of a released one is ::CM_ERROR_INVALID (until cm_shutdown()).
  *
  * If the stream began capturing after the acquire, the status is ::CM_ERROR_CAPTURE and the next
- * conflicting use waits for the whole device. */
+ * conflicting use, or cm_buffer_test(), waits for the whole device. That wait also follows a
+ * release of `cudaStreamPerThread` by another thread. */
 CM_API cm_status cm_release(cm_access *access);
 
 /** One of a kernel's arguments. */

@@ -6,8 +6,9 @@
  * side. A sparse target first brings its bounding range up to date, and makes all of it newer.
  *
  * Caller memory is dense, on the host or the device. Host memory is finished with when the call
- * returns; device and managed memory is used in stream order. Unwritten bytes do not travel, and
- * what they would have landed on is undefined. A skipped index leaves its target record alone.
+ * returns; pinned, device and managed memory is used in stream order. Unwritten bytes do not
+ * travel, and what they would have landed on is undefined. A skipped index leaves its target record
+ * alone.
  */
 #ifndef CMBUFFER_CONTENTS_H
 #define CMBUFFER_CONTENTS_H
@@ -34,7 +35,8 @@ CM_API cm_status cm_buffer_read(cm_buffer *buffer, cm_region region, void *targe
                                 cm_stream stream);
 
 /** Copies between regions of equal byte counts and any shapes, across devices too. Within one
- * buffer it behaves as `memmove`. It does not block unless memory is pageable. */
+ * buffer it behaves as `memmove`. It does not block, unless memory is pageable or the temporary of
+ * an overlapping copy overflows the cache. */
 CM_API cm_status cm_buffer_copy(cm_buffer *target, cm_region target_region, cm_buffer *source,
                                 cm_region source_region, cm_stream stream);
 

@@ -12,6 +12,7 @@ typedef struct cm_queue {
     cm_stream stream;
     uint64_t id;
     int device;
+    bool capturing; /* then identifying it failed, and only this is set */
 } cm_queue;
 
 /* The values of NULL, cudaStreamLegacy and cudaStreamPerThread are 0, 1 and 2. */

@@ -12,4 +12,7 @@ bool cm_fault(void);
 void *cm_reallocate(void *memory, size_t size);
 void *cm_allocate_zeroed(size_t size);
 
+/* Zeroed memory that shares no cache line with anything else. */
+void *cm_allocate_lines(size_t size);
+
 #endif

@@ -7,6 +7,12 @@
 
 #define LARGER_THAN_CACHE (32 * CM_MIB)
 
+char *cm_no_bytes(void)
+{
+    static _Alignas(CM_ALIGNMENT) char nothing;
+    return &nothing;
+}
+
 cm_operand cm_window_operand(cm_place place, cm_span window)
 {
     cm_operand operand = {place, cm_shape_of((cm_span){0, window.end})};

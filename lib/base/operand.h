@@ -9,8 +9,9 @@
 /* A base address, and who can reach it. */
 typedef struct cm_place {
     char *address;
-    char *mapped; /* as kernels see it; NULL for pageable memory */
-    int device;   /* CM_NO_DEVICE for host memory */
+    char *mapped;  /* as kernels see it; NULL for pageable memory */
+    int device;    /* CM_NO_DEVICE for host memory */
+    bool unshared; /* peer access does not cover it */
 } cm_place;
 
 typedef struct cm_operand {
@@ -33,11 +34,20 @@ static inline bool cm_place_is_host(const cm_place *place)
     return place->device == CM_NO_DEVICE;
 }
 
+/* False for NULL, which a fill has for a source. */
+static inline bool cm_is_pageable(const cm_operand *operand)
+{
+    return operand && !operand->place.mapped;
+}
+
 static inline cm_place cm_pageable_place(const void *address)
 {
-    cm_place place = {(char *)address, NULL, CM_NO_DEVICE};
+    cm_place place = {(char *)address, NULL, CM_NO_DEVICE, false};
     return place;
 }
+
+/* An aligned address for memory of size 0, which must not be NULL. */
+char *cm_no_bytes(void);
 
 /* Dense memory that holds just `window`: its first byte has the position window.start. */
 cm_operand cm_window_operand(cm_place place, cm_span window);

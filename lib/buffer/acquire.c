@@ -17,14 +17,13 @@ static cm_status require_intent(cm_intent intent, cm_side side)
     return CM_OK;
 }
 
-/* Opens the access that `open` describes, and gets all that starting it needs. */
-static inline cm_status admit(cm_storage *storage, cm_open *open, cm_span bounds, size_t calls)
+/* Opens the access that `open` describes, unless it conflicts with another. */
+static inline cm_status admit(cm_storage *storage, cm_open *open)
 {
     if (storage->open_count > 0)
         CM_TRY(cm_opens_allow_access(storage, open));
-    if (cm_checking() && !cm_intent_writes(open->intent))
-        CM_TRY(cm_check_written(storage, bounds));
-    CM_TRY(cm_prepare(storage, open->side, bounds, calls));
+    if (cm_checking())
+        CM_TRY(cm_check_access(storage, open));
     open->original = NULL;
     open->ticket = ++storage->last_ticket;
     storage->open_count++;
@@ -43,6 +42,8 @@ static inline void start(cm_storage *storage, cm_open *open, cm_span bounds)
 /* A small access is likely a cache miss, which can pass while the records are kept. */
 static inline void prefetch(const char *shadow, cm_span span)
 {
+    if (cm_span_size(span) > PREFETCHED_BYTES)
+        return;
     for (size_t offset = span.start; offset < span.end; offset += CM_CACHE_LINE)
         __builtin_prefetch(shadow + offset, 1);
 }
@@ -60,16 +61,20 @@ static cm_status acquire_host(cm_storage *storage, cm_span window, const cm_regi
         CM_TRY(cm_require_contiguous(&shape));
         span = shape.bounds;
     }
-    if (cm_span_size(span) <= PREFETCHED_BYTES && cm_side_block(storage, CM_HOST))
+    if (cm_side_block(storage, CM_HOST)) {
         prefetch(cm_side_address(storage, CM_HOST), span);
+    } else if (span.start == span.end) { /* no reason to pin a shadow */
+        *out = (cm_access){.data = cm_no_bytes()};
+        return CM_OK;
+    }
     CM_TRY(cm_opens_next(storage, &open));
     open->bytes = cm_grid_of(span);
     open->side = CM_HOST;
     open->intent = intent == CM_SNAPSHOT && cm_is_single_copy(storage) ? CM_READ : intent;
-    CM_TRY(admit(storage, open, span, 1));
+    CM_TRY(admit(storage, open));
 
-    cm_status status = CM_OK;
-    if (intent != CM_OVERWRITE && cm_is_stale(storage, CM_HOST, span))
+    cm_status status = cm_prepare(storage, CM_HOST, span, 1);
+    if (status == CM_OK && intent != CM_OVERWRITE && cm_is_stale(storage, CM_HOST, span))
         status = cm_refresh(storage, CM_HOST, span, NULL);
     if (status == CM_OK && cm_side_block(storage, CM_HOST)->uses.count > 0)
         status = cm_side_await(storage, CM_HOST, &open->bytes, cm_intent_writes(intent));
@@ -136,7 +141,7 @@ static inline cm_status resolve(const cm_request *request, claim *claim, cm_grid
     return cm_intent_writes(request->intent) ? cm_require_writable(&shape) : CM_OK;
 }
 
-static cm_status admit_request(acquisition *all, size_t i, size_t calls)
+static cm_status admit_request(acquisition *all, size_t i)
 {
     claim *claim = &all->claims[i];
     cm_open *open;
@@ -145,7 +150,7 @@ static cm_status admit_request(acquisition *all, size_t i, size_t calls)
     open->queue = all->queue;
     open->side = CM_DEVICE;
     open->intent = all->requests[i].intent;
-    return admit(claim->storage, open, claim->bounds, calls);
+    return admit(claim->storage, open);
 }
 
 static cm_status bring_up_to_date(const claim *claim, const cm_queue *queue)
@@ -168,9 +173,12 @@ static cm_status open_all(acquisition *all, size_t most_per_storage, cm_access *
 {
     cm_status status = CM_OK;
     size_t admitted = 0;
-    while (admitted < all->count &&
-           (status = admit_request(all, all->culprit = admitted, most_per_storage)) == CM_OK)
+    while (admitted < all->count && (status = admit_request(all, all->culprit = admitted)) == CM_OK)
         admitted++;
+    for (size_t i = 0; i < admitted && status == CM_OK; i++) {
+        const claim *claim = &all->claims[all->culprit = i];
+        status = cm_prepare(claim->storage, CM_DEVICE, claim->bounds, most_per_storage);
+    }
     for (size_t i = 0; i < admitted && status == CM_OK; i++)
         status = bring_up_to_date(&all->claims[all->culprit = i], &all->queue);
 
@@ -221,7 +229,7 @@ static cm_status acquire_all(const cm_request *requests, size_t count, cm_stream
     cm_status status = cm_backend->identify(stream, buffers[0]->root->storage->device, &all.queue);
     if (status == CM_OK)
         status = open_all(&all, count - storages + 1, out);
-    else if (status == CM_ERROR_CAPTURE)
+    else if (all.queue.capturing) /* not the legacy stream during another's capture */
         status = point_to_all(&all, out);
     cm_unlock_all(locked, storages);
     return cm_blame(status, function, cm_name_of(buffers[all.culprit]));

@@ -79,7 +79,7 @@ cm_status cm_call_end(cm_call *call, cm_status status, const char *function)
     return status;
 }
 
-cm_status cm_list_prepare(cm_part *part)
+cm_status cm_list_prepare(cm_part *part, const cm_queue *queue)
 {
     cm_storage *storage = part->list_storage;
     if (!storage)
@@ -93,7 +93,7 @@ cm_status cm_list_prepare(cm_part *part)
     list->device = storage->device;
     if ((uintptr_t)list->indices % list->size)
         return cm_fail(CM_ERROR_INVALID, "the index buffer is not aligned to %d bytes", list->size);
-    return cm_skipped_attach(part->storage, list);
+    return cm_skipped_attach(part->storage, list, queue);
 }
 
 cm_status cm_list_refresh(const cm_part *part, const cm_queue *queue)

@@ -49,7 +49,7 @@ static unsigned char *copy_out(cm_storage *storage, cm_side side, const cm_shape
     unsigned char *copy = shape->size ? cm_allocate_zeroed(shape->size) : NULL;
     cm_end target = cm_memory_end(cm_pageable_place(copy), shape->size);
     cm_end source = {{block->place, *shape}, block, NULL};
-    cm_flow flow = {&target, &source, .queue = side == CM_DEVICE ? queue : NULL, .blocks = true,
+    cm_flow flow = {&target, &source, .queue = side == CM_DEVICE ? queue : NULL, .waits = true,
                     .uncounted = true};
     if (copy && cm_flow_run(&flow) == CM_OK)
         return copy;
@@ -120,13 +120,20 @@ cm_status cm_check_list(const cm_part *part, bool is_target, const cm_queue *que
     cm_part indices = {.storage = part->list_storage, .shape = cm_shape_of(part->list_span)};
     void *copy = cm_allocate_zeroed(indices.shape.size);
     cm_end target = cm_memory_end(cm_pageable_place(copy), indices.shape.size);
-    cm_flow flow = {&target, .queue = queue, .blocks = true, .uncounted = true};
+    cm_flow flow = {&target, .queue = queue, .waits = true, .uncounted = true};
     list.indices = copy;
     cm_status status = copy && cm_flow_fetch(flow, &indices, CM_DEVICE) == CM_OK
                            ? check_records(&part->shape, &list, is_target)
                            : CM_OK;
     free(copy);
     return status;
+}
+
+cm_status cm_check_access(const cm_storage *storage, const cm_open *open)
+{
+    bool being_written = cm_intent_writes(open->intent) ||
+                         cm_opens_allow_call(storage, open->side, &open->bytes, false) != CM_OK;
+    return being_written ? CM_OK : cm_check_written(storage, cm_grid_bounds(&open->bytes));
 }
 
 /* A read access under a write access may see its bytes change, so it is not compared. */
@@ -197,5 +204,5 @@ static void list_leak(cm_storage *storage)
 __attribute__((destructor)) static void list_leaks_at_exit(void)
 {
     if (cm_checking())
-        cm_storages_visit(list_leak);
+        cm_pool_visit(list_leak);
 }

@@ -22,11 +22,11 @@ static inline bool cm_is_stale(const cm_storage *storage, cm_side side, cm_span 
 }
 
 /* Gets all that a refresh and a mark of `span` need, so that neither can run out of memory.
- * `calls` is how many such pairs the storage will see. */
-static inline cm_status cm_prepare(cm_storage *storage, cm_side side, cm_span span, size_t calls)
+ * `parts` is how many regions of this storage the call may treat so. */
+static inline cm_status cm_prepare(cm_storage *storage, cm_side side, cm_span span, size_t parts)
 {
     CM_TRY(cm_side_make(storage, side));
-    return cm_ranges_reserve(&storage->ranges, span, 2 * calls);
+    return cm_ranges_reserve(&storage->ranges, span, 2 * parts);
 }
 
 /* Brings `span` up to date on `side`: on `queue`, or at once if that is NULL. */

@@ -4,9 +4,6 @@
 #include "buffer/coherence.h"
 #include "buffer/store.h"
 
-/* Up to here, copying pinned memory aside is faster than waiting for its upload. */
-#define LARGEST_COPIED_ASIDE (64 * CM_KIB)
-
 static cm_landing landing_for(cm_part *target, const cm_part *source)
 {
     bool lists = target->list_storage || (source && source->list_storage);
@@ -60,8 +57,7 @@ static cm_status write_part(cm_part *part, const void *source, const cm_queue *q
     cm_end memory;
     CM_TRY(locate(source, part->shape.size, &memory));
     bool from_host = cm_place_is_host(&memory.operand.place);
-    if (from_host && part->shape.size <= LARGEST_COPIED_ASIDE)
-        memory.operand.place.mapped = NULL;
+
     cm_landing landing = landing_for(part, NULL);
     return cm_store(&landing, &(cm_origin){.memory = &memory, .borrowed = from_host}, queue);
 }
@@ -98,7 +94,8 @@ cm_status cm_buffer_read(cm_buffer *buffer, cm_region region, void *target, cm_s
  * running out of memory just ends it. */
 static bool pass_on_unwritten(void *context, cm_span run)
 {
-    const cm_part *target = context, *source = target + 1;
+    const cm_call *call = context;
+    const cm_part *target = &call->parts[0], *source = &call->parts[1];
     cm_storage *storage = target->storage;
     size_t shift = target->shape.bounds.start - source->shape.bounds.start;
     cm_span span = {run.start + shift, run.end + shift};
@@ -122,7 +119,7 @@ static cm_status copy(cm_call *call)
         !source->storage->exposed && target->storage->open_count == 0 &&
         cm_shape_is_dense(&target->shape) && cm_shape_is_dense(&source->shape))
         cm_ranges_visit(&source->storage->ranges, source->shape.bounds, CM_NOWHERE,
-                        pass_on_unwritten, call->parts);
+                        pass_on_unwritten, call);
     return CM_OK;
 }
 
@@ -140,7 +137,6 @@ cm_status cm_buffer_copy(cm_buffer *target, cm_region target_region, cm_buffer *
 /* No other thread knows the clone yet, so it needs no lock. */
 static cm_status clone_part(cm_call *call, const char *name, cm_buffer **out)
 {
-    CM_TRY(cm_require(out));
     cm_storage *source = call->parts[0].storage;
     size_t size = call->parts[0].shape.size;
     cm_buffer *clone;
@@ -150,7 +146,9 @@ static cm_status clone_part(cm_call *call, const char *name, cm_buffer **out)
     call->parts[0] = (cm_part){.storage = clone->storage, .shape = cm_shape_of((cm_span){0, size})};
     bool lazy = source->flags & CM_BUFFER_LAZY_DEVICE && !cm_side_block(source, CM_DEVICE);
     cm_status status = lazy ? CM_OK : cm_side_make(clone->storage, CM_DEVICE);
-    if (status == CM_OK)
+    if (status == CM_OK &&
+        cm_ranges_find(&source->ranges, call->parts[1].shape.bounds,
+                       cm_current_on(source, CM_HOST) | cm_current_on(source, CM_DEVICE)))
         status = copy(call);
     *out = clone;
     return status;
@@ -162,8 +160,9 @@ cm_status cm_buffer_clone(cm_buffer *source, cm_stream stream, cm_buffer **out)
     cm_buffer *clone = NULL;
     cm_status status = cm_call_begin(&call, source, cm_all(), &stream);
     if (status == CM_OK)
-        status = clone_part(&call, cm_name_of(source), out ? &clone : NULL);
-    if (cm_call_end(&call, status, __func__) == CM_OK)
+        status = out ? clone_part(&call, cm_name_of(source), &clone) : cm_require(out);
+    cm_call_end(&call, status, __func__);
+    if (status == CM_OK)
         *out = clone;
     else
         cm_buffer_decref(clone);

@@ -11,7 +11,7 @@ enum {
 
 typedef struct job {
     const cm_flow *flow;
-    const cm_queue *queue;
+    const cm_queue *queue, *ordered_on;
     cm_status status;
     int runs, count;
     struct touch {
@@ -27,13 +27,18 @@ static void touch(job *job, cm_block *block, cm_grid bytes, bool writes)
 {
     if (!block || !block->place.mapped || job->status != CM_OK)
         return;
-    job->status = cm_uses_order(&block->uses, &bytes, writes, job->flow->queue);
+    job->status = cm_uses_order(&block->uses, &bytes, writes, job->ordered_on);
     job->touches[job->count++] = (struct touch){&block->uses, bytes, writes};
+}
+
+static bool has_list_buffer(const cm_end *end)
+{
+    return end && end->part && end->part->list_storage;
 }
 
 static void touch_list(job *job, const cm_end *end)
 {
-    if (!end || !end->part || !end->part->list_storage)
+    if (!has_list_buffer(end))
         return;
     const cm_part *part = end->part;
     touch(job, cm_side_block(part->list_storage, CM_DEVICE), cm_grid_of(part->list_span), false);
@@ -86,30 +91,48 @@ static const cm_part *accountable(const cm_flow *flow)
     return source && (!target || cm_place_is_host(&flow->target->operand.place)) ? source : target;
 }
 
-static int device_of(const cm_end *end)
+static int device_of(const cm_flow *flow)
 {
-    return end ? end->operand.place.device : CM_NO_DEVICE;
+    int device = flow->target->operand.place.device;
+    return device == CM_NO_DEVICE && flow->source ? flow->source->operand.place.device : device;
 }
 
-static bool is_pageable(const cm_end *end)
+/* Whether the caller's own work on the stream may be using this host memory. */
+static bool may_have_unseen_work(const cm_end *end)
 {
-    return end && !end->operand.place.mapped;
+    const cm_storage *storage = end && end->part ? end->part->storage : NULL;
+    return end && end->operand.place.mapped &&
+           (!storage || (cm_is_single_copy(storage) && storage->exposed));
+}
+
+/* A flow within host memory that the caller waits for is the CPU's. One with no queue that involves
+ * a device gets a service stream. */
+static cm_status choose_queue(job *job, cm_queue *service)
+{
+    const cm_flow *flow = job->flow;
+    int device = device_of(flow);
+    job->queue = job->ordered_on = flow->queue;
+    if (!flow->queue && device != CM_NO_DEVICE) {
+        job->queue = service;
+        return cm_service_queue(device, service);
+    }
+    if (!flow->queue || !flow->waits || device != CM_NO_DEVICE || has_list_buffer(flow->target) ||
+        has_list_buffer(flow->source))
+        return CM_OK;
+    job->queue = job->ordered_on = NULL;
+    return may_have_unseen_work(flow->target) || may_have_unseen_work(flow->source)
+               ? cm_queue_synchronize(flow->queue)
+               : CM_OK;
 }
 
 static cm_status run(const cm_flow *flow, const cm_ranges *filter, size_t *moved)
 {
-    job job;
+    job job; /* too large to zero */
     job.flow = flow;
-    job.queue = flow->queue;
     job.status = CM_OK;
     job.runs = job.count = 0;
-
     cm_queue service;
-    int device = device_of(device_of(flow->target) != CM_NO_DEVICE ? flow->target : flow->source);
-    if (!flow->queue && device != CM_NO_DEVICE) {
-        CM_TRY(cm_service_queue(device, &service));
-        job.queue = &service;
-    }
+    CM_TRY(choose_queue(&job, &service));
     order(&job, filter);
     CM_TRY(job.status);
 
@@ -117,11 +140,30 @@ static cm_status run(const cm_flow *flow, const cm_ranges *filter, size_t *moved
                       flow->pattern, job.queue};
     cm_status status = filter ? cm_move_filtered(&route, filter, flow->only, moved)
                               : cm_move(&route, (cm_span){0, *moved});
-    if (!job.queue || (status == CM_OK && is_pageable(flow->target)))
+    if (!job.queue || (status == CM_OK && cm_is_pageable(route.target)))
         return status; /* it has finished already */
     /* Even a move that failed may have queued some of its work. */
-    bool blocks = flow->blocks || !flow->queue;
-    return cm_first_failure(status, blocks ? cm_queue_synchronize(job.queue) : record(&job));
+    bool waits = flow->waits || !flow->queue;
+    return cm_first_failure(status, waits ? cm_queue_synchronize(job.queue) : record(&job));
+}
+
+static cm_status run_and_count(const cm_flow *flow, const cm_ranges *filter, const cm_part *part)
+{
+    const cm_operand *target = &flow->target->operand,
+                     *source = flow->source ? &flow->source->operand : NULL;
+    cm_buffer *owner = part->storage->owner;
+    size_t moved = target->shape.size;
+    bool waits = flow->waits || !flow->queue || cm_is_pageable(target) || cm_is_pageable(source);
+    uint64_t start = waits ? cm_nanoseconds() : 0;
+    cm_backend->begin_trace(*owner->name ? owner->name : "(unnamed)");
+    cm_status status = run(flow, filter, &moved);
+    cm_backend->end_trace();
+    if (waits)
+        cm_traffic_waited(&owner->traffic, start);
+    if (status == CM_OK && source)
+        cm_traffic_moved(&owner->traffic, &target->place, &source->place, part->shape.bounds,
+                         moved);
+    return status;
 }
 
 cm_status cm_flow_run(const cm_flow *flow)
@@ -135,25 +177,9 @@ cm_status cm_flow_run(const cm_flow *flow)
             return CM_OK;
         filter = present & ~flow->only ? ranges : NULL;
     }
-
-    size_t moved = flow->target->operand.shape.size;
-    const cm_part *part = accountable(flow);
-    if (flow->uncounted || !part)
-        return run(flow, filter, &moved);
-
-    cm_buffer *owner = part->storage->owner;
-    bool waits =
-        flow->blocks || !flow->queue || is_pageable(flow->target) || is_pageable(flow->source);
-    uint64_t start = waits ? cm_nanoseconds() : 0;
-    cm_backend->begin_trace(*owner->name ? owner->name : "(unnamed)");
-    cm_status status = run(flow, filter, &moved);
-    cm_backend->end_trace();
-    if (waits)
-        cm_traffic_waited(&owner->traffic, start);
-    if (status == CM_OK && flow->source)
-        cm_traffic_moved(&owner->traffic, &flow->target->operand.place,
-                         &flow->source->operand.place, part->shape.bounds, moved);
-    return status;
+    const cm_part *part = flow->uncounted ? NULL : accountable(flow);
+    size_t size = flow->target->operand.shape.size;
+    return part ? run_and_count(flow, filter, part) : run(flow, filter, &size);
 }
 
 /* Picking sparse rows apart costs more than taking them all from the side that has them all. */
@@ -176,12 +202,6 @@ static cm_status fetch_side(cm_flow flow, const cm_part *part, cm_side side, cm_
     cm_end source = cm_side_end(part, side);
     flow.source = &source;
     flow.only = states;
-    /* The host can copy between its own memory without holding up for the stream. */
-    bool lists = part->list_storage || (flow.target->part && flow.target->part->list_storage);
-    bool unseen_kernels = cm_is_single_copy(part->storage) && part->storage->exposed;
-    if (flow.blocks && !lists && !unseen_kernels && device_of(&source) == CM_NO_DEVICE &&
-        device_of(flow.target) == CM_NO_DEVICE)
-        flow.queue = NULL;
     return cm_flow_run(&flow);
 }
 

@@ -42,7 +42,7 @@ typedef struct cm_flow {
     const cm_pattern *pattern;
     cm_states only;        /* if not 0, moves just the source bytes that are in these states */
     const cm_queue *queue; /* NULL: at once, behind no stream */
-    bool blocks;           /* returns when it is done; always so without a queue */
+    bool waits;            /* returns when it is done; always so without a queue */
     bool uncounted;        /* checking mode's own */
 } cm_flow;
 

@@ -76,8 +76,7 @@ static cm_status attach(cm_storage *storage, cm_side side, void *memory)
     CM_TRY(cm_block_wrap(side, storage->device, memory, size,
                          single || storage->flags & CM_BUFFER_PIN_WRAPPED, cm_slot(storage, side)));
     const cm_place *place = &cm_side_block(storage, side)->place;
-    if (single && !place->mapped && size > 0)
-        return cm_fail(CM_ERROR_HOST_MEMORY, "cannot pin %zu bytes for a single copy", size);
+    CM_TRY(cm_side_require_mapped(storage, cm_side_block(storage, side)));
     if (side == CM_DEVICE && place->device != storage->device) {
         if (storage->flags & CM_BUFFER_ON_DEVICE)
             return cm_fail(CM_ERROR_INVALID, "the memory is on device %d, not on device %d",

@@ -76,7 +76,7 @@ static cm_status prepare_mirror(cm_part *part, cm_side side, bool forced, const 
     CM_TRY(cm_opens_allow_call(storage, side, &bytes, forced));
     if (side == CM_HOST)
         CM_TRY(cm_opens_allow_download(storage, part->shape.bounds));
-    CM_TRY(cm_list_prepare(part));
+    CM_TRY(cm_list_prepare(part, queue));
     CM_TRY(cm_prepare(storage, side, part->shape.bounds, CM_PARTS_OF_A_CALL));
     if (!cm_checking())
         return CM_OK;

@@ -74,10 +74,13 @@ cm_status cm_opens_allow_download(const cm_storage *storage, cm_span span)
 
 cm_status cm_opens_grow(cm_storage *storage)
 {
-    uint32_t capacity = storage->open_capacity ? 2 * storage->open_capacity : 1;
-    cm_open *opens = cm_reallocate(storage->opens, capacity * sizeof *opens);
+    bool on_heap = storage->opens != &storage->first_open;
+    uint32_t capacity = 2 * storage->open_capacity;
+    cm_open *opens = cm_reallocate(on_heap ? storage->opens : NULL, capacity * sizeof *opens);
     if (!opens)
         return CM_ERROR_HOST_MEMORY;
+    if (!on_heap)
+        opens[0] = storage->first_open;
     storage->opens = opens;
     storage->open_capacity = capacity;
     return CM_OK;

@@ -6,14 +6,6 @@
 
 #include <cmbuffer/access.h>
 
-typedef struct cm_open {
-    cm_grid bytes;
-    cm_queue queue; /* on the device */
-    uint64_t ticket;
-    void *original; /* checking mode's copy of what a read access saw */
-    uint8_t side, intent;
-} cm_open;
-
 /* For a call that reads bytes wherever they are current. */
 #define CM_EITHER_SIDE ((cm_side)0)
 

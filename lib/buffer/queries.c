@@ -22,7 +22,7 @@ static facts facts_of(const cm_buffer *buffer, const char *function)
     facts.single_copy = cm_is_single_copy(storage);
     facts.skipped = cm_skipped_of(storage);
     for (cm_side side = CM_HOST; side <= CM_DEVICE; side++) {
-        const cm_block *own = storage->blocks[side == CM_DEVICE];
+        const cm_block *own = cm_own_block(storage, side);
         facts.has_side[side] = cm_side_block(storage, side);
         facts.owned_bytes[side] = own && own->kind != CM_BLOCK_WRAPPED ? own->size : 0;
     }

@@ -15,16 +15,18 @@ static cm_status require_root(const cm_buffer *buffer)
 
 static bool wraps_memory(const cm_storage *storage)
 {
-    for (int i = 0; i < 2; i++)
-        if (storage->blocks[i] && storage->blocks[i]->kind == CM_BLOCK_WRAPPED)
+    for (cm_side side = CM_HOST; side <= CM_DEVICE; side++) {
+        const cm_block *block = cm_own_block(storage, side);
+        if (block && block->kind == CM_BLOCK_WRAPPED)
             return true;
+    }
     return false;
 }
 
 /* Whether the side needs another block to have `capacity`. */
 static bool must_move(const cm_storage *storage, cm_side side, size_t capacity)
 {
-    const cm_block *block = storage->blocks[side == CM_DEVICE];
+    const cm_block *block = cm_own_block(storage, side);
     size_t needed = cm_side_bytes(capacity);
     return block && (capacity > storage->capacity ? block->size < needed
                                                   : block->size > cm_cache_round(needed));
@@ -144,9 +146,8 @@ static cm_status reserve(cm_storage *storage, size_t capacity, const cm_queue *q
     return CM_OK;
 }
 
-static cm_status shrink_to_fit(cm_storage *storage, size_t unused, const cm_queue *queue)
+static cm_status shrink_to_fit(cm_storage *storage, const cm_queue *queue)
 {
-    (void)unused;
     if (storage->capacity > storage->ranges.size && !wraps_memory(storage)) {
         CM_TRY(set_capacity(storage, storage->ranges.size, queue));
         rearm(storage, storage->ranges.size);
@@ -154,9 +155,9 @@ static cm_status shrink_to_fit(cm_storage *storage, size_t unused, const cm_queu
     return CM_OK;
 }
 
-static cm_status evict(cm_storage *storage, size_t which, const cm_queue *queue)
+static cm_status evict(cm_storage *storage, cm_side side, const cm_queue *queue)
 {
-    cm_side side = (cm_side)which, other = cm_other(side);
+    cm_side other = cm_other(side);
     CM_TRY(cm_require_side(side));
     if (!cm_side_block(storage, side))
         return CM_OK;
@@ -180,36 +181,46 @@ static cm_status evict(cm_storage *storage, size_t which, const cm_queue *queue)
     return CM_OK;
 }
 
-static cm_status change(cm_buffer *buffer, cm_stream stream, const char *function,
-                        cm_status (*how)(cm_storage *, size_t, const cm_queue *), size_t argument)
+static cm_status begin_on_root(cm_call *call, cm_buffer *buffer, cm_stream stream)
 {
-    cm_call call;
-    cm_status status = cm_call_begin(&call, buffer, cm_all(), &stream);
-    if (status == CM_OK)
-        status = require_root(buffer);
-    if (status == CM_OK)
-        status = how(call.parts[0].storage, argument, &call.queue);
-    return cm_call_end(&call, status, function);
+    CM_TRY(cm_call_begin(call, buffer, cm_all(), &stream));
+    return require_root(buffer);
 }
 
 cm_status cm_buffer_resize(cm_buffer *buffer, size_t size, cm_stream stream)
 {
-    return change(buffer, stream, __func__, resize, size);
+    cm_call call;
+    cm_status status = begin_on_root(&call, buffer, stream);
+    if (status == CM_OK)
+        status = resize(buffer->storage, size, &call.queue);
+    return cm_call_end(&call, status, __func__);
 }
 
 cm_status cm_buffer_reserve(cm_buffer *buffer, size_t capacity, cm_stream stream)
 {
-    return change(buffer, stream, __func__, reserve, capacity);
+    cm_call call;
+    cm_status status = begin_on_root(&call, buffer, stream);
+    if (status == CM_OK)
+        status = reserve(buffer->storage, capacity, &call.queue);
+    return cm_call_end(&call, status, __func__);
 }
 
 cm_status cm_buffer_shrink_to_fit(cm_buffer *buffer, cm_stream stream)
 {
-    return change(buffer, stream, __func__, shrink_to_fit, 0);
+    cm_call call;
+    cm_status status = begin_on_root(&call, buffer, stream);
+    if (status == CM_OK)
+        status = shrink_to_fit(buffer->storage, &call.queue);
+    return cm_call_end(&call, status, __func__);
 }
 
 cm_status cm_buffer_evict(cm_buffer *buffer, cm_side side, cm_stream stream)
 {
-    return change(buffer, stream, __func__, evict, side);
+    cm_call call;
+    cm_status status = begin_on_root(&call, buffer, stream);
+    if (status == CM_OK)
+        status = evict(buffer->storage, side, &call.queue);
+    return cm_call_end(&call, status, __func__);
 }
 
 static cm_status swap(cm_buffer *a, cm_buffer *b)

@@ -16,23 +16,32 @@ static cm_block_kind kind_of(const cm_storage *storage, cm_side side)
     return storage->flags & CM_BUFFER_PAGEABLE ? CM_BLOCK_PAGEABLE : CM_BLOCK_PINNED;
 }
 
+cm_status cm_side_require_mapped(const cm_storage *storage, const cm_block *block)
+{
+    if (cm_is_single_copy(storage) && !block->place.mapped)
+        return cm_fail(CM_ERROR_HOST_MEMORY, "cannot pin %zu bytes for a single copy", block->size);
+    return CM_OK;
+}
+
 cm_status cm_side_take(const cm_storage *storage, cm_side side, size_t capacity, cm_block **out)
 {
     cm_block *block;
     CM_TRY(cm_cache_take(kind_of(storage, side), storage->device, cm_side_bytes(capacity), &block));
-    if (cm_is_single_copy(storage) && !block->place.mapped) {
+    cm_status status = cm_side_require_mapped(storage, block);
+    if (status == CM_OK)
+        *out = block;
+    else
         cm_cache_give(block);
-        return cm_fail(CM_ERROR_HOST_MEMORY, "cannot pin %zu bytes for a single copy", capacity);
-    }
-    *out = block;
-    return CM_OK;
+    return status;
 }
 
 cm_status cm_side_create(cm_storage *storage, cm_side side)
 {
     CM_TRY(cm_side_take(storage, side, storage->capacity, cm_slot(storage, side)));
-    if (cm_checking())
-        cm_check_arm(storage, side, cm_whole(storage));
+    if (cm_checking()) {
+        cm_check_poison_block(cm_side_block(storage, side), storage->ranges.size);
+        cm_check_arm(storage, side, (cm_span){0, 0});
+    }
     return CM_OK;
 }
 

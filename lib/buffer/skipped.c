@@ -12,10 +12,10 @@ static cm_tally tally_in(const cm_block *block)
     return (cm_tally){(void *)block->place.address, (void *)block->place.mapped};
 }
 
-static cm_status make(cm_block **block, int device, cm_tally *out)
+static cm_status make(cm_block **block, const cm_queue *queue, cm_tally *out)
 {
     if (!*block) {
-        if (!(*block = cm_scratch_take(device, sizeof *out->address)))
+        if (!(*block = cm_scratch_take(queue, sizeof *out->address)))
             return cm_fail(CM_ERROR_HOST_MEMORY, "no pinned memory to count skipped indices in");
         *tally_in(*block).address = 0;
     }
@@ -23,11 +23,11 @@ static cm_status make(cm_block **block, int device, cm_tally *out)
     return CM_OK;
 }
 
-cm_status cm_skipped_attach(cm_storage *storage, cm_index_list *list)
+cm_status cm_skipped_attach(cm_storage *storage, cm_index_list *list, const cm_queue *queue)
 {
-    CM_TRY(make(&storage->owner->skipped, storage->device, &list->tallies[0]));
+    CM_TRY(make(&storage->owner->skipped, queue, &list->tallies[0]));
     cm_mutex_lock(&lock);
-    cm_status status = make(&totals[storage->device], storage->device, &list->tallies[1]);
+    cm_status status = make(&totals[storage->device], queue, &list->tallies[1]);
     cm_mutex_unlock(&lock);
     list->counts = status == CM_OK;
     return status;

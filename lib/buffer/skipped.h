@@ -5,7 +5,7 @@
 #include "buffer/storage.h"
 
 /* Points `list` to the tallies of the storage's handle and of the process. */
-cm_status cm_skipped_attach(cm_storage *storage, cm_index_list *list);
+cm_status cm_skipped_attach(cm_storage *storage, cm_index_list *list, const cm_queue *queue);
 
 uint64_t cm_skipped_of(const cm_storage *storage);
 uint64_t cm_skipped_total(void);

@@ -24,6 +24,15 @@ struct cm_buffer {
     char name[];
 };
 
+/* An open access. */
+typedef struct cm_open {
+    cm_grid bytes;
+    cm_queue queue; /* on the device */
+    uint64_t ticket;
+    void *original; /* checking mode's copy of what a read access saw */
+    uint8_t side, intent;
+} cm_open;
+
 struct cm_storage {
     cm_mutex lock;
     cm_link in_pool;
@@ -32,8 +41,9 @@ struct cm_storage {
     cm_buffer *owner;
     cm_ranges ranges; /* with the size */
     size_t capacity;
-    cm_block *blocks[2];
-    struct cm_open *opens;
+    cm_block *host_block, *device_block; /* a single copy has only the first */
+    cm_open *opens;                      /* first_open, until there are more */
+    cm_open first_open;
     uint32_t open_count, open_capacity;
     cm_free_fn *on_free;
     void *user;
@@ -60,12 +70,19 @@ static inline bool cm_is_single_copy(const cm_storage *storage)
 
 static inline cm_block **cm_slot(cm_storage *storage, cm_side side)
 {
-    return &storage->blocks[side == CM_DEVICE && !cm_is_single_copy(storage)];
+    return side == CM_HOST || cm_is_single_copy(storage) ? &storage->host_block
+                                                         : &storage->device_block;
 }
 
 static inline cm_block *cm_side_block(cm_storage *storage, cm_side side)
 {
     return *cm_slot(storage, side);
+}
+
+/* The same, but with a single copy counted only once, as the host's. */
+static inline cm_block *cm_own_block(const cm_storage *storage, cm_side side)
+{
+    return side == CM_HOST ? storage->host_block : storage->device_block;
 }
 
 static inline char *cm_side_address(cm_storage *storage, cm_side side)
@@ -138,16 +155,23 @@ cm_status cm_storage_create(const char *name, size_t size, int device, unsigned 
 /* Unlocks an orphaned storage, and ends it and its root handle unless an access is open. */
 void cm_storage_abandon(cm_storage *storage);
 
+/* pool.c */
+
+cm_storage *cm_pool_take(void);
+void cm_pool_give(cm_storage *storage);
 void cm_handle_free(cm_buffer *buffer);
 
 /* Calls `visit` on each storage in use that no other thread has locked. */
-void cm_storages_visit(void (*visit)(cm_storage *storage));
+void cm_pool_visit(void (*visit)(cm_storage *storage));
 
 /* sides.c */
 
 /* How large a block `capacity` needs, and one of that size for `side`. */
 size_t cm_side_bytes(size_t capacity);
 cm_status cm_side_take(const cm_storage *storage, cm_side side, size_t capacity, cm_block **out);
+
+/* A single copy is of no use unless the device can reach it. */
+cm_status cm_side_require_mapped(const cm_storage *storage, const cm_block *block);
 
 cm_status cm_side_create(cm_storage *storage, cm_side side);
 

@@ -15,7 +15,7 @@ static bool gathers_on_device(const cm_origin *origin)
            cm_is_stale(part->storage, CM_HOST, part->shape.bounds);
 }
 
-static cm_status prepare_origin(const cm_origin *origin)
+static cm_status prepare_origin(const cm_origin *origin, const cm_queue *queue)
 {
     cm_part *part = origin->part;
     if (!part)
@@ -23,7 +23,7 @@ static cm_status prepare_origin(const cm_origin *origin)
     cm_grid bytes = cm_shape_footprint(&part->shape);
     CM_TRY(cm_opens_allow_call(part->storage, origin->as_it_stands ? origin->side : CM_EITHER_SIDE,
                                &bytes, false));
-    CM_TRY(cm_list_prepare(part));
+    CM_TRY(cm_list_prepare(part, queue));
     if (part->list_storage && !cm_side_block(part->storage, CM_HOST))
         CM_TRY(cm_side_make(part->storage, CM_DEVICE));
     return gathers_on_device(origin)
@@ -58,11 +58,11 @@ cm_status cm_load(const cm_end *target, cm_part *part, const cm_queue *queue)
 {
     bool to_host = cm_place_is_host(&target->operand.place);
     cm_origin origin = {.part = part, .side = to_host ? CM_HOST : CM_DEVICE};
-    CM_TRY(prepare_origin(&origin));
+    CM_TRY(prepare_origin(&origin, queue));
     if (cm_checking())
         CM_TRY(cm_check_list(part, false, queue));
     CM_TRY(refresh_origin(&origin, queue));
-    return pour((cm_flow){target, .queue = queue, .blocks = to_host}, &origin);
+    return pour((cm_flow){target, .queue = queue, .waits = to_host}, &origin);
 }
 
 static bool may_skip(const cm_origin *origin)
@@ -82,7 +82,8 @@ static bool overwrites(const cm_part *target, const cm_storage *storage, cm_grid
     return target->storage == storage && cm_grid_overlaps(&written, &bytes);
 }
 
-static cm_status prepare_landing(const cm_landing *landing, const cm_origin *origin)
+static cm_status prepare_landing(const cm_landing *landing, const cm_origin *origin,
+                                 const cm_queue *queue)
 {
     cm_part *part = landing->part;
     cm_storage *storage = part->storage;
@@ -99,28 +100,22 @@ static cm_status prepare_landing(const cm_landing *landing, const cm_origin *ori
         CM_TRY(cm_opens_allow_call(storage, cm_other(landing->side), &bytes, true));
     if (landing->side == CM_HOST && needs_refresh(landing, origin))
         CM_TRY(cm_opens_allow_download(storage, part->shape.bounds));
-    CM_TRY(prepare_origin(origin));
-    CM_TRY(cm_list_prepare(part));
+    CM_TRY(prepare_origin(origin, queue));
+    CM_TRY(cm_list_prepare(part, queue));
     return cm_prepare(storage, landing->side, part->shape.bounds,
                       part->list_storage || may_skip(origin) ? CM_PARTS_OF_A_CALL : 1);
 }
 
-/* A pattern or the caller's host memory goes to the host without holding up for the stream. */
 static cm_status land_on(cm_side side, const cm_landing *landing, const cm_origin *origin,
                          const cm_queue *queue)
 {
-    const cm_part *part = landing->part;
-    cm_end target = cm_side_end(part, side);
-    cm_flow flow = {&target, .queue = queue};
-    bool to_host = cm_place_is_host(&target.operand.place);
-    bool unseen_kernels = cm_is_single_copy(part->storage) && part->storage->exposed;
+    cm_end target = cm_side_end(landing->part, side);
+    bool to_host = cm_place_is_host(&target.operand.place), waits = false;
     if (origin->pattern)
-        flow.blocks = side == CM_HOST || unseen_kernels;
-    else if (origin->borrowed)
-        flow.blocks = to_host || origin->memory->operand.place.mapped;
-    if (flow.blocks && to_host && !unseen_kernels && !part->list_storage)
-        flow.queue = NULL;
-    return pour(flow, origin);
+        waits = side == CM_HOST || (to_host && landing->part->storage->exposed);
+    else if (origin->borrowed) /* staging is done with pageable memory sooner */
+        waits = to_host || !cm_is_pageable(&origin->memory->operand);
+    return pour((cm_flow){&target, .queue = queue, .waits = waits}, origin);
 }
 
 static cm_status land(const cm_landing *landing, const cm_origin *origin, const cm_queue *queue)
@@ -136,12 +131,16 @@ static cm_status land(const cm_landing *landing, const cm_origin *origin, const 
         CM_TRY(land_on(cm_other(landing->side), landing, origin, queue));
     }
 
-    if (landing->keeps_state)
-        return CM_OK;
-    if (landing->both_sides && cm_shape_is_dense(&part->shape))
-        cm_ranges_paint(&part->storage->ranges, part->shape.bounds, CM_ANY_STATE, CM_BOTH);
-    else
+    if (landing->keeps_state) {
+        /* That is how unwritten bytes count already, but only until the other side is exposed. */
+        if (!cm_is_exposed(part->storage, cm_other(landing->side)))
+            cm_ranges_paint(&part->storage->ranges, part->shape.bounds, CM_NOWHERE,
+                            cm_only_on(landing->side));
+    } else if (!landing->both_sides) {
         cm_mark_written(part->storage, landing->side, part->shape.bounds);
+    } else if (cm_shape_is_dense(&part->shape)) { /* sparse bytes leave each side as it was */
+        cm_ranges_paint(&part->storage->ranges, part->shape.bounds, CM_ANY_STATE, CM_BOTH);
+    }
     return CM_OK;
 }
 
@@ -165,7 +164,7 @@ static cm_status land_through(cm_block *temporary, const cm_landing *landing,
 cm_status cm_store(const cm_landing *landing, const cm_origin *origin, const cm_queue *queue)
 {
     const cm_part *part = landing->part, *source = origin->part;
-    CM_TRY(prepare_landing(landing, origin));
+    CM_TRY(prepare_landing(landing, origin, queue));
     if (cm_checking()) {
         CM_TRY(cm_check_list(part, true, queue));
         CM_TRY(source ? cm_check_list(source, false, queue) : CM_OK);

@@ -10,21 +10,15 @@
 
 enum {
     BINS = 8 * 42, /* eight for each doubling, up to CM_MAX_SIZE */
-    PROBES = 3,    /* each costs an event query */
-    /* With this many busy blocks of a size, waiting for one is better than making another. */
-    MOST_BUSY = 4,
+    PROBES = 2,    /* each costs an event query */
+    FEWEST_BUSY = 4,
 };
-
-typedef struct bin {
-    cm_link blocks; /* idle ones first, then the oldest */
-    size_t count;
-} bin;
 
 typedef struct cache {
     cm_mutex lock;
     size_t bytes;
     cm_link by_age;
-    bin bins[CM_BLOCK_WRITE_COMBINED + 1][BINS];
+    cm_link bins[CM_BLOCK_WRITE_COMBINED + 1][BINS]; /* idle blocks first, then the oldest */
 } cache;
 
 static cache shadows, staging, devices[CM_MAX_DEVICES];
@@ -60,7 +54,7 @@ size_t cm_cache_round(size_t size)
     return cm_round_up(cm_max(size, 1), cm_min((size_t)1 << step_bits(size), COARSEST_STEP));
 }
 
-static bin *bin_for(cache *cache, cm_block_kind kind, size_t size)
+static cm_link *bin_for(cache *cache, cm_block_kind kind, size_t size)
 {
     int bits = step_bits(size);
     size_t number = 8 * (size_t)(bits - 8) + ((cm_max(size, 1) - 1) >> bits);
@@ -76,7 +70,7 @@ static void count(const cm_block *block, cm_counter device, cm_counter host, int
 static void count_cached(cache *cache, const cm_block *block, int sign)
 {
     cache->bytes += (size_t)sign * block->size;
-    bin_for(cache, block->kind, block->size)->count += (size_t)sign;
+
     count(block, CM_COUNT_CACHED_DEVICE_BYTES, CM_COUNT_CACHED_HOST_BYTES, sign);
 }
 
@@ -99,43 +93,60 @@ static bool fits(const cm_block *block, size_t size)
     return block->size >= size && block->size <= cm_max(cm_cache_round(size), size + size / 8);
 }
 
-/* An idle block of the bin, or NULL. `busy` gets the oldest that fits but is not idle. */
-static cm_block *probe(bin *bin, size_t size, cm_block **busy)
+/* A request, and the busy blocks that it has met and could wait for. */
+typedef struct search {
+    cm_block_kind kind;
+    int device;
+    size_t size;
+    const cm_queue *queue;
+    size_t most_busy, busy_count;
+    cm_block *oldest_busy;
+} search;
+
+/* Waiting for a block is bearable behind the taker's own stream, if that is known. */
+static bool could_wait_for(const search *search, const cm_block *block)
 {
-    int probes = 0;
-    for (cm_link *link = cm_list_first(&bin->blocks); link;
-         link = cm_list_next(&bin->blocks, link)) {
-        if (probes == PROBES) /* the oldest may be stuck behind one slow kernel */
-            link = bin->blocks.previous;
+    const cm_fence *last = block->uses.items[block->uses.count - 1].fence;
+    return search->queue ? last->stream_id == search->queue->id : last->event != NULL;
+}
+
+/* Asks the back end about the oldest few and the newest only. */
+static cm_block *find_idle(const cm_link *bin, search *search)
+{
+    int probes[2] = {0, 0};
+    for (cm_link *link = cm_list_first(bin); link; link = cm_list_next(bin, link)) {
+        if (search->most_busy > 0 && search->busy_count >= search->most_busy)
+            link = bin->previous;
         cm_block *block = CM_OWNER(link, cm_block, in_bin);
-        if (!fits(block, size))
+        if (!fits(block, search->size))
             continue;
-        if (is_idle(block))
+        if (cm_uses_prune(&block->uses) || search->most_busy == 0)
             return block;
-        *busy = *busy ? *busy : block;
-        probes++;
+        bool bearable = could_wait_for(search, block);
+        if ((probes[bearable]++ < PROBES || link == bin->previous) && is_idle(block))
+            return block;
+        if (bearable && search->busy_count++ == 0)
+            search->oldest_busy = block;
     }
     return NULL;
 }
 
-static cm_block *reuse(cm_block_kind kind, int device, size_t size, bool last_resort)
+/* A busy block passes its wait on to the taker. So more are made, until `most_busy` of one size
+ * wait or the cache would overflow. With `most_busy` 0, any block will do. */
+static cm_block *reuse(search search)
 {
-    cache *cache = cache_for(kind, device);
-    size_t rounded = cm_cache_round(size);
-    bin *bin = bin_for(cache, kind, rounded);
-    cm_block *busy = NULL;
+    cache *cache = cache_for(search.kind, search.device);
+    size_t rounded = cm_cache_round(search.size);
+    cm_link *bin = bin_for(cache, search.kind, rounded);
 
     cm_mutex_lock(&cache->lock);
-    cm_block *block = probe(bin, size, &busy);
+    cm_block *block = find_idle(bin, &search);
     if (!block && rounded > 16 * COARSEST_STEP) /* here a bin holds several sizes */
-        block = probe(bin + 1, size, &busy);
-    if (!block && busy) {
-        /* The host blocks on busy staging memory, so small pieces of it may pile up. */
-        size_t most = kind == CM_BLOCK_STAGING ? cm_min(4 * CM_MIB / rounded, 1024) : 0;
-        if (last_resort || bin->count >= cm_max(most, MOST_BUSY) ||
-            cache->bytes + rounded > limit_for(kind, device))
-            block = busy;
-    }
+        block = find_idle(bin + 1, &search);
+    if (!block && (search.busy_count >= search.most_busy ||
+                   (!cm_block_has_allocator(search.kind) &&
+                    cache->bytes + rounded > limit_for(search.kind, search.device))))
+        block = search.oldest_busy;
     if (block)
         unlist(cache, block);
     cm_mutex_unlock(&cache->lock);
@@ -148,7 +159,7 @@ static cm_block *evict(cache *cache, size_t limit, bool patient)
     cm_block *victim = NULL;
     cm_mutex_lock(&cache->lock);
     cm_link *link = cache->bytes > limit ? cm_list_first(&cache->by_age) : NULL;
-    for (int probes = 0; link && !victim && probes <= PROBES; probes++) {
+    for (int probes = 0; link && !victim && probes < 2 * PROBES; probes++) {
         cm_block *block = CM_OWNER(link, cm_block, by_age);
         link = cm_list_next(&cache->by_age, link);
         if (!patient || is_idle(block))
@@ -167,32 +178,58 @@ static bool shrink(cache *cache, size_t limit, bool patient)
     return shrank;
 }
 
+static bool failed_to_pin(const cm_block *block)
+{
+    return block->kind == CM_BLOCK_PINNED && !block->place.mapped;
+}
+
 static cm_status create(cm_block_kind kind, int device, size_t size, cm_block **out)
 {
     cache *cache = cache_for(kind, device);
     if (cm_block_has_allocator(kind))
         shrink(cache, limit_for(kind, device), true);
     cm_status status = cm_block_create(kind, device, cm_cache_round(size), out);
-    if (status != CM_ERROR_DEVICE_MEMORY && status != CM_ERROR_HOST_MEMORY)
+    bool exhausted = status == CM_ERROR_DEVICE_MEMORY || status == CM_ERROR_HOST_MEMORY;
+    if (!exhausted && (status != CM_OK || !failed_to_pin(*out)))
         return status;
-    if ((*out = reuse(kind, device, size, true)))
+    if (exhausted && (*out = reuse((search){.kind = kind, .device = device, .size = size})))
         return CM_OK;
 
     bool freed = shrink(cache, 0, false);
     if (cache == &shadows)
         freed |= shrink(&staging, 0, false);
+    if (freed && !exhausted)
+        cm_block_destroy(*out);
     return freed ? cm_block_create(kind, device, cm_cache_round(size), out) : status;
 }
 
-cm_status cm_cache_take(cm_block_kind kind, int device, size_t size, cm_block **out)
+static cm_status take(search search, cm_block **out)
 {
-    cm_block *block = reuse(kind, device, size, false);
-    cm_status status = block ? CM_OK : create(kind, device, size, &block);
+    cm_block *block = reuse(search);
+    cm_status status = block ? CM_OK : create(search.kind, search.device, search.size, &block);
     if (status == CM_OK) {
         count(block, CM_COUNT_DEVICE_BYTES, CM_COUNT_HOST_BYTES, 1);
         *out = block;
     }
     return status;
+}
+
+static size_t blocks_in(size_t bytes, size_t size, size_t most)
+{
+    return cm_max(FEWEST_BUSY, cm_min(bytes / cm_cache_round(size), most));
+}
+
+cm_status cm_cache_take(cm_block_kind kind, int device, size_t size, cm_block **out)
+{
+    return take((search){kind, device, size, .most_busy = blocks_in(64 * CM_MIB, size, 16)}, out);
+}
+
+/* The host blocks on busy staging memory, so many small pieces of it may pile up. */
+cm_status cm_cache_take_staging(const cm_queue *queue, size_t size, cm_block **out)
+{
+    return take((search){CM_BLOCK_STAGING, queue->device, size, queue,
+                         .most_busy = blocks_in(4 * CM_MIB, size, 1024)},
+                out);
 }
 
 void cm_cache_give(cm_block *block)
@@ -206,8 +243,8 @@ void cm_cache_give(cm_block *block)
     cache *cache = cache_for(kind, block->device);
     size_t limit = limit_for(kind, block->device);
     bool patient = cm_block_has_allocator(kind), idle = cm_uses_prune(&block->uses);
-    bool failed_to_pin = kind == CM_BLOCK_PINNED && !block->place.mapped;
-    if (kind == CM_BLOCK_WRAPPED || failed_to_pin ||
+
+    if (kind == CM_BLOCK_WRAPPED || failed_to_pin(block) ||
         (block->size > limit && (!patient || is_idle(block)))) {
         cm_block_destroy(block);
         block = NULL;
@@ -215,8 +252,8 @@ void cm_cache_give(cm_block *block)
 
     cm_mutex_lock(&cache->lock);
     if (block) {
-        cm_link *list = &bin_for(cache, kind, block->size)->blocks;
-        (idle ? cm_list_prepend : cm_list_append)(list, &block->in_bin);
+        (idle ? cm_list_prepend : cm_list_append)(bin_for(cache, kind, block->size),
+                                                  &block->in_bin);
         cm_list_append(&cache->by_age, &block->by_age);
         count_cached(cache, block, 1);
     }

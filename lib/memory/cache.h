@@ -10,6 +10,7 @@ size_t cm_cache_round(size_t size);
 
 /* The block may come with uses, which the taker orders like its own. */
 cm_status cm_cache_take(cm_block_kind kind, int device, size_t size, cm_block **out);
+cm_status cm_cache_take_staging(const cm_queue *queue, size_t size, cm_block **out);
 
 void cm_cache_give(cm_block *block); /* NULL is fine */
 

@@ -55,7 +55,8 @@ static cm_status locate_host(cm_block *block, void *memory)
 cm_status cm_foreign_attach(cm_block *block, cm_side side, void *memory, bool pin)
 {
     if (block->size == 0) {
-        block->place = (cm_place){memory, memory, side == CM_HOST ? CM_NO_DEVICE : block->device};
+        block->place = (cm_place){memory, memory ? memory : cm_no_bytes(),
+                                  side == CM_HOST ? CM_NO_DEVICE : block->device, false};
         return CM_OK;
     }
     if (side == CM_DEVICE)

@@ -9,49 +9,55 @@
 #include <stdlib.h>
 
 enum {
-    MOST_IDLE = 1024,
-    HORIZONS = 64,
+    SHARDS = 16,
+    MOST_IDLE = 128,
     WAITS_PER_QUERY = 8, /* a query costs several waits, but one that succeeds ends them */
 };
 
-static struct pool {
-    cm_mutex lock;
-    cm_fence *idle;
-    size_t count;
-} pools[CM_MAX_DEVICES];
-
-/* Streams run in order, so one finished fence vouches for the earlier ones of its stream, which
- * saves their queries. A horizon is the last such ticket, for the streams heard of most recently.
- */
-static struct horizon {
-    _Atomic uint64_t stream_id, ticket;
-} horizons[HORIZONS];
-static cm_mutex horizon_lock;
-static _Atomic uint64_t last_ticket;
+/* Streams are spread over shards by id, so that threads on separate streams share nothing.
+ *
+ * A stream runs in order, so one finished fence vouches for its earlier ones, which saves their
+ * queries. The horizon is the last such ticket, for the stream heard of most recently. */
+static struct shard {
+    _Alignas(CM_CACHE_LINE) cm_mutex lock;
+    _Atomic uint64_t last_ticket, horizon, horizon_stream;
+    struct {
+        cm_fence *first;
+        size_t count;
+    } idle[CM_MAX_DEVICES];
+} shards[SHARDS];
 
 static cm_fence everything = {.stream_id = UINT64_MAX, .ticket = UINT64_MAX, .references = 1};
 
+static struct shard *shard_of(uint64_t stream_id)
+{
+    return &shards[stream_id % SHARDS];
+}
+
 static void raise_horizon(uint64_t stream_id, uint64_t ticket)
 {
-    struct horizon *horizon = &horizons[stream_id % HORIZONS];
-    cm_mutex_lock(&horizon_lock);
-    if (ticket > horizon->ticket) {
-        horizon->stream_id = stream_id;
-        horizon->ticket = ticket;
+    struct shard *shard = shard_of(stream_id);
+    cm_mutex_lock(&shard->lock);
+    if (ticket > shard->horizon) {
+        atomic_store_explicit(&shard->horizon_stream, stream_id, memory_order_relaxed);
+        atomic_store_explicit(&shard->horizon, ticket, memory_order_relaxed);
     }
-    cm_mutex_unlock(&horizon_lock);
+    cm_mutex_unlock(&shard->lock);
+}
+
+static bool is_below_horizon(const struct shard *shard, const cm_fence *fence)
+{
+    return shard->horizon_stream == fence->stream_id && shard->horizon >= fence->ticket;
 }
 
 bool cm_fence_known_done(cm_fence *fence)
 {
-    if (fence->done)
-        return true;
-    const struct horizon *horizon = &horizons[fence->stream_id % HORIZONS];
-    if (horizon->stream_id != fence->stream_id || horizon->ticket < fence->ticket)
-        return false;
-    cm_mutex_lock(&horizon_lock);
-    bool done = horizon->stream_id == fence->stream_id && horizon->ticket >= fence->ticket;
-    cm_mutex_unlock(&horizon_lock);
+    struct shard *shard = shard_of(fence->stream_id);
+    if (fence->done || !is_below_horizon(shard, fence))
+        return fence->done;
+    cm_mutex_lock(&shard->lock); /* the two fields may have been another stream's in turn */
+    bool done = is_below_horizon(shard, fence);
+    cm_mutex_unlock(&shard->lock);
     return done;
 }
 
@@ -68,27 +74,33 @@ static void destroy(cm_fence *fence)
     free(fence);
 }
 
-static cm_fence *take_idle(int device)
+static cm_fence *take_idle(struct shard *shard, int device)
 {
-    struct pool *pool = &pools[device];
-    cm_mutex_lock(&pool->lock);
-    cm_fence *fence = pool->idle;
+    cm_mutex_lock(&shard->lock);
+    cm_fence *fence = shard->idle[device].first;
     if (fence) {
-        pool->idle = fence->next_idle;
-        pool->count--;
+        shard->idle[device].first = fence->next_idle;
+        shard->idle[device].count--;
     }
-    cm_mutex_unlock(&pool->lock);
+    cm_mutex_unlock(&shard->lock);
     return fence;
 }
 
-static cm_fence *create(int device)
+/* Another shard's event is still cheaper than a new one, and keeps their number down. */
+static cm_fence *take(const cm_queue *queue)
 {
-    cm_fence *fence = cm_allocate_zeroed(sizeof *fence);
-    if (!fence || cm_backend->create_event(device, &fence->event) != CM_OK) {
+    cm_fence *fence = NULL;
+    for (uint64_t i = 0; i < SHARDS && !fence; i++)
+        fence = take_idle(shard_of(queue->id + i), queue->device);
+    if (fence)
+        return fence;
+
+    fence = cm_allocate_zeroed(sizeof *fence);
+    if (!fence || cm_backend->create_event(queue->device, &fence->event) != CM_OK) {
         free(fence);
         return NULL;
     }
-    fence->device = device;
+    fence->device = queue->device;
     cm_total_add(CM_COUNT_EVENTS, 1);
     return fence;
 }
@@ -96,15 +108,16 @@ static cm_fence *create(int device)
 /* An unfinished event may be reused: recording it again leaves earlier waits as they are. */
 static void recycle(cm_fence *fence)
 {
-    struct pool *pool = &pools[fence->device];
-    cm_mutex_lock(&pool->lock);
-    bool kept = pool->count < MOST_IDLE;
+    struct shard *shard = shard_of(fence->stream_id);
+    int device = fence->device;
+    cm_mutex_lock(&shard->lock);
+    bool kept = shard->idle[device].count < MOST_IDLE;
     if (kept) {
-        fence->next_idle = pool->idle;
-        pool->idle = fence;
-        pool->count++;
+        fence->next_idle = shard->idle[device].first;
+        shard->idle[device].first = fence;
+        shard->idle[device].count++;
     }
-    cm_mutex_unlock(&pool->lock);
+    cm_mutex_unlock(&shard->lock);
     if (!kept)
         destroy(fence);
 }
@@ -112,17 +125,18 @@ static void recycle(cm_fence *fence)
 cm_status cm_fence_record(const cm_queue *queue, cm_fence **out)
 {
     *out = NULL;
-    cm_fence *fence = take_idle(queue->device);
-    if (!fence && !(fence = create(queue->device)))
+    cm_fence *fence = take(queue);
+    if (!fence)
         return cm_queue_synchronize(queue);
 
-    fence->covers = last_ticket;
+    struct shard *shard = shard_of(queue->id);
+    fence->stream_id = queue->id;
+    fence->covers = shard->last_ticket;
     if (cm_backend->record(queue, fence->event) != CM_OK) {
         recycle(fence);
         return cm_queue_synchronize(queue);
     }
-    fence->ticket = ++last_ticket;
-    fence->stream_id = queue->id;
+    fence->ticket = ++shard->last_ticket;
     atomic_store_explicit(&fence->references, 1, memory_order_relaxed);
     atomic_store_explicit(&fence->waits, 0, memory_order_relaxed);
     atomic_store_explicit(&fence->done, false, memory_order_relaxed);
@@ -173,7 +187,7 @@ cm_status cm_fence_order(cm_fence *fence, const cm_queue *queue)
 
 cm_status cm_queue_synchronize(const cm_queue *queue)
 {
-    uint64_t covered = last_ticket;
+    uint64_t covered = shard_of(queue->id)->last_ticket;
     CM_TRY(cm_backend->synchronize(queue));
     raise_horizon(queue->id, covered);
     return CM_OK;
@@ -189,7 +203,8 @@ cm_status cm_devices_synchronize(void)
 
 void cm_fences_stop(void)
 {
-    for (int device = 0; device < cm_backend_devices; device++)
-        for (cm_fence *fence; (fence = take_idle(device));)
-            destroy(fence);
+    for (struct shard *shard = shards; shard < shards + SHARDS; shard++)
+        for (int device = 0; device < cm_backend_devices; device++)
+            for (cm_fence *fence; (fence = take_idle(shard, device));)
+                destroy(fence);
 }

@@ -8,16 +8,24 @@
 #include <string.h>
 
 enum {
-    FULL = 22,       /* a node with more entries splits */
-    ROOM = FULL + 2, /* one paint adds at most two */
-    DEEPEST = 24,    /* each level takes ten times the paints of the one below */
+    INNER_ROOM = 24,
+    LEAF_ROOM = 2 * INNER_ROOM,
+    GROUPS = 6,
+    SLACK = 2,    /* one paint adds at most two entries, after which a node may have to split */
+    DEEPEST = 24, /* each level takes ten times the paints of the one below */
 };
 
+/* A leaf has no children, and so room for twice the entries. */
 typedef struct cm_range_node {
     uint8_t count, level;
-    cm_states states[ROOM];
-    size_t ends[ROOM];
-    struct cm_range_node *children[ROOM]; /* never touched at level 0; the first links spares */
+    cm_states states[LEAF_ROOM];
+    union {
+        size_t ends[LEAF_ROOM];
+        struct {
+            size_t inner_ends[INNER_ROOM];
+            struct cm_range_node *children[INNER_ROOM]; /* the first also links spares */
+        };
+    };
 } node;
 
 typedef struct stroke {
@@ -25,6 +33,11 @@ typedef struct stroke {
     cm_span span;
     cm_states from, to;
 } stroke;
+
+static int most_entries(int level)
+{
+    return (level == 0 ? LEAF_ROOM : INNER_ROOM) - SLACK;
+}
 
 static bool is_mixed(cm_states states)
 {
@@ -79,11 +92,10 @@ void cm_ranges_free(cm_ranges *ranges)
 static size_t nodes_for(const cm_ranges *ranges, size_t paints)
 {
     const node *root = ranges->root;
-    if (!root && 1 + 2 * paints <= FULL)
-        return 1;
-    if (root && root->level == 0 && root->count + 2 * paints <= FULL)
-        return paints > 1; /* the root may vanish and come back */
-    return paints * (2 * (root ? root->level : 0) + 4);
+    int level = root ? root->level : 0;
+    if (level == 0 && (root ? root->count : 1) + SLACK * paints <= (size_t)most_entries(0))
+        return !root || paints > 1; /* the root may vanish and come back */
+    return paints * (2 * (size_t)level + 4);
 }
 
 cm_status cm_ranges_add_spares(cm_ranges *ranges, size_t paints)
@@ -100,13 +112,23 @@ cm_status cm_ranges_add_spares(cm_ranges *ranges, size_t paints)
     return CM_OK;
 }
 
-/* The entry that holds `offset`. It compiles without branches, which would mispredict. */
+static inline int ends_by(const node *in, int i, size_t offset)
+{
+    return in->ends[i < in->count ? i : in->count - 1] <= offset;
+}
+
+/* The entry that holds `offset`: first its group, then its place in that. Counting has no branches,
+ * and a binary search would mispredict half of its own. */
 static inline int find_entry(const node *in, size_t offset)
 {
-    const size_t *end = in->ends;
-    for (size_t count = in->count; count > 1; count -= count / 2)
-        end = end[count / 2 - 1] <= offset ? end + count / 2 : end;
-    return (int)(end - in->ends);
+    int group = in->level == 0 ? LEAF_ROOM / GROUPS : INNER_ROOM / GROUPS, first = 0, place = 0;
+#pragma GCC unroll 8
+    for (int i = 1; i < GROUPS; i++)
+        first += ends_by(in, i * group - 1, offset);
+    first *= group;
+    for (int i = 0; i < group - 1; i++)
+        place += ends_by(in, first + i, offset);
+    return first + place;
 }
 
 static cm_states states_of(const node *in)
@@ -139,7 +161,7 @@ static void cut_entry(node *in, int i, size_t offset)
 static void settle_child(cm_ranges *ranges, node *parent, int i)
 {
     node *child = parent->children[i];
-    if (child->count > FULL) {
+    if (child->count > most_entries(child->level)) {
         node *right = take_spare(ranges, child->level);
         int half = child->count / 2;
         move_tail(right, 0, child, half);
@@ -196,7 +218,7 @@ static void paint(const stroke *stroke, node *in, size_t start)
 static void settle_root(cm_ranges *ranges)
 {
     node *root = ranges->root;
-    if (root->count > FULL) {
+    if (root->count > most_entries(root->level)) {
         node *top = make_node(ranges, root->level + 1, SIZE_MAX, 0);
         top->children[0] = root;
         settle_child(ranges, top, 0);
@@ -213,38 +235,43 @@ static void settle_root(cm_ranges *ranges)
     ranges->root = root;
 }
 
-/* The common case, in one descent: a span strictly inside one run, in a leaf with room. No state
- * vanishes, so the entries on the way down can take the new one in passing. */
+/* The common case, in one descent: a span strictly inside one run of a leaf. No state vanishes, so
+ * the entries on the way down can just take the new one. */
 static bool paint_inside_run(const stroke *stroke)
 {
     cm_span span = stroke->span;
-    cm_states *path[DEEPEST];
-    int depth = 0;
-    node *in = stroke->ranges->root;
+    node *path[DEEPEST];
+    path[0] = stroke->ranges->root;
+    int entries[DEEPEST], depth = 0;
     for (size_t start = 0;; depth++) {
-        int i = find_entry(in, span.start);
+        const node *in = path[depth];
+        int i = entries[depth] = find_entry(in, span.start);
         start = i > 0 ? in->ends[i - 1] : start;
         if (span.start == start || span.end >= in->ends[i] || !(in->states[i] & stroke->from))
             return false;
-        if (is_mixed(in->states[i])) {
-            path[depth] = &in->states[i];
-            in = in->children[i];
-            for (size_t line = 0; line < offsetof(node, children); line += CM_CACHE_LINE)
-                __builtin_prefetch((char *)in +
-                                   line); /* or the search would miss them one by one */
-            continue;
-        }
-        if (in->level > 0 || in->count + 2 > FULL)
+        if (in->level == 0)
+            break;
+        if (!is_mixed(in->states[i]))
             return false;
-        move_tail(in, i + 2, in, i);
-        in->ends[i] = span.start;
-        in->ends[i + 1] = span.end;
-        in->states[i + 1] = stroke->to;
-        break;
+        path[depth + 1] = in->children[i];
+        for (size_t line = 0; line < sizeof(node); line += CM_CACHE_LINE)
+            __builtin_prefetch((char *)in->children[i] + line); /* or they would miss in turn */
     }
-    while (depth > 0)
-        *path[--depth] |= stroke->to;
+
+    node *leaf = path[depth];
+    int i = entries[depth];
+    move_tail(leaf, i + 2, leaf, i);
+    leaf->ends[i] = span.start;
+    leaf->ends[i + 1] = span.end;
+    leaf->states[i + 1] = stroke->to;
+    for (; depth > 0; depth--) {
+        path[depth - 1]->states[entries[depth - 1]] |= stroke->to;
+        if (path[depth]->count > most_entries(path[depth]->level))
+            settle_child(stroke->ranges, path[depth - 1], entries[depth - 1]);
+    }
     stroke->ranges->states |= stroke->to;
+    if (path[0]->count > most_entries(path[0]->level))
+        settle_root(stroke->ranges);
     return true;
 }
 

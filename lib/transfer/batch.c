@@ -46,7 +46,7 @@ void cm_batch_begin(cm_batch *batch, const cm_route *route)
     const cm_operand *target = route->target, *source = route->source;
     batch->route = *route;
     batch->status = CM_OK;
-    batch->staged = !target->place.mapped || !source->place.mapped;
+    batch->staged = cm_is_pageable(target) || cm_is_pageable(source);
     batch->dense = cm_shape_is_dense(&target->shape) && cm_shape_is_dense(&source->shape);
     batch->listable = false;
     batch->rows = 0;
@@ -121,7 +121,7 @@ static cm_status send(cm_batch *batch)
     size_t count =
         (size_t)(batch->next - (batch->block ? memory_of(batch)->pieces : batch->pieces.few));
     batch->pieces.count = count;
-    if (!batch->block && count <= CM_SEVERAL)
+    if (!batch->block && (batch->staged || count <= CM_SEVERAL))
         return copy_without_list(batch, batch->pieces.few, count);
     return batch->staged
                ? launch_staged(batch)
@@ -140,7 +140,7 @@ static void flush(cm_batch *batch)
 static void make_room(cm_batch *batch)
 {
     size_t size = batch->staged ? sizeof(batch_memory) : offsetof(batch_memory, staged);
-    if (batch->block || !(batch->block = cm_scratch_take(batch->route.queue->device, size))) {
+    if (batch->block || !(batch->block = cm_scratch_take(batch->route.queue, size))) {
         flush(batch);
         return;
     }
@@ -150,27 +150,33 @@ static void make_room(cm_batch *batch)
     batch->end = list + CAPACITY;
 }
 
-static inline void list(cm_batch *batch, cm_piece row)
+static inline void list(cm_batch *batch, size_t target, size_t source, size_t size)
 {
-    for (size_t done = 0; done < row.size; done += LARGEST_PIECE) {
+    for (size_t done = 0; done < size; done += LARGEST_PIECE) {
         if (batch->next == batch->end || (batch->staged && batch->pieces.bytes >= STAGED_BYTES))
             make_room(batch);
-        size_t size = cm_min(LARGEST_PIECE, row.size - done);
-        *batch->next++ = (cm_piece){row.target + done, row.source + done, size};
-        batch->pieces.bytes += size;
+        size_t part = cm_min(LARGEST_PIECE, size - done);
+        *batch->next++ = (cm_piece){target + done, source + done, part};
+        batch->pieces.bytes += part;
     }
 }
 
-static inline void add_row(cm_batch *batch, cm_piece row)
+static void list_first_rows(cm_batch *batch)
 {
-    if (batch->rows < CM_SEVERAL) {
-        batch->first[batch->rows++] = row;
+    for (const cm_piece *row = batch->first; row < batch->first + CM_SEVERAL; row++)
+        list(batch, row->target, row->source, row->size);
+}
+
+static inline void add_row(cm_batch *batch, size_t target, size_t source, size_t size)
+{
+    size_t number = batch->rows++;
+    if (number < CM_SEVERAL) {
+        batch->first[number] = (cm_piece){target, source, size};
         return;
     }
-    for (size_t i = 0; batch->rows == CM_SEVERAL && i < CM_SEVERAL; i++)
-        list(batch, batch->first[i]);
-    batch->rows++;
-    list(batch, row);
+    if (number == CM_SEVERAL)
+        list_first_rows(batch);
+    list(batch, target, source, size);
 }
 
 bool cm_batch_add(cm_batch *batch, cm_span window)
@@ -184,11 +190,11 @@ bool cm_batch_add(cm_batch *batch, cm_span window)
         size > MOST_LISTED_ROWS * cm_min(target->grid.width, source->grid.width))
         batch->status = cm_move(&batch->route, window);
     else if (batch->dense)
-        add_row(batch, (cm_piece){target->grid.offset + window.start,
-                                  source->grid.offset + window.start, size});
+        add_row(batch, target->grid.offset + window.start, source->grid.offset + window.start,
+                size);
     else
         for (cm_piece row; cm_next_piece(target, source, &window, &row);)
-            add_row(batch, row);
+            add_row(batch, row.target, row.source, row.size);
     return batch->status == CM_OK;
 }
 

@@ -61,6 +61,8 @@ bool cm_device_reaches(int device, const cm_place *place)
 {
     if (cm_place_is_host(place) || place->device == device)
         return place->mapped;
+    if (place->unshared)
+        return false;
     atomic_char *peer = &peers[device][place->device];
     if (*peer == UNKNOWN)
         *peer = cm_backend->enable_peer(device, place->device) ? REACHABLE : UNREACHABLE;

@@ -54,7 +54,7 @@ static cm_status launch(const cm_route *route, cm_span window)
 
 static bool has_host_list(const cm_operand *operand)
 {
-    return operand && operand->shape.list.size && !cm_shape_has_device_list(&operand->shape);
+    return operand->shape.list.size && !cm_shape_has_device_list(&operand->shape);
 }
 
 /* Host lists are copied, since the caller may free them as soon as the call returns. */
@@ -68,7 +68,7 @@ static cm_status launch_with_copied_lists(const cm_route *route, cm_span window)
             sizes[i] = narrow_list(&own.operands[i].shape, window);
 
     size_t starts[2] = {0, cm_round_up(sizes[0], sizeof(int64_t))};
-    cm_block *scratch = cm_scratch_take(route->queue->device, starts[1] + sizes[1]);
+    cm_block *scratch = cm_scratch_take(route->queue, starts[1] + sizes[1]);
     if (!scratch)
         return cm_move_row_by_row(route, window);
     for (int i = 0; i < own.count; i++) {
@@ -85,7 +85,7 @@ static cm_status launch_with_copied_lists(const cm_route *route, cm_span window)
 cm_status cm_move_by_kernel(const cm_route *route, cm_span window)
 {
     const cm_operand *listed = has_host_list(route->target) ? route->target : route->source;
-    if (!has_host_list(listed))
+    if (!listed || !has_host_list(listed))
         return launch(route, window);
     for (size_t rows = FIRST_ROWS; window.start < window.end; rows = cm_min(4 * rows, MOST_ROWS)) {
         size_t left = cm_span_size(window), width = listed->shape.grid.width;

@@ -9,11 +9,6 @@
 #define SMALLEST_SHARED (512 * CM_KIB) /* less is done before a worker wakes */
 #define CPU_GRAIN (64 * CM_KIB)
 
-static bool is_pageable(const cm_operand *operand)
-{
-    return operand && !operand->place.mapped;
-}
-
 static bool is_on_device(const cm_operand *operand)
 {
     return operand && !cm_place_is_host(&operand->place);
@@ -27,7 +22,7 @@ static bool has_device_list(const cm_operand *operand)
 bool cm_route_is_for_cpu(const cm_route *route)
 {
     return !is_on_device(route->target) && !is_on_device(route->source) &&
-           (!route->queue || is_pageable(route->target) || is_pageable(route->source));
+           (!route->queue || cm_is_pageable(route->target) || cm_is_pageable(route->source));
 }
 
 int cm_route_device(const cm_route *route)
@@ -53,7 +48,8 @@ static void loop(void *context, cm_span share)
 static cm_status run_loops(const cm_route *route, cm_span window, void *unused)
 {
     (void)unused;
-    if (cm_span_size(window) < SMALLEST_SHARED)
+    /* A list may name a record twice, and threads would race on it. */
+    if (cm_span_size(window) < SMALLEST_SHARED || route->target->shape.list.size)
         loop((void *)route, window);
     else
         cm_workers_split(window, CPU_GRAIN, loop, (void *)route);
@@ -85,7 +81,7 @@ static cm_status queue_rows(const cm_route *route, cm_span window, void *unused)
 cm_status cm_move_row_by_row(const cm_route *route, cm_span window)
 {
     cm_status status = cm_with_host_lists(route, window, queue_rows, NULL);
-    if (is_pageable(route->target) || is_pageable(route->source))
+    if (cm_is_pageable(route->target) || cm_is_pageable(route->source))
         status = cm_first_failure(status, cm_queue_synchronize(route->queue));
     return status;
 }
@@ -152,7 +148,7 @@ cm_status cm_move(const cm_route *route, cm_span window)
     }
     if (!route->source)
         return cm_move_by_kernel(route, window);
-    if (is_pageable(route->target) || is_pageable(route->source))
+    if (cm_is_pageable(route->target) || cm_is_pageable(route->source))
         return cm_move_by_staging(route, window);
     return copy_mapped(route, window);
 }

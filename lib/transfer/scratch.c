@@ -3,7 +3,7 @@
 #include "base/error.h"
 #include "memory/cache.h"
 
-cm_block *cm_scratch_take(int device, size_t size)
+cm_block *cm_scratch_take(const cm_queue *queue, size_t size)
 {
     /* Few sizes mean few blocks to pin. */
     size_t rounded = 4 * CM_KIB;
@@ -11,7 +11,7 @@ cm_block *cm_scratch_take(int device, size_t size)
         rounded *= 2;
 
     cm_block *block;
-    if (cm_cache_take(CM_BLOCK_STAGING, device, rounded, &block) != CM_OK)
+    if (cm_cache_take_staging(queue, rounded, &block) != CM_OK)
         return NULL;
     if (cm_uses_order(&block->uses, &cm_all_bytes, true, NULL) == CM_OK)
         return block;

@@ -5,7 +5,7 @@
 #include "memory/block.h"
 
 /* A block that no queued work touches, or NULL if none can be had. */
-cm_block *cm_scratch_take(int device, size_t size);
+cm_block *cm_scratch_take(const cm_queue *queue, size_t size);
 
 /* Notes that the work queued so far uses the block, and passes `status` on. */
 cm_status cm_scratch_mark(cm_block *block, const cm_queue *queue, cm_status status);

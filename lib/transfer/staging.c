@@ -1,6 +1,7 @@
 /* Moves in two legs, with pinned memory between: for pageable memory, where the CPU does one leg
  * while the device does the other, and between devices that cannot reach each other. */
 #include "base/error.h"
+#include "base/settings.h"
 #include "memory/cache.h"
 #include "transfer/move.h"
 #include "transfer/scratch.h"
@@ -19,11 +20,13 @@ typedef struct chunk {
 } chunk;
 
 /* Each chunk has a fixed cost, and the first and last legs overlap with nothing. The sum is least
- * where the chunk grows as the root of the whole. */
+ * where the chunk grows as the root of the whole. Few threads are faster on chunks that stay in
+ * their caches. */
 static size_t chunk_size(cm_span window)
 {
-    size_t size = SMALLEST_CHUNK;
-    while (size < LARGEST_CHUNK && size / SMALLEST_CHUNK * size < cm_span_size(window))
+    size_t threads = cm_settings[CM_SETTING_COPY_THREADS], size = SMALLEST_CHUNK;
+    size_t largest = cm_min(threads * threads * SMALLEST_CHUNK, LARGEST_CHUNK);
+    while (2 * size <= largest && size / SMALLEST_CHUNK * size < cm_span_size(window))
         size *= 2;
     return size;
 }
@@ -32,8 +35,7 @@ static size_t chunk_size(cm_span window)
 static chunk take_chunk(const cm_route *route, cm_span *window, size_t size)
 {
     size = cm_min(size, cm_span_size(*window));
-    chunk taken = {{window->start, window->start + size},
-                   cm_scratch_take(route->queue->device, size)};
+    chunk taken = {{window->start, window->start + size}, cm_scratch_take(route->queue, size)};
     if (taken.block)
         window->start += size;
     return taken;
@@ -43,8 +45,8 @@ static cm_status leg(const cm_route *route, const cm_operand *target, const cm_o
                      cm_span window)
 {
     cm_route part = {target, source, NULL, route->queue};
-    bool pageable = !target->place.mapped || !source->place.mapped;
-    return pageable ? cm_move_by_cpu(&part, window) : cm_move(&part, window);
+    return cm_is_pageable(target) || cm_is_pageable(source) ? cm_move_by_cpu(&part, window)
+                                                            : cm_move(&part, window);
 }
 
 static cm_status load(const cm_route *route, const chunk *chunk)
@@ -54,8 +56,6 @@ static cm_status load(const cm_route *route, const chunk *chunk)
         cm_operand target = *route->target;
         target.shape.list.counts = false;
         CM_TRY(leg(route, &middle, &target, chunk->window));
-        if (!route->source->place.mapped)
-            CM_TRY(cm_queue_synchronize(route->queue));
     }
     return leg(route, &middle, route->source, chunk->window);
 }

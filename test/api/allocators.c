@@ -169,3 +169,17 @@ SUITE_TEST(a_late_or_incomplete_allocator_is_refused)
     assert_status(CM_ERROR_INVALID,
                   cm_set_allocator(CM_HOST, &(cm_allocator){.allocate = pool_allocate}));
 }
+
+BARE_TEST(a_new_buffer_does_not_inherit_a_held_blocks_wait)
+{
+    install_pool(CM_DEVICE);
+    cm_stream stream = new_stream();
+    cm_buffer *stuck = new_buffer(SIZE);
+    assert_ok(cm_buffer_fill(stuck, cm_all(), "x", 1, new_gated_stream()));
+    drop(stuck);
+
+    cm_buffer *fresh = new_buffer(SIZE);
+    assert_ok(cm_buffer_fill(fresh, cm_all(), "y", 1, stream));
+    assert_ok(cm_buffer_wait(fresh, cm_all()));
+    assert_gate_closed();
+}

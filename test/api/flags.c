@@ -79,3 +79,17 @@ SUITE_TEST(flags_that_contradict_each_other_are_refused)
     assert_status(CM_ERROR_INVALID,
                   cm_buffer_wrap(CM_HOST, new_noise(8), 8, NULL, NULL, &options, &buffer));
 }
+
+SUITE_TEST(calls_that_touch_no_bytes_make_no_side)
+{
+    cm_buffer *lazy = new_buffer_with(MIB, CM_BUFFER_LAZY_DEVICE);
+    assert_ok(try_acquire(lazy, CM_HOST, cm_range(8, 0), CM_READ_WRITE, NULL));
+    assert_false(cm_buffer_has_side(new_clone(lazy, NULL), CM_HOST));
+
+    cm_buffer *held = new_buffer(MIB);
+    open_host(held, cm_all(), CM_OVERWRITE);
+    const cm_request requests[] = {{lazy, CM_OVERWRITE, cm_all()}, {held, CM_READ, cm_all()}};
+    assert_status(CM_ERROR_BUSY, cm_acquire_all(requests, 2, NULL, new_accesses(2)));
+    assert_false(cm_buffer_has_side(lazy, CM_HOST));
+    assert_false(cm_buffer_has_side(lazy, CM_DEVICE));
+}

@@ -171,3 +171,41 @@ BARE_TEST(wait_ignores_open_accesses)
     assert_ok(cm_buffer_wait(buffer, cm_all()));
     assert_gate_closed();
 }
+
+/* At any size: a small write must not take a shortcut past the stream. */
+SUITE_TEST(pinned_caller_memory_is_used_in_stream_order)
+{
+    const size_t sizes[] = {4, 64 * KIB, MIB};
+    const uint32_t flags[] = {0, CM_BUFFER_LAZY_DEVICE};
+    cm_stream stream = new_stream();
+    foreach (size, sizes) {
+        foreach (flag, flags) {
+            note("%zu bytes, flags %u", *size, *flag);
+            uint8_t *pinned = new_memory(CM_MEMORY_PINNED, *size);
+            set_words(pinned, *size, 1);
+            kernel_set(busy(stream), pinned, *size / 4, 2);
+            cm_buffer *buffer = new_buffer_with(*size, *flag);
+            assert_ok(cm_buffer_write(buffer, cm_all(), pinned, stream));
+            assert_words(buffer, cm_all(), 2);
+
+            kernel_set(busy(stream), pinned, *size / 4, 3);
+            assert_ok(cm_buffer_read(buffer, cm_all(), pinned, stream));
+            assert_ok(cm_stream_synchronize(stream));
+            assert_int_equal(*(uint32_t *)(void *)pinned, 2);
+        }
+    }
+}
+
+BARE_TEST(staging_does_not_wait_for_another_streams_chunks)
+{
+    const size_t size = 4 * MIB;
+    const uint8_t *bytes = new_noise(size);
+    cm_buffer *stuck = new_buffer(size);
+    cm_buffer *free_to_go = new_buffer(size);
+    cm_stream stream = new_stream();
+    assert_ok(cm_buffer_write(stuck, cm_all(), bytes, new_gated_stream()));
+    assert_ok(cm_buffer_write(free_to_go, cm_all(), bytes, stream));
+    assert_ok(cm_stream_synchronize(stream));
+    assert_gate_closed();
+    assert_holds(free_to_go, bytes);
+}

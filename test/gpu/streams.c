@@ -134,3 +134,15 @@ SUITE_TEST(calls_without_a_stream_do_not_harm_a_blocking_streams_capture)
     drop(access);
     assert_words(counter, cm_all(), 2);
 }
+
+/* It is not the legacy stream that captures, so its acquire must not pass for a captured one. */
+SUITE_TEST(the_legacy_stream_is_refused_while_a_blocking_stream_captures)
+{
+    cudaStream_t blocking = NULL;
+    assert_cuda(cudaStreamCreate(&blocking));
+    own(OWNED_STREAM, blocking, destroy_stream);
+    cm_buffer *buffer = new_words(SIZE, 1, CM_HOST);
+    begin_capture(blocking);
+    assert_status(CM_ERROR_CAPTURE, try_acquire(buffer, CM_DEVICE, cm_all(), CM_READ, NULL));
+    end_capture();
+}

@@ -236,6 +236,22 @@ TEST(a_transfer_that_overwrites_newer_bytes_is_reported)
     assert_reported(cm_buffer_device_to_host(field, cm_all(), stream), 700);
 }
 
+TEST(a_sparse_fill_of_both_sides_makes_neither_newer)
+{
+    memset(exposed_pointer(CM_HOST), 1, SIZE);
+    fill(cm_rect(0, 1, 10, 10), 7);
+    assert_ok(cm_buffer_host_to_device(field, cm_all(), stream));
+}
+
+TEST(a_kernel_may_read_what_it_first_writes)
+{
+    const cm_request requests[] = {{field, CM_READ_WRITE, cm_all()}, {field, CM_READ, cm_all()}};
+    cm_access accesses[2];
+    assert_ok(cm_acquire_all(requests, 2, stream, accesses));
+    set_byte(CM_DEVICE, accesses[0].data, 0, 8);
+    assert_ok(cm_release_all(accesses, 2));
+}
+
 static cm_buffer *list_of(const int32_t indices[4])
 {
     cm_buffer *list = NULL;
@@ -307,6 +323,8 @@ int main(int argc, char **argv)
         CHECKED(reading_only_unwritten_bytes_is_reported),
         CHECKED(updating_cloning_or_partly_reading_unwritten_bytes_is_fine),
         CHECKED(a_transfer_that_overwrites_newer_bytes_is_reported),
+        CHECKED(a_sparse_fill_of_both_sides_makes_neither_newer),
+        CHECKED(a_kernel_may_read_what_it_first_writes),
         CHECKED(a_repeated_index_is_reported_in_a_target_only),
         CHECKED(a_skipped_index_is_reported),
         CHECKED(use_of_a_freed_buffer_is_reported),

@@ -322,6 +322,36 @@ TEST(threads_share_the_staging_ring)
     run_threads(4, stage_pageable_memory);
 }
 
+/* A clone takes a storage from the pool while it holds its source, and a copier that lost the race
+ * with a swap may be holding that very storage. */
+static void clone_or_copy(const worker *self, uint32_t number)
+{
+    (void)number;
+    for (int i = 0; i < 20; i++) {
+        cm_buffer *clone = NULL;
+        if (self->number > 0) {
+            insist_ok(cm_buffer_copy(shared[0], cm_all(), shared[1], cm_all(), self->stream));
+            continue;
+        }
+        insist_ok(cm_buffer_clone(shared[1], self->stream, &clone));
+        insist_ok(cm_buffer_swap(shared[0], clone));
+        cm_buffer_decref(clone);
+    }
+}
+
+TEST(clones_and_swaps_do_not_deadlock_with_copies)
+{
+    uint32_t words[WORDS];
+    for (int i = 0; i < 2; i++)
+        assert_ok(cm_buffer_create(BYTES, NULL, &shared[i]));
+    assert_ok(cm_buffer_fill(shared[1], cm_all(), &(uint32_t){7}, sizeof(uint32_t), NULL));
+    run_threads(3, clone_or_copy);
+    assert_ok(cm_buffer_read(shared[0], cm_all(), words, NULL));
+    cm_buffer_decref(shared[0]);
+    cm_buffer_decref(shared[1]);
+    assert_int_equal(common_value(words, BYTES), 7);
+}
+
 int main(int argc, char **argv)
 {
     harness_start(argc, argv);
@@ -333,6 +363,7 @@ int main(int argc, char **argv)
         CASE(a_thread_saves_snapshots_while_the_device_steps),
         CASE(threads_start_the_runtime_and_share_its_caches),
         CASE(threads_share_the_staging_ring),
+        CASE(clones_and_swaps_do_not_deadlock_with_copies),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

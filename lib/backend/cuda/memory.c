@@ -10,7 +10,7 @@ cm_status cm_cuda_allocate(int device, size_t size, cm_place *out)
         cm_note_cause(cudaErrorMemoryAllocation,
                       "device %d has no room for %zu bytes (cudaErrorMemoryAllocation)", device,
                       size);
-    *out = (cm_place){memory, memory, device};
+    *out = (cm_place){memory, memory, device, false};
     return status;
 }
 
@@ -28,7 +28,7 @@ static cm_status map(cm_status status, int device, void *memory, void (*undo)(in
     void *mapped = NULL;
     status = CM_CUDA(device, CM_CUDA_RELAXED, cudaHostGetDevicePointer, &mapped, memory, 0);
     if (status == CM_OK)
-        *out = (cm_place){memory, mapped, CM_NO_DEVICE};
+        *out = (cm_place){memory, mapped, CM_NO_DEVICE, false};
     else
         undo(device, memory);
     return status;
@@ -60,7 +60,7 @@ void cm_cuda_unpin(int device, void *memory)
 }
 
 typedef struct description {
-    unsigned type, managed;
+    unsigned type, managed, from_malloc;
     int device;
     CUdeviceptr mapped, start;
     size_t size;
@@ -68,12 +68,15 @@ typedef struct description {
 
 static cudaError_t describe_pointer(const void *memory, description *out)
 {
-    CUpointer_attribute attributes[] = {
-        CU_POINTER_ATTRIBUTE_MEMORY_TYPE,      CU_POINTER_ATTRIBUTE_IS_MANAGED,
-        CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL,   CU_POINTER_ATTRIBUTE_DEVICE_POINTER,
-        CU_POINTER_ATTRIBUTE_RANGE_START_ADDR, CU_POINTER_ATTRIBUTE_RANGE_SIZE};
-    void *values[] = {&out->type,   &out->managed, &out->device,
-                      &out->mapped, &out->start,   &out->size};
+    CUpointer_attribute attributes[] = {CU_POINTER_ATTRIBUTE_MEMORY_TYPE,
+                                        CU_POINTER_ATTRIBUTE_IS_MANAGED,
+                                        CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL,
+                                        CU_POINTER_ATTRIBUTE_DEVICE_POINTER,
+                                        CU_POINTER_ATTRIBUTE_RANGE_START_ADDR,
+                                        CU_POINTER_ATTRIBUTE_RANGE_SIZE,
+                                        CU_POINTER_ATTRIBUTE_IS_LEGACY_CUDA_IPC_CAPABLE};
+    void *values[] = {&out->type,  &out->managed, &out->device,     &out->mapped,
+                      &out->start, &out->size,    &out->from_malloc};
     return (cudaError_t)cm_cuda_driver.describe_pointer(sizeof values / sizeof *values, attributes,
                                                         values, (CUdeviceptr)memory);
 }
@@ -92,6 +95,7 @@ cm_status cm_cuda_locate(const void *memory, size_t size, cm_place *out, cm_memo
     if (found.managed || found.type == CU_MEMORYTYPE_DEVICE) {
         *kind = found.managed ? CM_MEMORY_MANAGED : CM_MEMORY_DEVICE;
         out->mapped = out->address;
+        out->unshared = !found.from_malloc; /* pools and mappings grant access on their own */
         out->device = found.device >= 0 ? found.device : cm_cuda_any_device();
     } else if (found.type == CU_MEMORYTYPE_HOST && found.mapped &&
                (holds(&found, (CUdeviceptr)memory, size) || holds(&found, found.mapped, size))) {

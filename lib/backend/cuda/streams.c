@@ -25,31 +25,31 @@ enum {
 };
 
 /* Asking a capturing stream for its id or device would invalidate the capture. */
-static cudaError_t describe_stream(cm_queue *queue, int questions, bool *capturing)
+static cudaError_t describe_stream(cm_queue *queue, int questions)
 {
     enum cudaStreamCaptureStatus capture = cudaStreamCaptureStatusNone;
     cudaError_t error = cudaStreamIsCapturing(queue->stream, &capture);
-    *capturing = capture != cudaStreamCaptureStatusNone;
+    queue->capturing = !error && capture != cudaStreamCaptureStatusNone;
+    if (error || queue->capturing)
+        return error;
     unsigned long long id = queue->id;
-    if (!error && !*capturing && questions & ASK_ID)
+    if (questions & ASK_ID)
         error = cudaStreamGetId(queue->stream, &id);
-    if (!error && !*capturing && questions & ASK_DEVICE)
-        error = cudaStreamGetDevice(queue->stream, &queue->device);
     queue->id = id;
-    return error;
+    return !error && questions & ASK_DEVICE ? cudaStreamGetDevice(queue->stream, &queue->device)
+                                            : error;
 }
 
 static cm_status describe(cm_queue *queue, int questions)
 {
-    bool capturing = false;
     CM_TRY(CM_CUDA(questions & ASK_DEVICE ? cm_cuda_any_device() : queue->device, CM_CUDA_QUEUEING,
-                   describe_stream, queue, questions, &capturing));
-    return capturing ? cm_fail(CM_ERROR_CAPTURE, "the stream is capturing a graph") : CM_OK;
+                   describe_stream, queue, questions));
+    return queue->capturing ? cm_fail(CM_ERROR_CAPTURE, "the stream is capturing a graph") : CM_OK;
 }
 
 cm_status cm_cuda_identify(cm_stream stream, int device, cm_queue *out)
 {
-    *out = (cm_queue){stream, 0, device};
+    *out = (cm_queue){.stream = stream, .device = device};
     bool elsewhere = cm_backend_devices > 1 && !cm_stream_is_default(stream);
     return describe(out, elsewhere ? ASK_ID | ASK_DEVICE : ASK_ID);
 }

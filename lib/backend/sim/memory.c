@@ -43,7 +43,7 @@ static bool remember(int device, void *memory, size_t size, bool owned, cm_place
     pthread_mutex_unlock(&lock);
 
     if (inserted)
-        *out = (cm_place){memory, memory, device};
+        *out = (cm_place){memory, memory, device, false};
     else
         free(added);
     return inserted;
@@ -103,7 +103,7 @@ cm_status cm_sim_locate(const void *memory, size_t size, cm_place *out, cm_memor
     const area *found = cm_spans_find(&areas, cm_addresses(memory, 1));
     if (found &&
         (found->device != CM_NO_DEVICE || cm_addresses(memory, size).end <= found->addresses.end)) {
-        *out = (cm_place){out->address, out->address, found->device};
+        *out = (cm_place){out->address, out->address, found->device, false};
         *kind = found->device == CM_NO_DEVICE ? CM_MEMORY_PINNED : CM_MEMORY_DEVICE;
     }
     pthread_mutex_unlock(&lock);
@@ -120,6 +120,6 @@ cm_status cm_sim_adopt(int device, void *memory, size_t size, cm_place *out, boo
         return cm_fail(CM_ERROR_INVALID, "%p is not device memory", memory);
     *adopted = kind == CM_MEMORY_PAGEABLE && remember(device, memory, size, false, out);
     if (kind == CM_MEMORY_PAGEABLE)
-        *out = (cm_place){memory, memory, device};
+        *out = (cm_place){memory, memory, device, false};
     return CM_OK;
 }

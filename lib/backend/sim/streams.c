@@ -78,34 +78,37 @@ static moment hold(moment when)
 
 static bool has_passed(moment when)
 {
+    /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): it cannot follow the reference counts */
     return !when.stream || when.stream->finished >= when.position;
+}
+
+static void run_first(cm_stream stream)
+{
+    task *first = stream->first;
+    if (first->run)
+        first->run(first->argument);
+    stream->first = first->next;
+    stream->finished++;
+    if (!stream->first) {
+        cm_list_remove(&stream->link);
+        stream->references--;
+    }
+    drop(first->after.stream);
+    free(first);
 }
 
 static void run_until(moment when)
 {
     cm_stream stream = hold(when).stream;
-    while (!has_passed(when)) {
-        task *first = stream->first;
-        if (!has_passed(first->after)) {
+    while (!has_passed(when) && stream->first) {
+        const task *first = stream->first;
+        const task *second = when.position > stream->finished + 1 ? first->next : NULL;
+        if (!has_passed(first->after))
             run_until(first->after);
-            continue;
-        }
-        /* What the next task waits for may run before this one or after it. */
-        if (when.position > stream->finished + 1 && !has_passed(first->next->after) &&
-            !first->after.stream && rand_r(&seed) % 2) {
-            run_until(first->next->after);
-            continue;
-        }
-        if (first->run)
-            first->run(first->argument);
-        stream->first = first->next;
-        stream->finished++;
-        drop(first->after.stream);
-        free(first);
-        if (!stream->first) {
-            cm_list_remove(&stream->link);
-            stream->references--;
-        }
+        else if (second && !has_passed(second->after) && rand_r(&seed) % 2)
+            run_until(second->after); /* it may come before the first task or after it */
+        else
+            run_first(stream);
     }
     drop(stream);
 }
@@ -210,10 +213,10 @@ cm_status cm_sim_identify(cm_stream stream, int device, cm_queue *out)
 {
     CM_TRY(lock_stream(stream));
     cm_stream found = stream_of(stream);
-    bool capturing = found->capturing;
-    *out = (cm_queue){stream, found->id, found == &default_stream ? device : found->device};
+    *out = (cm_queue){stream, found->id, found == &default_stream ? device : found->device,
+                      found->capturing};
     pthread_mutex_unlock(&lock);
-    return capturing ? cm_fail(CM_ERROR_CAPTURE, "the stream is capturing a graph") : CM_OK;
+    return out->capturing ? cm_fail(CM_ERROR_CAPTURE, "the stream is capturing a graph") : CM_OK;
 }
 
 cm_status cm_sim_synchronize(const cm_queue *queue)
