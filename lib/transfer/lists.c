@@ -84,8 +84,9 @@ static cm_status launch_with_copied_lists(const cm_route *route, cm_span window)
 /* A long list goes in growing parts, so that each is copied while the one before runs. */
 cm_status cm_move_by_kernel(const cm_route *route, cm_span window)
 {
-    const cm_operand *listed = has_host_list(route->target) ? route->target : route->source;
-    if (!listed || !has_host_list(listed))
+    const cm_operand *listed =
+        route->source && has_host_list(route->source) ? route->source : route->target;
+    if (!has_host_list(listed))
         return launch(route, window);
     for (size_t rows = FIRST_ROWS; window.start < window.end; rows = cm_min(4 * rows, MOST_ROWS)) {
         size_t left = cm_span_size(window), width = listed->shape.grid.width;
