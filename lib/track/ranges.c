@@ -10,7 +10,7 @@
 enum {
     INNER_ROOM = 24,
     LEAF_ROOM = 2 * INNER_ROOM,
-    GROUPS = 6,
+
     SLACK = 2,    /* one paint adds at most two entries, after which a node may have to split */
     DEEPEST = 24, /* each level takes ten times the paints of the one below */
 };
@@ -112,23 +112,13 @@ cm_status cm_ranges_add_spares(cm_ranges *ranges, size_t paints)
     return CM_OK;
 }
 
-static inline int ends_by(const node *in, int i, size_t offset)
-{
-    return in->ends[i < in->count ? i : in->count - 1] <= offset;
-}
-
-/* The entry that holds `offset`: first its group, then its place in that. Counting has no branches,
- * and a binary search would mispredict half of its own. */
+/* The entry that holds `offset`. The mask stands for a branch, which would often mispredict. */
 static inline int find_entry(const node *in, size_t offset)
 {
-    int group = in->level == 0 ? LEAF_ROOM / GROUPS : INNER_ROOM / GROUPS, first = 0, place = 0;
-#pragma GCC unroll 8
-    for (int i = 1; i < GROUPS; i++)
-        first += ends_by(in, i * group - 1, offset);
-    first *= group;
-    for (int i = 0; i < group - 1; i++)
-        place += ends_by(in, first + i, offset);
-    return first + place;
+    size_t first = 0;
+    for (size_t count = in->count, half; (half = count / 2) > 0; count -= half)
+        first += half & -(size_t)(in->ends[first + half - 1] <= offset);
+    return (int)first;
 }
 
 static cm_states states_of(const node *in)
@@ -254,6 +244,7 @@ static bool paint_inside_run(const stroke *stroke)
         if (!is_mixed(in->states[i]))
             return false;
         path[depth + 1] = in->children[i];
+#pragma GCC unroll 8
         for (size_t line = 0; line < sizeof(node); line += CM_CACHE_LINE)
             __builtin_prefetch((char *)in->children[i] + line); /* or they would miss in turn */
     }

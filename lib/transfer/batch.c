@@ -12,6 +12,7 @@
 
 #define LARGEST_PIECE (16 * CM_KIB) /* what one thread block has in flight */
 #define CAPACITY 4096
+#define FIRST_LAUNCH (512 * CM_KIB) /* the bus should not idle while the list grows */
 #define STAGED_BYTES (3 * CM_MIB)
 #define VECTOR 16
 
@@ -50,6 +51,7 @@ void cm_batch_begin(cm_batch *batch, const cm_route *route)
     batch->dense = cm_shape_is_dense(&target->shape) && cm_shape_is_dense(&source->shape);
     batch->listable = false;
     batch->rows = 0;
+    batch->most_bytes = FIRST_LAUNCH;
     reset(batch);
     if (!cm_route_is_for_cpu(route)) {
         int device = cm_route_device(route);
@@ -136,12 +138,15 @@ static void flush(cm_batch *batch)
     reset(batch);
 }
 
-/* Moves the list to scratch memory, or sends it if it is there already or none can be had. */
+/* Moves the list to scratch memory. It sends it instead if it is due, or no memory can be had. */
 static void make_room(cm_batch *batch)
 {
     size_t size = batch->staged ? sizeof(batch_memory) : offsetof(batch_memory, staged);
-    if (batch->block || !(batch->block = cm_scratch_take(batch->route.queue, size))) {
+    if (batch->block || batch->pieces.bytes >= batch->most_bytes ||
+        !(batch->block = cm_scratch_take(batch->route.queue, size))) {
         flush(batch);
+        batch->most_bytes =
+            cm_min(4 * batch->most_bytes, batch->staged ? STAGED_BYTES : CM_MAX_SIZE);
         return;
     }
     size_t count = (size_t)(batch->next - batch->pieces.few);
@@ -153,7 +158,7 @@ static void make_room(cm_batch *batch)
 static inline void list(cm_batch *batch, size_t target, size_t source, size_t size)
 {
     for (size_t done = 0; done < size; done += LARGEST_PIECE) {
-        if (batch->next == batch->end || (batch->staged && batch->pieces.bytes >= STAGED_BYTES))
+        if (batch->next == batch->end || batch->pieces.bytes >= batch->most_bytes)
             make_room(batch);
         size_t part = cm_min(LARGEST_PIECE, size - done);
         *batch->next++ = (cm_piece){target + done, source + done, part};

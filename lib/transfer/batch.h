@@ -15,6 +15,7 @@ typedef struct cm_batch {
     cm_piece first[CM_SEVERAL];
     cm_block *block; /* holds the list, once that outgrows the launch's arguments */
     cm_piece *next, *end;
+    size_t most_bytes; /* in the next launch */
     cm_pieces pieces;
 } cm_batch;
 

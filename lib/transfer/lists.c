@@ -107,14 +107,18 @@ static cm_status fetch_list(cm_shape *shape, cm_span window, int64_t *memory, co
     return cm_queue_synchronize(queue);
 }
 
+/* How many of the operand's bytes one fetch of its list can serve. */
+static size_t fetched_bytes(const cm_operand *operand)
+{
+    const cm_shape *shape = &operand->shape;
+    return cm_shape_has_device_list(shape) ? (FETCHED_ROWS - 1) * shape->grid.width : SIZE_MAX;
+}
+
 cm_status cm_with_host_lists(const cm_route *route, cm_span window, cm_route_step *step,
                              void *context)
 {
-    size_t stride = SIZE_MAX;
-    const cm_operand *operands[] = {route->target, route->source};
-    for (int i = 0; i < 2; i++)
-        if (operands[i] && cm_shape_has_device_list(&operands[i]->shape))
-            stride = cm_min(stride, (FETCHED_ROWS - 1) * operands[i]->shape.grid.width);
+    size_t stride = cm_min(fetched_bytes(route->target),
+                           route->source ? fetched_bytes(route->source) : SIZE_MAX);
     if (stride == SIZE_MAX)
         return step(route, window, context);
 

@@ -78,6 +78,13 @@ Contest fill_contest(const Buffer &buffer, size_t size, size_t period)
     };
 }
 
+// Only the methods that can write a pattern, which memset cannot.
+Contest pattern_contest(size_t size)
+{
+    Contest contest = fill_contest(make_buffer(size), size, 8);
+    return {contest.front(), contest.back()};
+}
+
 Contender filling_both_sides(size_t size)
 {
     Stream stream = make_stream();
@@ -200,7 +207,7 @@ void rows::sweep_sizes(Report &report)
         {"download", [](size_t size) { return mirror_contest(CM_HOST, size); }},
         {"device-copy", device_copy_contest},
         {"fill-1", [](size_t size) { return fill_contest(make_buffer(size), size, 1); }},
-        {"fill-8", [](size_t size) { return fill_contest(make_buffer(size), size, 8); }},
+        {"fill-8", pattern_contest},
         {"pageable-write", [](size_t size) { return pageable_contest(CM_DEVICE, size); }},
         {"pageable-read", [](size_t size) { return pageable_contest(CM_HOST, size); }},
     };
