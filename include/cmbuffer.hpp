@@ -5,10 +5,15 @@
 #ifndef CMBUFFER_HPP
 #define CMBUFFER_HPP
 
+#if __cplusplus < 201703L
+#error "cmbuffer.hpp needs C++17"
+#endif
+
 #include <cmbuffer.h>
 
 #include <cstddef>
 #include <cstdint>
+#include <cstdio>
 #include <stdexcept>
 #include <type_traits>
 #include <utility>
@@ -89,8 +94,13 @@ public:
         return *this;
     }
 
-    /** Ends the access. A failure shows only in cm_last_error(); release() would throw it. */
-    ~access() { cm_release(&open_); }
+    /** Ends the access. It cannot throw as release() does, so it prints what checking mode finds.
+     */
+    ~access()
+    {
+        if (cm_release(&open_) == CM_ERROR_CHECK)
+            std::fprintf(stderr, "cmbuffer: %s\n", cm_last_error());
+    }
 
     /** Ends the access now. */
     void release() { check(cm_release(&open_)); }

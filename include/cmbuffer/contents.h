@@ -6,9 +6,9 @@
  * side. A sparse target first brings its bounding range up to date, and makes all of it newer.
  *
  * Caller memory is dense, on the host or the device. Host memory is finished with when the call
- * returns; pinned, device and managed memory is used in stream order. Unwritten bytes do not
- * travel, and what they would have landed on is undefined. A skipped index leaves its target record
- * alone.
+ * returns. Pinned, device and managed memory is used in stream order, so with pinned memory the
+ * call waits for the stream. Unwritten bytes do not travel, and what they would have landed on is
+ * undefined. A skipped index leaves its target record alone.
  */
 #ifndef CMBUFFER_CONTENTS_H
 #define CMBUFFER_CONTENTS_H

@@ -6,8 +6,9 @@
 
 static _Thread_local struct {
     char cause[sizeof(cm_quoted) + 256];
+    char subject[32];
     int cause_code;
-    char message[3 * sizeof(cm_quoted) + 320];
+    char message[3 * sizeof(cm_quoted) + 384];
     int message_code;
 } failure;
 
@@ -18,19 +19,26 @@ void cm_note_cause(int cuda_error, const char *format, ...)
     vsnprintf(failure.cause, sizeof failure.cause, format, arguments);
     va_end(arguments);
     failure.cause_code = cuda_error;
+    failure.subject[0] = '\0';
+}
+
+void cm_note_subject(const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(failure.subject, sizeof failure.subject, format, arguments);
+    va_end(arguments);
 }
 
 void cm_publish_error(const char *call, const char *name, const char *other)
 {
-    char *out = failure.message;
-    size_t room = sizeof failure.message;
+    char names[2 * sizeof(cm_quoted) + 8] = "";
     if (name && other && *other)
-        snprintf(out, room, "%s(%s, %s): %s", call, cm_quote(name).text, cm_quote(other).text,
-                 failure.cause);
+        snprintf(names, sizeof names, "(%s, %s)", cm_quote(name).text, cm_quote(other).text);
     else if (name && *name)
-        snprintf(out, room, "%s(%s): %s", call, cm_quote(name).text, failure.cause);
-    else
-        snprintf(out, room, "%s: %s", call, failure.cause);
+        snprintf(names, sizeof names, "(%s)", cm_quote(name).text);
+    snprintf(failure.message, sizeof failure.message, "%s%s: %s%s%s", call, names, failure.subject,
+             *failure.subject ? ": " : "", failure.cause);
     failure.message_code = failure.cause_code;
 }
 

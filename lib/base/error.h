@@ -17,6 +17,9 @@ __attribute__((cold, format(printf, 2, 3))) void cm_note_cause(int cuda_error, c
                                                                ...);
 #define cm_fail(status, ...) (cm_note_cause(0, __VA_ARGS__), (status))
 
+/* Says which argument the noted cause is about. */
+__attribute__((cold, format(printf, 1, 2))) void cm_note_subject(const char *format, ...);
+
 /* Publishes the noted cause as cm_last_error(). Either name may be NULL. */
 __attribute__((cold)) void cm_publish_error(const char *call, const char *name, const char *other);
 

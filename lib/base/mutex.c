@@ -15,8 +15,7 @@ void cm_mutex_await(cm_mutex *mutex)
         if (!atomic_load_explicit(&mutex->taken, memory_order_relaxed) && cm_mutex_try(mutex))
             return;
 
-    /* Without a fence, an unlock can miss a sleeper that is just arriving. The timeout covers it.
-     */
+    /* An unlock has no fence, so it can miss a sleeper that is just arriving. */
     static const struct timespec timeout = {.tv_nsec = 1000000};
     mutex->sleepers++;
     while (!cm_mutex_try(mutex))

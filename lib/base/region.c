@@ -177,11 +177,11 @@ static cm_status bound_host_list(cm_shape *shape, size_t room)
         find_extremes(list, grid->rows, &low, &high);
     if (low < list->base || (size_t)high - list->base >= list->limit) {
         size_t row = 0;
-        while (cm_list_record(list, row) < list->limit)
+        while (cm_indices_record(list, row) < list->limit)
             row++;
         return cm_fail(CM_ERROR_RANGE,
                        "indices[%zu] is %" PRId64 ", but %zu bytes hold %zu records, from index %d",
-                       row, (int64_t)(cm_list_record(list, row) + list->base), room, list->limit,
+                       row, (int64_t)(cm_indices_record(list, row) + list->base), room, list->limit,
                        list->base);
     }
     shape->bounds.start = grid->offset + ((size_t)low - list->base) * grid->row_pitch;

@@ -43,7 +43,7 @@ static bool parse_backend(word text, uint64_t *value)
 
 static bool parse_switch(word text, uint64_t *value)
 {
-    static const char *const names[] = {"0", "1", "off", "on", "false", "true", NULL};
+    static const char *const names[] = {"0", "1", "off", "on", "false", "true", "no", "yes", NULL};
     bool found = find_word(text, names, value);
     *value %= 2;
     return found;
@@ -91,7 +91,7 @@ static bool parse_size(word text, uint64_t *value)
     return true;
 }
 
-#define SWITCH parse_switch, 0, 1, "0, 1, on, off, true or false"
+#define SWITCH parse_switch, 0, 1, "0, 1, on, off, true, false, yes or no"
 #define SIZE parse_size, 0, CM_MAX_SIZE, "a size up to 256 TiB, such as 512MiB or 1.5 GiB"
 
 static const struct setting {
@@ -155,7 +155,10 @@ cm_status cm_settings_override(const char *key, const char *value, bool running)
     while (i < CM_SETTINGS && !spells(trim(key), table[i].key))
         i++;
     if (i == CM_SETTINGS)
-        return cm_fail(CM_ERROR_INVALID, "there is no setting %s", cm_quote(key).text);
+        return cm_fail(CM_ERROR_INVALID,
+                       "there is no setting %s; the keys are backend, check, report, device_cache, "
+                       "host_cache, copy_threads, sim_devices, sim_memory and sim_seed",
+                       cm_quote(key).text);
 
     choice chosen = {0};
     CM_TRY(parse(&table[i], value, &chosen));

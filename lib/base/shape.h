@@ -45,7 +45,7 @@ CM_ON_BOTH_SIDES bool cm_shape_is_dense(const cm_shape *shape)
 }
 
 /* An index below the base comes out huge, so one comparison checks both ends. */
-CM_ON_BOTH_SIDES size_t cm_list_record(const cm_index_list *list, size_t row)
+CM_ON_BOTH_SIDES size_t cm_indices_record(const cm_index_list *list, size_t row)
 {
     row -= list->first_row;
     int64_t index = list->size == 4 ? ((const int32_t *)list->indices)[row]
@@ -53,7 +53,7 @@ CM_ON_BOTH_SIDES size_t cm_list_record(const cm_index_list *list, size_t row)
     return (size_t)index - list->base;
 }
 
-CM_ON_BOTH_SIDES void cm_list_tally(const cm_index_list *list)
+CM_ON_BOTH_SIDES void cm_indices_tally(const cm_index_list *list)
 {
     for (int i = 0; i < 2 && list->counts; i++)
 #ifdef __CUDA_ARCH__
@@ -73,10 +73,10 @@ CM_ON_BOTH_SIDES size_t cm_shape_locate(const cm_shape *shape, size_t position, 
     row -= slice * grid->rows;
     *run = grid->width - column;
     if (shape->list.size) {
-        row = cm_list_record(&shape->list, row);
+        row = cm_indices_record(&shape->list, row);
         if (row >= shape->list.limit) {
             if (column == 0)
-                cm_list_tally(&shape->list);
+                cm_indices_tally(&shape->list);
             return CM_SKIPPED;
         }
     }

@@ -25,19 +25,24 @@ typedef struct job {
 static struct {
     atomic_bool hired, stopping;
     _Atomic(job *) job;
-    atomic_uint postings, helpers;
+    atomic_uint postings, busy;
     pthread_mutex_t lock;
     pthread_cond_t posted;
     size_t count;
     pthread_t threads[CM_MAX_THREADS];
 } pool = {.lock = PTHREAD_MUTEX_INITIALIZER, .posted = PTHREAD_COND_INITIALIZER};
 
+/* The main thread's CPUs, since the calling thread may be bound to one of them. This fails only
+ * with more CPUs than the set can hold. */
+static bool get_process_cpus(cpu_set_t *cpus)
+{
+    return sched_getaffinity(getpid(), sizeof *cpus, cpus) == 0;
+}
+
 size_t cm_workers_default_count(void)
 {
-    cpu_set_t allowed;
-    if (sched_getaffinity(getpid(), sizeof allowed, &allowed) != 0)
-        return 8; /* more CPUs than the set can hold */
-    return cm_min(8, (size_t)CPU_COUNT(&allowed));
+    cpu_set_t cpus;
+    return get_process_cpus(&cpus) ? cm_min(8, (size_t)CPU_COUNT(&cpus)) : 8;
 }
 
 static void take_shares(job *job)
@@ -61,15 +66,18 @@ static void await_posting(unsigned seen)
 
 static void *work(void *unused)
 {
+    cpu_set_t cpus;
+    if (get_process_cpus(&cpus))
+        sched_setaffinity(0, sizeof cpus, &cpus);
     for (;;) {
         unsigned seen = pool.postings;
         if (pool.stopping)
             return unused;
-        pool.helpers++;
+        pool.busy++;
         job *job = pool.job;
         if (job)
             take_shares(job);
-        pool.helpers--;
+        pool.busy--;
         await_posting(seen);
     }
 }
@@ -108,7 +116,7 @@ void cm_workers_split(cm_span span, size_t grain, void (*task)(void *context, cm
     announce();
     take_shares(&job);
     pool.job = NULL;
-    while (pool.helpers > 0)
+    while (pool.busy > 0)
         sched_yield();
     pool.hired = false;
 }

@@ -211,6 +211,14 @@ static cm_status point_to_all(acquisition *all, cm_access *out)
     return CM_OK;
 }
 
+static cm_status blame(cm_status status, const char *function, const cm_request *requests,
+                       size_t count, size_t culprit)
+{
+    if (status != CM_OK && count > 1)
+        cm_note_subject("requests[%zu]", culprit);
+    return cm_blame(status, function, cm_name_of(requests[culprit].buffer));
+}
+
 static cm_status acquire_all(const cm_request *requests, size_t count, cm_stream stream,
                              cm_access *out, const char *function)
 {
@@ -219,7 +227,7 @@ static cm_status acquire_all(const cm_request *requests, size_t count, cm_stream
         buffers[i] = requests[i].buffer;
         cm_status status = cm_first_failure(cm_require_buffer(buffers[i]), cm_require(out));
         if (status != CM_OK)
-            return cm_blame(status, function, cm_name_of(buffers[i]));
+            return blame(status, function, requests, count, i);
     }
     cm_storage *locked[count];
     size_t storages = cm_lock_buffers(buffers, count, locked);
@@ -232,7 +240,7 @@ static cm_status acquire_all(const cm_request *requests, size_t count, cm_stream
     else if (all.queue.capturing) /* not the legacy stream during another's capture */
         status = point_to_all(&all, out);
     cm_unlock_all(locked, storages);
-    return cm_blame(status, function, cm_name_of(buffers[all.culprit]));
+    return blame(status, function, requests, count, all.culprit);
 }
 
 cm_status cm_buffer_acquire_device(cm_buffer *buffer, cm_region region, cm_intent intent,

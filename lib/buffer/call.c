@@ -22,6 +22,14 @@ static cm_status resolve_list(cm_part *part, const cm_buffer *indices)
     return CM_OK;
 }
 
+static cm_status resolve(cm_part *part, const cm_buffer *buffer, const cm_region *region)
+{
+    part->storage = buffer->root->storage;
+    part->list_storage = NULL;
+    CM_TRY(cm_region_resolve(region, cm_window(buffer, part->storage), &part->shape));
+    return cm_shape_may_skip(&part->shape) ? resolve_list(part, region->index_buffer) : CM_OK;
+}
+
 static cm_status begin(cm_call *call, size_t count, const cm_region *const *regions,
                        const cm_stream *stream)
 {
@@ -37,13 +45,10 @@ static cm_status begin(cm_call *call, size_t count, const cm_region *const *regi
     call->locked_count = cm_lock_buffers(call->buffers, CM_PARTS_OF_A_CALL, call->locked);
 
     for (size_t i = 0; i < count; i++) {
-        cm_part *part = &call->parts[i];
-        part->storage = call->buffers[i]->root->storage;
-        part->list_storage = NULL;
-        CM_TRY(cm_region_resolve(regions[i], cm_window(call->buffers[i], part->storage),
-                                 &part->shape));
-        if (cm_shape_may_skip(&part->shape))
-            CM_TRY(resolve_list(part, call->buffers[2 + i]));
+        cm_status status = resolve(&call->parts[i], call->buffers[i], regions[i]);
+        if (status != CM_OK && count > 1)
+            cm_note_subject(i == 0 ? "target" : "source");
+        CM_TRY(status);
     }
     return stream ? cm_backend->identify(*stream, call->parts[0].storage->device, &call->queue)
                   : CM_OK;
@@ -79,7 +84,7 @@ cm_status cm_call_end(cm_call *call, cm_status status, const char *function)
     return status;
 }
 
-cm_status cm_list_prepare(cm_part *part, const cm_queue *queue)
+cm_status cm_indices_prepare(cm_part *part, const cm_queue *queue)
 {
     cm_storage *storage = part->list_storage;
     if (!storage)
@@ -96,7 +101,7 @@ cm_status cm_list_prepare(cm_part *part, const cm_queue *queue)
     return cm_skipped_attach(part->storage, list, queue);
 }
 
-cm_status cm_list_refresh(const cm_part *part, const cm_queue *queue)
+cm_status cm_indices_refresh(const cm_part *part, const cm_queue *queue)
 {
     return part->list_storage ? cm_refresh(part->list_storage, CM_DEVICE, part->list_span, queue)
                               : CM_OK;

@@ -26,7 +26,7 @@ cm_status cm_call_end(cm_call *call, cm_status status, const char *function);
 
 /* For a part with an index buffer: gets what reading the list needs, then brings it to the device.
  * Both do nothing for other parts. */
-cm_status cm_list_prepare(cm_part *part, const cm_queue *queue);
-cm_status cm_list_refresh(const cm_part *part, const cm_queue *queue);
+cm_status cm_indices_prepare(cm_part *part, const cm_queue *queue);
+cm_status cm_indices_refresh(const cm_part *part, const cm_queue *queue);
 
 #endif

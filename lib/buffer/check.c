@@ -85,18 +85,18 @@ static cm_status check_records(const cm_shape *shape, const cm_index_list *list,
 {
     const cm_grid *grid = &shape->grid;
     for (size_t row = 0; row < grid->rows; row++)
-        if (cm_list_record(list, row) >= list->limit)
+        if (cm_indices_record(list, row) >= list->limit)
             return cm_fail(CM_ERROR_CHECK,
                            "index %" PRId64 " at offset %zu of the index buffer would be skipped: "
                            "there are %zu records, from index %d",
-                           (int64_t)(cm_list_record(list, row) + list->base), row * list->size,
+                           (int64_t)(cm_indices_record(list, row) + list->base), row * list->size,
                            list->limit, list->base);
 
     size_t *records = is_target ? cm_reallocate(NULL, grid->rows * sizeof *records) : NULL;
     if (!records)
         return CM_OK;
     for (size_t row = 0; row < grid->rows; row++)
-        records[row] = cm_list_record(list, row);
+        records[row] = cm_indices_record(list, row);
     qsort(records, grid->rows, sizeof *records, compare_records);
     cm_status status = CM_OK;
     for (size_t row = 1; row < grid->rows && status == CM_OK; row++)
@@ -190,12 +190,13 @@ bool cm_is_usable(const cm_buffer *buffer, const char *function)
 
 static void list_leak(cm_storage *storage)
 {
-    cm_quoted name = cm_quote(storage->owner->name);
+    const char *name = storage->owner->name;
     if (!storage->orphaned)
-        fprintf(stderr, "cmbuffer: leaked buffer %s: %zu bytes, %ld references\n", name.text,
-                storage->ranges.size, (long)storage->owner->references);
+        fprintf(stderr, "cmbuffer: leaked buffer %s: %zu bytes, reference count %ld\n",
+                *name ? cm_quote(name).text : "(unnamed)", storage->ranges.size,
+                (long)storage->owner->references);
     for (uint32_t i = 0; i < storage->open_count; i++) {
-        cm_blame(cm_open_refuse(&storage->opens[i]), "open access", storage->owner->name);
+        cm_blame(cm_open_refuse(&storage->opens[i]), "open access", name);
         fprintf(stderr, "cmbuffer: %s\n", cm_last_error());
     }
 }

@@ -25,7 +25,7 @@ static inline bool cm_is_stale(const cm_storage *storage, cm_side side, cm_span 
  * `parts` is how many regions of this storage the call may treat so. */
 static inline cm_status cm_prepare(cm_storage *storage, cm_side side, cm_span span, size_t parts)
 {
-    CM_TRY(cm_side_make(storage, side));
+    CM_TRY(cm_side_ensure(storage, side));
     return cm_ranges_reserve(&storage->ranges, span, 2 * parts);
 }
 

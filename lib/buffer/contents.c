@@ -81,12 +81,23 @@ static cm_status read_part(cm_part *part, void *target, const cm_queue *queue)
     return cm_load(&memory, part, queue);
 }
 
+/* After a sticky CUDA error every stream fails, but what the host holds can still be saved. */
+static bool has_lost_device(const cm_part *part)
+{
+    cm_queue unused;
+    return cm_backend->identify(NULL, part->storage->device, &unused) == CM_ERROR_DEVICE;
+}
+
 cm_status cm_buffer_read(cm_buffer *buffer, cm_region region, void *target, cm_stream stream)
 {
     cm_call call;
     cm_status status = cm_call_begin(&call, buffer, region, &stream);
-    if (status == CM_OK && call.parts[0].shape.size > 0)
-        status = read_part(&call.parts[0], target, &call.queue);
+    cm_part *part = call.parts;
+    if (status == CM_OK && part->shape.size > 0)
+        status = read_part(part, target, &call.queue);
+    else if (status == CM_ERROR_DEVICE && part->shape.size > 0 && !part->list_storage &&
+             has_lost_device(part))
+        status = read_part(part, target, NULL);
     return cm_call_end(&call, status, __func__);
 }
 
@@ -129,8 +140,10 @@ cm_status cm_buffer_copy(cm_buffer *target, cm_region target_region, cm_buffer *
     cm_call call;
     cm_status status =
         cm_call_begin_pair(&call, target, target_region, source, source_region, &stream);
-    if (status == CM_OK && cm_checking())
+    if (status == CM_OK && cm_checking()) {
         status = cm_check_written(call.parts[1].storage, call.parts[1].shape.bounds);
+        cm_note_subject("source");
+    }
     return cm_call_end(&call, status == CM_OK ? copy(&call) : status, __func__);
 }
 
@@ -145,7 +158,7 @@ static cm_status clone_part(cm_call *call, const char *name, cm_buffer **out)
     call->parts[1] = call->parts[0];
     call->parts[0] = (cm_part){.storage = clone->storage, .shape = cm_shape_of((cm_span){0, size})};
     bool lazy = source->flags & CM_BUFFER_LAZY_DEVICE && !cm_side_block(source, CM_DEVICE);
-    cm_status status = lazy ? CM_OK : cm_side_make(clone->storage, CM_DEVICE);
+    cm_status status = lazy ? CM_OK : cm_side_ensure(clone->storage, CM_DEVICE);
     if (status == CM_OK &&
         cm_ranges_find(&source->ranges, call->parts[1].shape.bounds,
                        cm_current_on(source, CM_HOST) | cm_current_on(source, CM_DEVICE)))

@@ -44,7 +44,7 @@ static cm_status finish(cm_buffer *buffer, cm_status status, cm_buffer **out)
     cm_storage *storage = buffer->storage;
     if (status == CM_OK &&
         (cm_is_single_copy(storage) || !(storage->flags & CM_BUFFER_LAZY_DEVICE)))
-        status = cm_side_make(storage, CM_DEVICE);
+        status = cm_side_ensure(storage, CM_DEVICE);
     if (status != CM_OK) {
         cm_buffer_decref(buffer);
         return status;

@@ -13,7 +13,7 @@ static cm_status expose(const cm_part *part, cm_side side, void **out)
     cm_storage *storage = part->storage;
     CM_TRY(cm_require_side(side));
     CM_TRY(cm_require(out));
-    CM_TRY(cm_side_make(storage, side));
+    CM_TRY(cm_side_ensure(storage, side));
     CM_TRY(cm_side_await(storage, side, &cm_all_bytes, true));
     storage->exposed |= side;
     *out = cm_side_address(storage, side) + part->shape.bounds.start;
@@ -76,7 +76,7 @@ static cm_status prepare_mirror(cm_part *part, cm_side side, bool forced, const 
     CM_TRY(cm_opens_allow_call(storage, side, &bytes, forced));
     if (side == CM_HOST)
         CM_TRY(cm_opens_allow_download(storage, part->shape.bounds));
-    CM_TRY(cm_list_prepare(part, queue));
+    CM_TRY(cm_indices_prepare(part, queue));
     CM_TRY(cm_prepare(storage, side, part->shape.bounds, CM_PARTS_OF_A_CALL));
     if (!cm_checking())
         return CM_OK;
@@ -101,7 +101,7 @@ static cm_status mirror(cm_part *part, cm_side side, const cm_queue *queue)
     if (!forced && !cm_is_stale(storage, side, bounds))
         return CM_OK;
 
-    CM_TRY(cm_list_refresh(part, queue));
+    CM_TRY(cm_indices_refresh(part, queue));
     if (!dense && forced && !cm_is_exposed(storage, side))
         CM_TRY(cm_refresh(storage, side, bounds, queue));
     cm_end target = cm_side_end(part, side), source = cm_side_end(part, cm_other(side));

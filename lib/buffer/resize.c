@@ -172,7 +172,7 @@ static cm_status evict(cm_storage *storage, cm_side side, const cm_queue *queue)
     if (cm_is_stale(storage, other, all)) {
         if (other == CM_HOST)
             CM_TRY(cm_opens_allow_download(storage, all));
-        CM_TRY(cm_side_make(storage, other));
+        CM_TRY(cm_side_ensure(storage, other));
         CM_TRY(cm_refresh(storage, other, all, queue));
     }
     cm_ranges_paint(&storage->ranges, all, CM_BOTH, cm_only_on(other));

@@ -175,7 +175,7 @@ cm_status cm_side_require_mapped(const cm_storage *storage, const cm_block *bloc
 
 cm_status cm_side_create(cm_storage *storage, cm_side side);
 
-static inline cm_status cm_side_make(cm_storage *storage, cm_side side)
+static inline cm_status cm_side_ensure(cm_storage *storage, cm_side side)
 {
     return cm_side_block(storage, side) ? CM_OK : cm_side_create(storage, side);
 }

@@ -23,9 +23,9 @@ static cm_status prepare_origin(const cm_origin *origin, const cm_queue *queue)
     cm_grid bytes = cm_shape_footprint(&part->shape);
     CM_TRY(cm_opens_allow_call(part->storage, origin->as_it_stands ? origin->side : CM_EITHER_SIDE,
                                &bytes, false));
-    CM_TRY(cm_list_prepare(part, queue));
+    CM_TRY(cm_indices_prepare(part, queue));
     if (part->list_storage && !cm_side_block(part->storage, CM_HOST))
-        CM_TRY(cm_side_make(part->storage, CM_DEVICE));
+        CM_TRY(cm_side_ensure(part->storage, CM_DEVICE));
     return gathers_on_device(origin)
                ? cm_prepare(part->storage, CM_DEVICE, part->shape.bounds, CM_PARTS_OF_A_CALL)
                : CM_OK;
@@ -36,7 +36,7 @@ static cm_status refresh_origin(const cm_origin *origin, const cm_queue *queue)
     const cm_part *part = origin->part;
     if (!part)
         return CM_OK;
-    CM_TRY(cm_list_refresh(part, queue));
+    CM_TRY(cm_indices_refresh(part, queue));
     return gathers_on_device(origin)
                ? cm_refresh(part->storage, CM_DEVICE, part->shape.bounds, queue)
                : CM_OK;
@@ -101,7 +101,7 @@ static cm_status prepare_landing(const cm_landing *landing, const cm_origin *ori
     if (landing->side == CM_HOST && needs_refresh(landing, origin))
         CM_TRY(cm_opens_allow_download(storage, part->shape.bounds));
     CM_TRY(prepare_origin(origin, queue));
-    CM_TRY(cm_list_prepare(part, queue));
+    CM_TRY(cm_indices_prepare(part, queue));
     return cm_prepare(storage, landing->side, part->shape.bounds,
                       part->list_storage || may_skip(origin) ? CM_PARTS_OF_A_CALL : 1);
 }
@@ -173,7 +173,7 @@ cm_status cm_store(const cm_landing *landing, const cm_origin *origin, const cm_
     if (source && overwrites(part, source->storage, cm_shape_footprint(&source->shape)))
         CM_TRY(cm_side_take(part->storage, landing->side, part->shape.size, &temporary));
 
-    cm_status status = cm_list_refresh(part, queue);
+    cm_status status = cm_indices_refresh(part, queue);
     if (status == CM_OK)
         status = refresh_origin(origin, queue);
     if (status == CM_OK)

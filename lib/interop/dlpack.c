@@ -3,6 +3,7 @@
 
 #include <dlpack/dlpack.h>
 #include <inttypes.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -52,8 +53,9 @@ typedef struct exported_tensor {
 static void end_export(DLManagedTensorVersioned *managed)
 {
     exported_tensor *exported = managed->manager_ctx;
-    /* A deleter has no way to fail; cm_last_error() keeps the message. */
-    (void)cm_release(&exported->access);
+    /* A deleter has no way to fail, and checking mode must not go unheard. */
+    if (cm_release(&exported->access) == CM_ERROR_CHECK)
+        fprintf(stderr, "cmbuffer: %s\n", cm_last_error());
     free(exported);
 }
 

@@ -30,6 +30,12 @@ static cache *cache_for(cm_block_kind kind, int device)
                                       : &shadows;
 }
 
+/* Whether the cache for `kind` stands in front of the caller's allocator. */
+static bool serves_allocator(cm_block_kind kind)
+{
+    return cm_block_has_allocator(cache_for(kind, 0) == &shadows ? CM_BLOCK_PINNED : kind);
+}
+
 static size_t limit_for(cm_block_kind kind, int device)
 {
     if (kind == CM_BLOCK_STAGING)
@@ -38,7 +44,7 @@ static size_t limit_for(cm_block_kind kind, int device)
     size_t setting = cm_settings[on_device ? CM_SETTING_DEVICE_CACHE : CM_SETTING_HOST_CACHE];
     if (setting != CM_AUTOMATIC)
         return setting;
-    if (cm_block_has_allocator(on_device ? kind : CM_BLOCK_PINNED))
+    if (serves_allocator(kind))
         return 0;
     return on_device ? cm_backend->device_memory(device) / 8 : DEFAULT_HOST_LIMIT;
 }
@@ -144,7 +150,7 @@ static cm_block *reuse(search search)
     if (!block && rounded > 16 * COARSEST_STEP) /* here a bin holds several sizes */
         block = find_idle(bin + 1, &search);
     if (!block && (search.busy_count >= search.most_busy ||
-                   (!cm_block_has_allocator(search.kind) &&
+                   (!serves_allocator(search.kind) &&
                     cache->bytes + rounded > limit_for(search.kind, search.device))))
         block = search.oldest_busy;
     if (block)
@@ -186,7 +192,7 @@ static bool failed_to_pin(const cm_block *block)
 static cm_status create(cm_block_kind kind, int device, size_t size, cm_block **out)
 {
     cache *cache = cache_for(kind, device);
-    if (cm_block_has_allocator(kind))
+    if (serves_allocator(kind))
         shrink(cache, limit_for(kind, device), true);
     cm_status status = cm_block_create(kind, device, cm_cache_round(size), out);
     bool exhausted = status == CM_ERROR_DEVICE_MEMORY || status == CM_ERROR_HOST_MEMORY;
@@ -242,7 +248,7 @@ void cm_cache_give(cm_block *block)
 
     cache *cache = cache_for(kind, block->device);
     size_t limit = limit_for(kind, block->device);
-    bool patient = cm_block_has_allocator(kind), idle = cm_uses_prune(&block->uses);
+    bool patient = serves_allocator(kind), idle = cm_uses_prune(&block->uses);
 
     if (kind == CM_BLOCK_WRAPPED || failed_to_pin(block) ||
         (block->size > limit && (!patient || is_idle(block)))) {

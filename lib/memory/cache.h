@@ -1,5 +1,5 @@
 /* Blocks kept for reuse: one cache for each device, one for shadows and one for staging. A block
- * keeps its uses while it is cached, so giving it back waits for nothing. */
+ * keeps its uses while it is cached, so giving it back waits only if the cache overflows. */
 #ifndef CM_MEMORY_CACHE_H
 #define CM_MEMORY_CACHE_H
 

@@ -166,10 +166,18 @@ cm_status cm_fence_test(cm_fence *fence, bool *done)
     return CM_OK;
 }
 
+static cm_status synchronize_all_devices(void)
+{
+    cm_status status = CM_OK;
+    for (int device = 0; device < cm_backend_devices; device++)
+        status = cm_first_failure(status, cm_backend->synchronize_device(device));
+    return status;
+}
+
 cm_status cm_fence_wait(cm_fence *fence)
 {
     if (fence == &everything)
-        return cm_devices_synchronize();
+        return synchronize_all_devices();
     if (!cm_fence_known_done(fence)) {
         CM_TRY(cm_backend->synchronize_event(fence->event));
         note_done(fence);
@@ -191,14 +199,6 @@ cm_status cm_queue_synchronize(const cm_queue *queue)
     CM_TRY(cm_backend->synchronize(queue));
     raise_horizon(queue->id, covered);
     return CM_OK;
-}
-
-cm_status cm_devices_synchronize(void)
-{
-    cm_status status = CM_OK;
-    for (int device = 0; device < cm_backend_devices; device++)
-        status = cm_first_failure(status, cm_backend->synchronize_device(device));
-    return status;
 }
 
 void cm_fences_stop(void)

@@ -44,8 +44,6 @@ cm_status cm_fence_order(cm_fence *fence, const cm_queue *queue);
 /* Waits for the stream, and remembers that its fences have passed. */
 cm_status cm_queue_synchronize(const cm_queue *queue);
 
-cm_status cm_devices_synchronize(void);
-
 void cm_fences_stop(void);
 
 #endif

@@ -183,3 +183,16 @@ BARE_TEST(a_new_buffer_does_not_inherit_a_held_blocks_wait)
     assert_ok(cm_buffer_wait(fresh, cm_all()));
     assert_gate_closed();
 }
+
+BARE_TEST(dropping_another_kind_of_shadow_does_not_wait_for_a_held_block)
+{
+    install_pool(CM_HOST);
+    cm_buffer *stuck = new_words(SIZE, 1, CM_HOST);
+    assert_ok(cm_buffer_prefetch(stuck, cm_all(), CM_DEVICE, new_gated_stream()));
+    drop(stuck);
+
+    cm_buffer *pageable = new_buffer_with(SIZE, CM_BUFFER_PAGEABLE | CM_BUFFER_LAZY_DEVICE);
+    host_set(pageable, cm_all(), 2);
+    drop(pageable);
+    assert_gate_closed();
+}

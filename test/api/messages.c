@@ -104,3 +104,13 @@ SUITE_TEST(every_status_has_its_name)
     assert_non_null(cm_status_name(COUNT_OF(names)));
     assert_non_null(cm_status_name((cm_status)-1));
 }
+
+SUITE_TEST(a_message_says_which_request_or_region_is_at_fault)
+{
+    cm_buffer *buffer = new_buffer(8);
+    const cm_request requests[] = {{buffer, CM_READ, cm_all()}, {NULL, CM_READ, cm_all()}};
+    assert_status(CM_ERROR_INVALID, cm_acquire_all(requests, 2, NULL, new_accesses(2)));
+    assert_message_has("cm_acquire_all: requests[1]: buffer is NULL");
+    assert_status(CM_ERROR_RANGE, cm_buffer_copy(buffer, cm_all(), buffer, cm_range(1, 8), NULL));
+    assert_message_has("cm_buffer_copy: source: 8 bytes at offset 1");
+}

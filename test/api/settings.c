@@ -1,5 +1,10 @@
 #include <suite.h>
 
+#include <glob.h>
+#include <pthread.h>
+#include <sched.h>
+#include <unistd.h>
+
 typedef struct variable {
     const char *name;
     char *value;
@@ -43,7 +48,8 @@ SUITE_TEST(sizes_and_switches_read_as_people_type_them)
                                     {"1TiB", "1024 GiB"},      {"0", "0 MiB"}};
     foreach (pair, sizes)
         assert_same_meaning("host_cache", (*pair)[0], (*pair)[1]);
-    const char *const switches[][2] = {{"1", "On"}, {"TRUE", "1"}, {"0", " off"}, {"False", "0"}};
+    const char *const switches[][2] = {{"1", "On"},    {"TRUE", "1"}, {"0", " off"},
+                                       {"False", "0"}, {"yes", "1"},  {"No", "0"}};
     foreach (pair, switches)
         assert_same_meaning("check", (*pair)[0], (*pair)[1]);
 }
@@ -146,4 +152,50 @@ SUITE_TEST(with_a_seed_work_runs_only_when_it_is_waited_for)
         assert_ok(cm_stream_synchronize(NULL));
         assert_int_equal(word, 1);
     }
+}
+
+static void *make_shadow_from_one_cpu(void *buffer)
+{
+    cpu_set_t one = {0};
+    CPU_SET(sched_getcpu(), &one);
+    sched_setaffinity(0, sizeof one, &one);
+    return cm_buffer_prefetch(buffer, cm_all(), CM_HOST, NULL) == CM_OK ? buffer : NULL;
+}
+
+static size_t workers_bound_to(const cpu_set_t *cpus)
+{
+    size_t count = 0;
+    glob_t threads;
+    assert_int_equal(glob("/proc/self/task/*/comm", 0, NULL, &threads), 0);
+    for (size_t i = 0; i < threads.gl_pathc; i++) {
+        char name[32] = "";
+        cpu_set_t allowed;
+        pid_t thread = (pid_t)strtol(threads.gl_pathv[i] + strlen("/proc/self/task/"), NULL, 10);
+        FILE *file = fopen(threads.gl_pathv[i], "r");
+        if (!file)
+            continue;
+        count += fgets(name, sizeof name, file) && strcmp(name, "cmbuffer\n") == 0 &&
+                 sched_getaffinity(thread, sizeof allowed, &allowed) == 0 &&
+                 CPU_EQUAL(&allowed, cpus);
+        fclose(file);
+    }
+    globfree(&threads);
+    return count;
+}
+
+SUITE_TEST(workers_get_the_cpus_of_the_process_and_not_of_their_first_caller)
+{
+    restart_with("copy_threads", "3");
+    pthread_t caller;
+    void *result = NULL;
+    assert_int_equal(pthread_create(&caller, NULL, make_shadow_from_one_cpu, new_buffer(8 * MIB)),
+                     0);
+    assert_int_equal(pthread_join(caller, &result), 0);
+    assert_non_null(result);
+
+    cpu_set_t cpus;
+    assert_int_equal(sched_getaffinity(0, sizeof cpus, &cpus), 0);
+    for (int i = 0; i < 10000 && workers_bound_to(&cpus) < 2; i++) /* They may not have run yet. */
+        usleep(1000);
+    assert_int_equal(workers_bound_to(&cpus), 2);
 }

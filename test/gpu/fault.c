@@ -29,11 +29,18 @@ BARE_TEST(host_bytes_outlive_a_faulting_kernel)
     assert_status(CM_ERROR_DEVICE,
                   cm_buffer_fill(new_view(lost, cm_all()), cm_all(), "x", 1, stream));
 
+    uint32_t word = 0;
+    assert_status(CM_ERROR_DEVICE, cm_buffer_read(lost, cm_range(0, 4), &word, NULL));
+    assert_message_has("cm_buffer_read", "lost", "cudaErrorIllegalAddress");
+
     cm_buffer *survivors[] = {host_only, downloaded, uploaded};
     for (uint32_t i = 0; i < COUNT_OF(survivors); i++) {
         note("survivor %u", i);
         uint32_t expected[SIZE / 4];
         set_words(expected, SIZE, i + 1);
         assert_memory_equal(open_host(survivors[i], cm_all(), CM_READ)->data, expected, SIZE);
+        uint32_t copied[SIZE / 4] = {0};
+        assert_ok(cm_buffer_read(survivors[i], cm_all(), copied, NULL));
+        assert_memory_equal(copied, expected, SIZE);
     }
 }

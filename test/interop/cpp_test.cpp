@@ -148,6 +148,22 @@ TEST(counts_whose_bytes_overflow_are_refused)
     assert_true(contents(x) == (values{1, 2}));
 }
 
+TEST(a_destructor_prints_what_checking_mode_finds)
+{
+    restart_with("check", "1");
+    words x = holding({1, 2});
+    FILE *const usual = std::exchange(stderr, std::tmpfile());
+    const_cast<uint32_t &>(x.host_read()[1]) = 3;
+    FILE *const printed = std::exchange(stderr, usual);
+
+    char line[256] = "";
+    std::rewind(printed);
+    assert_non_null(std::fgets(line, sizeof line, printed));
+    std::fclose(printed);
+    assert_string_equal(line, "cmbuffer: cm_release(\"words\"): a write on the host at offset 4, "
+                              "through a read access\n");
+}
+
 int main(int argc, char **argv)
 {
     harness_start(argc, argv);
@@ -159,6 +175,7 @@ int main(int argc, char **argv)
         CASE(a_temporary_access_orders_its_kernel),
         CASE(failures_throw_the_librarys_message),
         CASE(counts_whose_bytes_overflow_are_refused),
+        CASE(a_destructor_prints_what_checking_mode_finds),
     };
     return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

@@ -69,6 +69,12 @@ def on_gpu() -> bool:
     return bool(_lib.cm_backend_name() == b"cuda")
 
 
+def _code_and_bits(dtype: str) -> tuple[int, int]:
+    if dtype not in _TYPES:
+        raise TypeError(f"dtype {dtype!r} is not one of the names {', '.join(_TYPES)}")
+    return _TYPES[dtype]
+
+
 class Buffer:
     """One reference to a `cm_buffer *`, such as a C module hands over, seen as an array."""
 
@@ -78,7 +84,7 @@ class Buffer:
 
     @classmethod
     def create(cls, shape: tuple[int, ...], dtype: str) -> Buffer:
-        size = math.prod(shape) * _TYPES[dtype][1] // 8
+        size = math.prod(shape) * _code_and_bits(dtype)[1] // 8
         handle = c.c_void_p()
         _check(_lib.cm_buffer_create(c.c_size_t(size), None, c.byref(handle)))
         return cls(handle, shape, dtype)
@@ -133,7 +139,7 @@ class Export:
             raise BufferError("only the memory itself can be exported, not a copy")
 
         shape = (c.c_int64 * len(self.buffer.shape))(*self.buffer.shape)
-        layout = _Layout(*_TYPES[self.buffer.dtype], ndim=len(shape), shape=shape)
+        layout = _Layout(*_code_and_bits(self.buffer.dtype), ndim=len(shape), shape=shape)
         # DLPack numbers streams as CUDA does; -1 is a consumer that names none.
         on = c.c_void_p(None if stream == -1 else stream)
         tensor = c.c_void_p()
