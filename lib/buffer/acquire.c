@@ -219,6 +219,7 @@ static cm_status blame(cm_status status, const char *function, const cm_request 
     return cm_blame(status, function, cm_name_of(requests[culprit].buffer));
 }
 
+/* cm_require_count() bounds the arrays here. */
 static cm_status acquire_all(const cm_request *requests, size_t count, cm_stream stream,
                              cm_access *out, const char *function)
 {

@@ -76,7 +76,6 @@ static void count(const cm_block *block, cm_counter device, cm_counter host, int
 static void count_cached(cache *cache, const cm_block *block, int sign)
 {
     cache->bytes += (size_t)sign * block->size;
-
     count(block, CM_COUNT_CACHED_DEVICE_BYTES, CM_COUNT_CACHED_HOST_BYTES, sign);
 }
 
@@ -238,35 +237,37 @@ cm_status cm_cache_take_staging(const cm_queue *queue, size_t size, cm_block **o
                 out);
 }
 
+static void keep(cache *cache, cm_block *block, bool idle)
+{
+    cm_link *bin = bin_for(cache, block->kind, block->size);
+    cm_mutex_lock(&cache->lock);
+    if (idle)
+        cm_list_prepend(bin, &block->in_bin);
+    else
+        cm_list_append(bin, &block->in_bin);
+    cm_list_append(&cache->by_age, &block->by_age);
+    count_cached(cache, block, 1);
+    cm_mutex_unlock(&cache->lock);
+}
+
 void cm_cache_give(cm_block *block)
 {
     if (!block)
         return;
-    cm_block_kind kind = block->kind;
-    if (kind != CM_BLOCK_WRAPPED)
-        count(block, CM_COUNT_DEVICE_BYTES, CM_COUNT_HOST_BYTES, -1);
-
-    cache *cache = cache_for(kind, block->device);
-    size_t limit = limit_for(kind, block->device);
-    bool patient = serves_allocator(kind), idle = cm_uses_prune(&block->uses);
-
-    if (kind == CM_BLOCK_WRAPPED || failed_to_pin(block) ||
-        (block->size > limit && (!patient || is_idle(block)))) {
+    if (block->kind == CM_BLOCK_WRAPPED) {
         cm_block_destroy(block);
-        block = NULL;
+        return;
     }
+    count(block, CM_COUNT_DEVICE_BYTES, CM_COUNT_HOST_BYTES, -1);
 
-    cm_mutex_lock(&cache->lock);
-    if (block) {
-        (idle ? cm_list_prepend : cm_list_append)(bin_for(cache, kind, block->size),
-                                                  &block->in_bin);
-        cm_list_append(&cache->by_age, &block->by_age);
-        count_cached(cache, block, 1);
-    }
-    bool overflows = cache->bytes > limit;
-    cm_mutex_unlock(&cache->lock);
-    if (overflows && kind != CM_BLOCK_WRAPPED)
-        shrink(cache, limit, patient);
+    cache *cache = cache_for(block->kind, block->device);
+    size_t limit = limit_for(block->kind, block->device);
+    bool patient = serves_allocator(block->kind), idle = cm_uses_prune(&block->uses);
+    if (failed_to_pin(block) || (block->size > limit && (!patient || is_idle(block))))
+        cm_block_destroy(block);
+    else
+        keep(cache, block, idle);
+    shrink(cache, limit, patient);
 }
 
 void cm_cache_trim(void)

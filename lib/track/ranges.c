@@ -10,7 +10,6 @@
 enum {
     INNER_ROOM = 24,
     LEAF_ROOM = 2 * INNER_ROOM,
-
     SLACK = 2,    /* one paint adds at most two entries, after which a node may have to split */
     DEEPEST = 24, /* each level takes ten times the paints of the one below */
 };
@@ -100,7 +99,6 @@ static size_t nodes_for(const cm_ranges *ranges, size_t paints)
 
 cm_status cm_ranges_add_spares(cm_ranges *ranges, size_t paints)
 {
-
     for (size_t needed = nodes_for(ranges, paints); ranges->spare_count < needed;) {
         node *spare = cm_reallocate(NULL, sizeof *spare);
         if (!spare)

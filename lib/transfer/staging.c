@@ -9,7 +9,6 @@
 #define SMALLEST_CHUNK (256 * CM_KIB)
 #define LARGEST_CHUNK (16 * CM_MIB)
 enum {
-
     IN_FLIGHT = 3
 };
 
