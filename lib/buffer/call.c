@@ -27,7 +27,8 @@ static cm_status resolve(cm_part *part, const cm_buffer *buffer, const cm_region
     part->storage = buffer->root->storage;
     part->list_storage = NULL;
     CM_TRY(cm_region_resolve(region, cm_window(buffer, part->storage), &part->shape));
-    return cm_shape_may_skip(&part->shape) ? resolve_list(part, region->index_buffer) : CM_OK;
+    const cm_buffer *indices = region->index_buffer;
+    return indices && part->shape.size > 0 ? resolve_list(part, indices) : CM_OK;
 }
 
 static cm_status begin(cm_call *call, size_t count, const cm_region *const *regions,
