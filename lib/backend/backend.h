@@ -3,7 +3,7 @@
 #ifndef CM_BACKEND_BACKEND_H
 #define CM_BACKEND_BACKEND_H
 
-#include "base/operand.h"
+#include "geometry/operand.h"
 
 #include <cmbuffer/memory.h>
 

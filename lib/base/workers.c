@@ -15,7 +15,7 @@ enum {
 };
 
 typedef struct job {
-    void (*task)(void *context, cm_span share);
+    cm_task *task;
     void *context;
     size_t end, grain;
     atomic_size_t next;
@@ -48,7 +48,7 @@ size_t cm_workers_default_count(void)
 static void take_shares(job *job)
 {
     for (size_t start; (start = atomic_fetch_add(&job->next, job->grain)) < job->end;)
-        job->task(job->context, (cm_span){start, cm_min(start + job->grain, job->end)});
+        job->task(job->context, start, cm_min(start + job->grain, job->end));
 }
 
 static void await_posting(unsigned seen)
@@ -101,15 +101,14 @@ static void announce(void)
     pthread_cond_broadcast(&pool.posted);
 }
 
-void cm_workers_split(cm_span span, size_t grain, void (*task)(void *context, cm_span share),
-                      void *context)
+void cm_workers_split(size_t start, size_t end, size_t grain, cm_task *task, void *context)
 {
-    if (cm_span_size(span) <= grain || cm_settings[CM_SETTING_COPY_THREADS] == 1 ||
+    if (end - start <= grain || cm_settings[CM_SETTING_COPY_THREADS] == 1 ||
         atomic_exchange(&pool.hired, true)) {
-        task(context, span);
+        task(context, start, end);
         return;
     }
-    job job = {task, context, span.end, grain, span.start};
+    job job = {task, context, end, grain, start};
     pool.job = &job;
     if (pool.count == 0)
         start_workers();

@@ -2,14 +2,15 @@
 #ifndef CM_BASE_WORKERS_H
 #define CM_BASE_WORKERS_H
 
-#include "base/span.h"
+#include "base/sizes.h"
 
 /* Up to 8, within the process's CPU affinity. */
 size_t cm_workers_default_count(void);
 
-/* Calls `task` on each `grain` bytes of `span`, on the calling thread and any idle workers. */
-void cm_workers_split(cm_span span, size_t grain, void (*task)(void *context, cm_span share),
-                      void *context);
+/* Calls `task` on each `grain` from `start` to `end`, on the calling thread and any idle workers.
+ */
+typedef void cm_task(void *context, size_t start, size_t end);
+void cm_workers_split(size_t start, size_t end, size_t grain, cm_task *task, void *context);
 
 void cm_workers_stop(void);
 

@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "base/fault.h"
+#include "base/heap.h"
 #include "base/totals.h"
 #include "memory/foreign.h"
 #include "memory/pages.h"

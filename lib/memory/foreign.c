@@ -1,9 +1,9 @@
 #include "memory/foreign.h"
 
 #include "base/error.h"
-#include "base/fault.h"
-#include "base/spans.h"
+#include "base/heap.h"
 #include "base/totals.h"
+#include "geometry/addresses.h"
 
 #include <pthread.h>
 #include <stdlib.h>
@@ -15,7 +15,7 @@ static void *registrations;
 static void forget_registration(cm_block *block)
 {
     pthread_mutex_lock(&lock);
-    cm_spans_remove(&registrations, block->registration);
+    cm_addresses_remove(&registrations, block->registration);
     pthread_mutex_unlock(&lock);
     free(block->registration);
     block->registration = NULL;
@@ -28,7 +28,7 @@ static void try_to_pin(cm_block *block)
         return;
     *addresses = cm_addresses(block->place.address, block->size);
     pthread_mutex_lock(&lock);
-    bool claimed = cm_spans_insert(&registrations, addresses);
+    bool claimed = cm_addresses_insert(&registrations, addresses);
     pthread_mutex_unlock(&lock);
     if (!claimed) {
         free(addresses);
@@ -44,7 +44,7 @@ static cm_status locate_host(cm_block *block, void *memory)
     cm_memory_kind kind = CM_MEMORY_PAGEABLE;
     block->place = cm_pageable_place(memory);
     pthread_mutex_lock(&lock);
-    bool ours = cm_spans_find(&registrations, cm_addresses(memory, block->size));
+    bool ours = cm_addresses_find(&registrations, cm_addresses(memory, block->size));
     cm_status status = ours ? CM_OK : cm_backend->locate(memory, block->size, &block->place, &kind);
     pthread_mutex_unlock(&lock);
     if (kind == CM_MEMORY_DEVICE || kind == CM_MEMORY_MANAGED)

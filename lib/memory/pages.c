@@ -36,9 +36,9 @@ static char *map_aligned(size_t size)
     return mapping + head;
 }
 
-static void touch(void *memory, cm_span share)
+static void touch(void *memory, size_t start, size_t end)
 {
-    for (size_t offset = share.start; offset < share.end; offset += SMALLEST_PAGE)
+    for (size_t offset = start; offset < end; offset += SMALLEST_PAGE)
         ((volatile char *)memory)[offset] = 0;
 }
 
@@ -51,7 +51,7 @@ cm_status cm_pages_allocate(int device, size_t size, cm_place *out)
 
     /* After a fork, copy-on-write could part the process from the pages that the device sees. */
     madvise(memory, size, MADV_DONTFORK);
-    cm_workers_split((cm_span){0, size}, HUGE_PAGE, touch, memory);
+    cm_workers_split(0, size, HUGE_PAGE, touch, memory);
     if (cm_backend->pin(device, memory, size, out) == CM_OK)
         return CM_OK;
     munmap(memory, size);

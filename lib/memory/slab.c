@@ -1,5 +1,5 @@
 /* A slab is one registration, cut into up to 64 slots of one size. */
-#include "base/fault.h"
+#include "base/heap.h"
 #include "base/list.h"
 #include "memory/pages.h"
 

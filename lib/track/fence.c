@@ -1,7 +1,7 @@
 #include "track/fence.h"
 
 #include "base/error.h"
-#include "base/fault.h"
+#include "base/heap.h"
 #include "base/mutex.h"
 #include "base/settings.h"
 #include "base/totals.h"

@@ -2,7 +2,7 @@
  * entry with one state needs no child, so subtrees vanish as their bytes come to agree. */
 #include "track/ranges.h"
 
-#include "base/fault.h"
+#include "base/heap.h"
 
 #include <stdlib.h>
 #include <string.h>

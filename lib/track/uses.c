@@ -1,7 +1,7 @@
 #include "track/uses.h"
 
 #include "base/error.h"
-#include "base/fault.h"
+#include "base/heap.h"
 
 #include <stdlib.h>
 

@@ -1,6 +1,7 @@
 #include "transfer/filter.h"
 
 #include "transfer/batch.h"
+#include "transfer/lists.h"
 
 typedef struct filter {
     const cm_ranges *ranges;

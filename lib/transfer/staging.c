@@ -1,9 +1,11 @@
-/* Moves in two legs, with pinned memory between: for pageable memory, where the CPU does one leg
- * while the device does the other, and between devices that cannot reach each other. */
+#include "transfer/staging.h"
+
 #include "base/error.h"
 #include "base/settings.h"
 #include "memory/cache.h"
-#include "transfer/move.h"
+#include "transfer/cpu.h"
+#include "transfer/direct.h"
+#include "transfer/kernel.h"
 #include "transfer/scratch.h"
 
 #define SMALLEST_CHUNK (256 * CM_KIB)
@@ -45,7 +47,7 @@ static cm_status leg(const cm_route *route, const cm_operand *target, const cm_o
 {
     cm_route part = {target, source, NULL, route->queue};
     return cm_is_pageable(target) || cm_is_pageable(source) ? cm_move_by_cpu(&part, window)
-                                                            : cm_move(&part, window);
+                                                            : cm_move_directly(&part, window);
 }
 
 static cm_status load(const cm_route *route, const chunk *chunk)
@@ -66,7 +68,7 @@ static cm_status unload(const cm_route *route, const chunk *chunk)
 }
 
 /* The second leg is queued, so the next chunk's first leg can start at once. */
-cm_status cm_move_by_relay(const cm_route *route, cm_span window)
+static cm_status relay(const cm_route *route, cm_span window)
 {
     for (size_t size = chunk_size(window); window.start < window.end;) {
         chunk next = take_chunk(route, &window, size);
@@ -112,5 +114,5 @@ static cm_status download(const cm_route *route, cm_span window)
 
 cm_status cm_move_by_staging(const cm_route *route, cm_span window)
 {
-    return route->target->place.mapped ? cm_move_by_relay(route, window) : download(route, window);
+    return route->target->place.mapped ? relay(route, window) : download(route, window);
 }

@@ -1,6 +1,6 @@
 /* Start, devices, and the thread state that each CUDA call borrows and gives back. */
 #include "backend/cuda/internal.h"
-#include "base/settings.h"
+#include "backend/cuda/library.h"
 
 #include <pthread.h>
 #include <stdatomic.h>
@@ -65,7 +65,7 @@ cm_status cm_cuda_start(int *device_count)
 void cm_cuda_stop(void)
 {
     if (last_opened != CM_NO_DEVICE)
-        cm_cuda_unload_kernels();
+        CM_CUDA(last_opened, CM_CUDA_RELAXED, cm_cuda_unload_kernels, );
     for (int device = 0; device < CM_MAX_DEVICES; device++)
         contexts[device] = NULL;
     last_opened = CM_NO_DEVICE;

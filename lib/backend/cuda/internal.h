@@ -77,8 +77,6 @@ cm_status cm_cuda_synchronize_event(cm_event *event);
 cm_status cm_cuda_query(cm_event *event, bool *done);
 
 /* launch.c */
-cudaError_t cm_cuda_load_kernels(int device); /* with that device current */
-void cm_cuda_unload_kernels(void);
 cm_status cm_cuda_copy(const cm_queue *queue, void *target, const void *source, size_t size);
 cm_status cm_cuda_copy_several(const cm_queue *queue, char *target, const char *source,
                                const cm_piece *pieces, size_t count);

@@ -1,51 +1,13 @@
 /* Copies, and launches of the kernels in kernels.cu. */
 #include "backend/cuda/internal.h"
-#include "base/settings.h"
+#include "backend/cuda/library.h"
 
-enum {
-    GATHER,
-    FILL_SPARSE,
-    FILL_DENSE,
-    COPY_PIECES,
-    KERNELS
-};
 enum {
     BLOCK = 256,
     BLOCKS_PER_PROCESSOR = 8,
     VECTOR = 16,
     BUS_BLOCKS = 48
 };
-
-extern const unsigned long long cm_cuda_fatbin[];
-static cudaLibrary_t library;
-static cudaKernel_t kernels[KERNELS];
-static int processors[CM_MAX_DEVICES];
-
-cudaError_t cm_cuda_load_kernels(int device)
-{
-    static const char *const names[KERNELS] = {"cm_gather", "cm_fill_sparse", "cm_fill_dense",
-                                               "cm_copy_pieces"};
-    cudaError_t error =
-        cudaDeviceGetAttribute(&processors[device], cudaDevAttrMultiProcessorCount, device);
-    if (!error && !library)
-        error = cudaLibraryLoadData(&library, cm_cuda_fatbin, NULL, NULL, 0, NULL, NULL, 0);
-    for (int i = 0; i < KERNELS && !error; i++) {
-        struct cudaFuncAttributes unused; /* asking for these loads the kernel */
-        if (!kernels[i])
-            error = cudaLibraryGetKernel(&kernels[i], library, names[i]);
-        if (!error)
-            error = cudaFuncGetAttributes(&unused, kernels[i]);
-    }
-    return error;
-}
-
-void cm_cuda_unload_kernels(void)
-{
-    CM_CUDA(cm_cuda_any_device(), CM_CUDA_RELAXED, cudaLibraryUnload, library);
-    library = NULL;
-    for (int i = 0; i < KERNELS; i++)
-        kernels[i] = NULL;
-}
 
 cm_status cm_cuda_copy(const cm_queue *queue, void *target, const void *source, size_t size)
 {
@@ -86,8 +48,8 @@ cm_status cm_cuda_copy_rect(const cm_queue *queue, char *target, const cm_grid *
 static cm_status launch(const cm_queue *queue, int kernel, size_t blocks, const void **arguments)
 {
     dim3 grid = {(unsigned)blocks, 1, 1}, block = {BLOCK, 1, 1};
-    return CM_CUDA(queue->device, CM_CUDA_QUEUEING, cudaLaunchKernel, kernels[kernel], grid, block,
-                   (void **)arguments, 0, queue->stream);
+    return CM_CUDA(queue->device, CM_CUDA_QUEUEING, cudaLaunchKernel, cm_cuda_kernels[kernel], grid,
+                   block, (void **)arguments, 0, queue->stream);
 }
 
 /* A thread for each unit, up to what the device runs at once. A few blocks keep the bus busy, and
@@ -95,7 +57,7 @@ static cm_status launch(const cm_queue *queue, int kernel, size_t blocks, const 
 static size_t blocks_for(const cm_queue *queue, size_t size, size_t unit, bool crosses_bus)
 {
     size_t most = crosses_bus ? BUS_BLOCKS * cm_divide_up(8, unit)
-                              : (size_t)processors[queue->device] * BLOCKS_PER_PROCESSOR;
+                              : (size_t)cm_cuda_processors[queue->device] * BLOCKS_PER_PROCESSOR;
     return cm_min(cm_divide_up(size / unit, BLOCK), most);
 }
 
@@ -114,7 +76,8 @@ cm_status cm_cuda_gather(const cm_queue *queue, const cm_operand *target, const 
 {
     size_t unit = narrow_unit(narrow_unit(VECTOR, target, window), source, window);
     bool crosses_bus = cm_place_is_host(&target->place) || cm_place_is_host(&source->place);
-    return launch(queue, GATHER, blocks_for(queue, cm_span_size(window), unit, crosses_bus),
+    return launch(queue, CM_KERNEL_GATHER,
+                  blocks_for(queue, cm_span_size(window), unit, crosses_bus),
                   (const void *[]){target, source, &window, &unit});
 }
 
@@ -124,7 +87,7 @@ cm_status cm_cuda_fill(const cm_queue *queue, const cm_operand *target, const cm
     size_t size = cm_span_size(window);
     if (!cm_shape_is_dense(&target->shape)) {
         size_t unit = narrow_unit(VECTOR, target, window);
-        return launch(queue, FILL_SPARSE,
+        return launch(queue, CM_KERNEL_FILL_SPARSE,
                       blocks_for(queue, size, unit, cm_place_is_host(&target->place)),
                       (const void *[]){target, pattern, &window, &unit});
     }
@@ -136,7 +99,7 @@ cm_status cm_cuda_fill(const cm_queue *queue, const cm_operand *target, const cm
     /* Short blocks write fastest, as long as they pay for setting up their table. */
     unsigned period = (unsigned)(pattern->size >> __builtin_ctzl(pattern->size | VECTOR));
     unsigned stores = 2 + period / 4;
-    return launch(queue, FILL_DENSE, cm_divide_up(size, (size_t)VECTOR * BLOCK * stores),
+    return launch(queue, CM_KERNEL_FILL_DENSE, cm_divide_up(size, (size_t)VECTOR * BLOCK * stores),
                   (const void *[]){&start, pattern, &window, &period, &stores});
 }
 
@@ -145,6 +108,6 @@ cm_status cm_cuda_copy_pieces(const cm_queue *queue, const cm_pieces *pieces)
     size_t lanes = 1;
     while (lanes < BLOCK && lanes * VECTOR * pieces->count < pieces->bytes)
         lanes *= 2;
-    return launch(queue, COPY_PIECES, cm_divide_up(pieces->count * lanes, BLOCK),
+    return launch(queue, CM_KERNEL_COPY_PIECES, cm_divide_up(pieces->count * lanes, BLOCK),
                   (const void *[]){pieces, &lanes});
 }

@@ -1,6 +1,6 @@
 /* Streams and events. */
 #include "backend/cuda/internal.h"
-#include "base/fault.h"
+#include "base/heap.h"
 
 #include <stdlib.h>
 

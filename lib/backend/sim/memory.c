@@ -3,7 +3,7 @@
 #include "base/error.h"
 #include "base/fault.h"
 #include "base/settings.h"
-#include "base/spans.h"
+#include "geometry/addresses.h"
 
 #include <pthread.h>
 #include <stdlib.h>
@@ -37,7 +37,7 @@ static bool remember(int device, void *memory, size_t size, bool owned, cm_place
 
     pthread_mutex_lock(&lock);
     bool fits = !counts || allocated[device] + size <= cm_settings[CM_SETTING_SIM_MEMORY];
-    bool inserted = fits && cm_spans_insert(&areas, &added->addresses);
+    bool inserted = fits && cm_addresses_insert(&areas, &added->addresses);
     if (inserted && counts)
         allocated[device] += size;
     pthread_mutex_unlock(&lock);
@@ -52,8 +52,8 @@ static bool remember(int device, void *memory, size_t size, bool owned, cm_place
 void cm_sim_forget(int device, void *memory)
 {
     pthread_mutex_lock(&lock);
-    area *found = cm_spans_find(&areas, cm_addresses(memory, 1));
-    cm_spans_remove(&areas, &found->addresses);
+    area *found = cm_addresses_find(&areas, cm_addresses(memory, 1));
+    cm_addresses_remove(&areas, &found->addresses);
     if (found->owned && found->device != CM_NO_DEVICE)
         allocated[device] -= cm_span_size(found->addresses);
     pthread_mutex_unlock(&lock);
@@ -100,7 +100,7 @@ cm_status cm_sim_locate(const void *memory, size_t size, cm_place *out, cm_memor
     *out = cm_pageable_place(memory);
     *kind = CM_MEMORY_PAGEABLE;
     pthread_mutex_lock(&lock);
-    const area *found = cm_spans_find(&areas, cm_addresses(memory, 1));
+    const area *found = cm_addresses_find(&areas, cm_addresses(memory, 1));
     if (found &&
         (found->device != CM_NO_DEVICE || cm_addresses(memory, size).end <= found->addresses.end)) {
         *out = (cm_place){out->address, out->address, found->device, false};

@@ -2,10 +2,10 @@
  * something waits for it. Work runs on the thread that waits, under the one lock. */
 #include "backend/sim/sim.h"
 #include "base/error.h"
-#include "base/fault.h"
+#include "base/heap.h"
 #include "base/list.h"
 #include "base/settings.h"
-#include "base/spans.h"
+#include "geometry/addresses.h"
 
 #include <pthread.h>
 #include <stdlib.h>
@@ -171,7 +171,7 @@ cm_status cm_sim_create_stream(int device, cm_stream *out)
     pthread_mutex_lock(&lock);
     *stream = (struct CUstream_st){
         .addresses = cm_addresses(stream, 1), .id = ++last_id, .device = device, .references = 1};
-    bool inserted = cm_spans_insert(&handles, &stream->addresses);
+    bool inserted = cm_addresses_insert(&handles, &stream->addresses);
     pthread_mutex_unlock(&lock);
     if (!inserted) {
         free(stream);
@@ -185,7 +185,8 @@ cm_status cm_sim_create_stream(int device, cm_stream *out)
 static cm_status lock_stream(cm_stream handle)
 {
     pthread_mutex_lock(&lock);
-    if (stream_of(handle) == &default_stream || cm_spans_find(&handles, cm_addresses(handle, 1)))
+    if (stream_of(handle) == &default_stream ||
+        cm_addresses_find(&handles, cm_addresses(handle, 1)))
         return CM_OK;
     pthread_mutex_unlock(&lock);
     return cm_fail(CM_ERROR_INVALID, "%p is no live stream of the simulated device",
@@ -195,7 +196,7 @@ static cm_status lock_stream(cm_stream handle)
 cm_status cm_sim_destroy_stream(cm_stream stream)
 {
     CM_TRY(lock_stream(stream));
-    cm_spans_remove(&handles, &stream->addresses);
+    cm_addresses_remove(&handles, &stream->addresses);
     drop(stream);
     pthread_mutex_unlock(&lock);
     return CM_OK;

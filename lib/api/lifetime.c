@@ -1,0 +1,172 @@
+/* Making buffers and views, and counting their references. */
+#include "base/heap.h"
+#include "base/totals.h"
+#include "coherence/call.h"
+#include "coherence/check.h"
+#include "coherence/ensure.h"
+#include "geometry/region.h"
+#include "runtime/runtime.h"
+#include "storage/life.h"
+#include "storage/locks.h"
+#include "storage/pool.h"
+#include "storage/sides.h"
+
+#include <string.h>
+
+enum {
+    ALL_FLAGS = 2 * CM_BUFFER_PIN_WRAPPED - 1,
+    PINNING_FLAGS = CM_BUFFER_WRITE_COMBINED | CM_BUFFER_SINGLE_COPY | CM_BUFFER_PIN_WRAPPED,
+};
+
+static const cm_buffer_options defaults;
+
+static const char *name_in(const cm_buffer_options *options)
+{
+    return options && options->name ? options->name : "";
+}
+
+static cm_status read_options(const cm_buffer_options *options, size_t size, int *device)
+{
+    CM_TRY(cm_require_zeros(options->reserved, sizeof options->reserved / sizeof(uint64_t)));
+    CM_TRY(cm_require_size(size));
+    if (options->flags & ~ALL_FLAGS)
+        return cm_fail(CM_ERROR_INVALID, "flags 0x%x are unknown", options->flags & ~ALL_FLAGS);
+    if (options->flags & CM_BUFFER_PAGEABLE && options->flags & PINNING_FLAGS)
+        return cm_fail(CM_ERROR_INVALID, "CM_BUFFER_PAGEABLE contradicts a flag that pins");
+    if (strnlen(name_in(options), CM_MAX_NAME + 1) > CM_MAX_NAME)
+        return cm_fail(CM_ERROR_INVALID, "the name is longer than %d bytes", CM_MAX_NAME);
+    if (!(options->flags & CM_BUFFER_ON_DEVICE) && options->device != 0 &&
+        options->device != CM_CURRENT_DEVICE)
+        return cm_fail(CM_ERROR_INVALID, "device %d is named without CM_BUFFER_ON_DEVICE",
+                       options->device);
+    *device = options->flags & CM_BUFFER_ON_DEVICE ? options->device : CM_CURRENT_DEVICE;
+    return cm_runtime_device(device);
+}
+
+/* No other thread knows the buffer yet, so it needs no lock. */
+static cm_status finish(cm_buffer *buffer, cm_status status, cm_buffer **out)
+{
+    cm_storage *storage = buffer->storage;
+    if (status == CM_OK &&
+        (cm_is_single_copy(storage) || !(storage->flags & CM_BUFFER_LAZY_DEVICE)))
+        status = cm_side_ensure(storage, CM_DEVICE);
+    if (status != CM_OK) {
+        cm_buffer_decref(buffer);
+        return status;
+    }
+    cm_traffic_sized(&buffer->traffic, storage->ranges.size);
+    *out = buffer;
+    return CM_OK;
+}
+
+static cm_status create(size_t size, const cm_buffer_options *options, cm_buffer **out)
+{
+    int device;
+    cm_buffer *buffer;
+    CM_TRY(cm_require(out));
+    CM_TRY(read_options(options, size, &device));
+    CM_TRY(cm_storage_create(name_in(options), size, device, options->flags, &buffer));
+    return finish(buffer, CM_OK, out);
+}
+
+cm_status cm_buffer_create(size_t size, const cm_buffer_options *options, cm_buffer **out)
+{
+    return cm_blame(create(size, options ? options : &defaults, out), __func__, name_in(options));
+}
+
+static cm_status attach(cm_storage *storage, cm_side side, void *memory)
+{
+    bool single = cm_is_single_copy(storage);
+    size_t size = storage->ranges.size;
+    CM_TRY(cm_block_wrap(side, storage->device, memory, size,
+                         single || storage->flags & CM_BUFFER_PIN_WRAPPED, cm_slot(storage, side)));
+    const cm_place *place = &cm_side_block(storage, side)->place;
+    CM_TRY(cm_side_require_mapped(storage, cm_side_block(storage, side)));
+    if (side == CM_DEVICE && place->device != storage->device) {
+        if (storage->flags & CM_BUFFER_ON_DEVICE)
+            return cm_fail(CM_ERROR_INVALID, "the memory is on device %d, not on device %d",
+                           place->device, storage->device);
+        storage->device = place->device;
+    }
+    storage->exposed = (uint8_t)side;
+    storage->ranges = cm_ranges_make(size, single ? CM_BOTH : cm_only_on(side));
+    return CM_OK;
+}
+
+static cm_status wrap(cm_side side, void *memory, size_t size, const cm_buffer_options *options,
+                      cm_buffer **out)
+{
+    int device;
+    cm_buffer *buffer;
+    CM_TRY(cm_require(out));
+    CM_TRY(cm_require_side(side));
+    CM_TRY(size > 0 ? cm_require(memory) : CM_OK);
+    CM_TRY(read_options(options, size, &device));
+    if (options->flags & (side == CM_HOST ? CM_BUFFER_WRITE_COMBINED : CM_BUFFER_SINGLE_COPY))
+        return cm_fail(CM_ERROR_INVALID, "wrapped %s memory cannot be %s", cm_side_name(side),
+                       side == CM_HOST ? "write-combined" : "a single copy");
+    CM_TRY(cm_storage_create(name_in(options), size, device, options->flags, &buffer));
+    return finish(buffer, attach(buffer->storage, side, memory), out);
+}
+
+cm_status cm_buffer_wrap(cm_side side, void *memory, size_t size, cm_free_fn *on_free, void *user,
+                         const cm_buffer_options *options, cm_buffer **out)
+{
+    cm_status status = wrap(side, memory, size, options ? options : &defaults, out);
+    if (status == CM_OK) {
+        (*out)->storage->on_free = on_free;
+        (*out)->storage->user = user;
+    }
+    return cm_blame(status, __func__, name_in(options));
+}
+
+static cm_status make_view(cm_buffer *root, const cm_shape *range, cm_buffer **out)
+{
+    CM_TRY(cm_require(out));
+    CM_TRY(cm_require_contiguous(range));
+    cm_buffer *view = cm_allocate_zeroed(sizeof *view);
+    if (!view)
+        return CM_ERROR_HOST_MEMORY;
+    atomic_init(&view->references, 1);
+    view->root = cm_buffer_incref(root);
+    view->window = range->bounds;
+    cm_list_append(&root->views, &view->views);
+    cm_total_add(CM_COUNT_LIVE_BUFFERS, 1);
+    *out = view;
+    return CM_OK;
+}
+
+cm_status cm_buffer_view(cm_buffer *parent, cm_region range, cm_buffer **out)
+{
+    cm_call call;
+    cm_status status = cm_call_begin(&call, parent, range, NULL);
+    if (status == CM_OK)
+        status = make_view(parent->root, &call.parts[0].shape, out);
+    return cm_call_end(&call, status, __func__);
+}
+
+cm_buffer *cm_buffer_incref(cm_buffer *buffer)
+{
+    if (cm_is_usable(buffer, __func__))
+        atomic_fetch_add_explicit(&buffer->references, 1, memory_order_relaxed);
+    return buffer;
+}
+
+void cm_buffer_decref(cm_buffer *buffer)
+{
+    if (!cm_is_usable(buffer, __func__) || --buffer->references > 0)
+        return;
+    cm_total_subtract(CM_COUNT_LIVE_BUFFERS, 1);
+    cm_buffer *root = buffer->root;
+    cm_storage *storage = cm_lock(buffer);
+    if (buffer == root) {
+        storage->orphaned = true;
+        cm_storage_abandon(storage);
+        return;
+    }
+    cm_list_remove(&buffer->views);
+    cm_unlock(storage);
+    cm_handle_free(
+        buffer); /* before its root, so that a quarantined view can still tell its name */
+    cm_buffer_decref(root);
+}

@@ -1,0 +1,23 @@
+/* The kernels of kernels.cu, loaded from the embedded fatbin. */
+#ifndef CM_BACKEND_CUDA_LIBRARY_H
+#define CM_BACKEND_CUDA_LIBRARY_H
+
+#include "base/settings.h"
+
+#include <cuda_runtime_api.h>
+
+enum {
+    CM_KERNEL_GATHER,
+    CM_KERNEL_FILL_SPARSE,
+    CM_KERNEL_FILL_DENSE,
+    CM_KERNEL_COPY_PIECES,
+    CM_KERNELS
+};
+
+extern cudaKernel_t cm_cuda_kernels[CM_KERNELS];
+extern int cm_cuda_processors[CM_MAX_DEVICES];
+
+cudaError_t cm_cuda_load_kernels(int device); /* with that device current */
+cudaError_t cm_cuda_unload_kernels(void);
+
+#endif

@@ -1,0 +1,32 @@
+#include "base/heap.h"
+
+#include "base/error.h"
+#include "base/fault.h"
+#include "base/sizes.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+static void *noting_failure(void *memory, size_t size)
+{
+    if (!memory)
+        cm_note_cause(0, "out of host memory for %zu bytes of records", size);
+    return memory;
+}
+
+void *cm_reallocate(void *memory, size_t size)
+{
+    return noting_failure(cm_fault() ? NULL : realloc(memory, size), size);
+}
+
+void *cm_allocate_zeroed(size_t size)
+{
+    return noting_failure(cm_fault() ? NULL : calloc(1, size), size);
+}
+
+void *cm_allocate_lines(size_t size)
+{
+    size = cm_round_up(size, CM_CACHE_LINE);
+    void *memory = noting_failure(cm_fault() ? NULL : aligned_alloc(CM_CACHE_LINE, size), size);
+    return memory ? memset(memory, 0, size) : NULL;
+}

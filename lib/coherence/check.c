@@ -1,0 +1,210 @@
+#include "coherence/check.h"
+
+#include "base/heap.h"
+#include "storage/current.h"
+#include "storage/pool.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+cm_status cm_check_written(const cm_storage *storage, cm_span span)
+{
+    if (!storage->exposed && cm_ranges_find(&storage->ranges, span, CM_ANY_STATE) == CM_NOWHERE)
+        return cm_fail(CM_ERROR_CHECK, "reading %zu bytes at offset %zu that were never written",
+                       cm_span_size(span), span.start);
+    return CM_OK;
+}
+
+static bool take_first(void *first, cm_span run)
+{
+    *(cm_span *)first = run;
+    return false;
+}
+
+cm_status cm_check_keeps_newer(const cm_storage *storage, cm_side side, cm_span span)
+{
+    cm_span newer = {0, 0};
+    cm_ranges_visit(&storage->ranges, span, cm_only_on(side), take_first, &newer);
+    if (newer.start < newer.end)
+        return cm_fail(CM_ERROR_CHECK,
+                       "the transfer would overwrite %zu bytes at offset %zu that are newer on the "
+                       "%s; call cm_buffer_mark_modified() first if that is meant",
+                       cm_span_size(newer), newer.start, cm_side_name(side));
+    return CM_OK;
+}
+
+static cm_shape shape_of(const cm_grid *grid)
+{
+    cm_shape shape = cm_shape_of(cm_grid_bounds(grid));
+    shape.grid = *grid;
+    shape.size = grid->width * grid->rows * grid->slices;
+    return shape;
+}
+
+/* A dense copy of a side's bytes as they stand once the stream gets there, or NULL. */
+static unsigned char *copy_out(cm_storage *storage, cm_side side, const cm_shape *shape,
+                               const cm_queue *queue)
+{
+    cm_block *block = cm_side_block(storage, side);
+    unsigned char *copy = shape->size ? cm_allocate_zeroed(shape->size) : NULL;
+    cm_end target = cm_memory_end(cm_pageable_place(copy), shape->size);
+    cm_end source = {{block->place, *shape}, block, NULL};
+    cm_flow flow = {&target, &source, .queue = side == CM_DEVICE ? queue : NULL, .waits = true,
+                    .uncounted = true};
+    if (copy && cm_flow_run(&flow) == CM_OK)
+        return copy;
+    free(copy);
+    return NULL;
+}
+
+cm_status cm_check_guard(cm_storage *storage, cm_side side, const cm_queue *queue)
+{
+    const cm_block *block = cm_side_block(storage, side);
+    if (!block || block->kind == CM_BLOCK_WRAPPED)
+        return CM_OK;
+    size_t end = storage->ranges.size, intact = 0;
+    cm_shape shape = cm_shape_of((cm_span){end, end + CM_GUARD_BYTES});
+    unsigned char *guard = copy_out(storage, side, &shape, queue);
+    while (intact < CM_GUARD_BYTES && (!guard || guard[intact] == CM_GUARD_VALUE))
+        intact++;
+    free(guard);
+    if (intact == CM_GUARD_BYTES)
+        return CM_OK;
+    cm_check_arm(storage, side, (cm_span){end, end}); /* one report for each overrun */
+    return cm_fail(CM_ERROR_CHECK, "a write on the %s at offset %zu, past the end of %zu bytes",
+                   cm_side_name(side), end + intact, end);
+}
+
+static int compare_records(const void *left, const void *right)
+{
+    size_t a = *(const size_t *)left, b = *(const size_t *)right;
+    return (a > b) - (a < b);
+}
+
+static cm_status check_records(const cm_shape *shape, const cm_index_list *list, bool is_target)
+{
+    const cm_grid *grid = &shape->grid;
+    for (size_t row = 0; row < grid->rows; row++)
+        if (cm_indices_record(list, row) >= list->limit)
+            return cm_fail(CM_ERROR_CHECK,
+                           "index %" PRId64 " at offset %zu of the index buffer would be skipped: "
+                           "there are %zu records, from index %d",
+                           (int64_t)(cm_indices_record(list, row) + list->base), row * list->size,
+                           list->limit, list->base);
+
+    size_t *records = is_target ? cm_reallocate(NULL, grid->rows * sizeof *records) : NULL;
+    if (!records)
+        return CM_OK;
+    for (size_t row = 0; row < grid->rows; row++)
+        records[row] = cm_indices_record(list, row);
+    qsort(records, grid->rows, sizeof *records, compare_records);
+    cm_status status = CM_OK;
+    for (size_t row = 1; row < grid->rows && status == CM_OK; row++)
+        if (records[row] == records[row - 1])
+            status =
+                cm_fail(CM_ERROR_CHECK, "target index %zu, the record at offset %zu, is repeated",
+                        records[row] + list->base, grid->offset + records[row] * grid->row_pitch);
+    free(records);
+    return status;
+}
+
+cm_status cm_check_list(const cm_part *part, bool is_target, const cm_queue *queue)
+{
+    cm_index_list list = part->shape.list;
+    if (!part->list_storage)
+        return list.size ? check_records(&part->shape, &list, is_target) : CM_OK;
+
+    if (cm_check_written(part->list_storage, part->list_span) != CM_OK)
+        return cm_fail(CM_ERROR_CHECK, "the index buffer %s was never written at offset %zu",
+                       cm_quote(part->list_storage->owner->name).text, part->list_span.start);
+    cm_part indices = {.storage = part->list_storage, .shape = cm_shape_of(part->list_span)};
+    void *copy = cm_allocate_zeroed(indices.shape.size);
+    cm_end target = cm_memory_end(cm_pageable_place(copy), indices.shape.size);
+    cm_flow flow = {&target, .queue = queue, .waits = true, .uncounted = true};
+    list.indices = copy;
+    cm_status status = copy && cm_flow_fetch(flow, &indices, CM_DEVICE) == CM_OK
+                           ? check_records(&part->shape, &list, is_target)
+                           : CM_OK;
+    free(copy);
+    return status;
+}
+
+cm_status cm_check_access(const cm_storage *storage, const cm_open *open)
+{
+    bool being_written = cm_intent_writes(open->intent) ||
+                         cm_opens_allow_call(storage, open->side, &open->bytes, false) != CM_OK;
+    return being_written ? CM_OK : cm_check_written(storage, cm_grid_bounds(&open->bytes));
+}
+
+/* A read access under a write access may see its bytes change, so it is not compared. */
+void cm_check_access_began(cm_storage *storage, cm_open *open)
+{
+    bool comparable = !cm_intent_writes(open->intent);
+    for (cm_open *other = storage->opens; other < storage->opens + storage->open_count; other++) {
+        if (other == open || other->side != open->side ||
+            !cm_open_overlaps(other, open->side, &open->bytes))
+            continue;
+        comparable &= !cm_intent_writes(other->intent);
+        if (cm_intent_writes(open->intent)) {
+            free(other->original);
+            other->original = NULL;
+        }
+    }
+    cm_shape shape = shape_of(&open->bytes);
+    if (comparable)
+        open->original = copy_out(storage, open->side, &shape, &open->queue);
+}
+
+static cm_status compare(cm_storage *storage, const cm_open *open)
+{
+    cm_shape shape = shape_of(&open->bytes);
+    const unsigned char *original = open->original;
+    unsigned char *now = copy_out(storage, open->side, &shape, &open->queue);
+    size_t same = now ? 0 : shape.size, unused;
+    while (same < shape.size && now[same] == original[same])
+        same++;
+    free(now);
+    if (same < shape.size)
+        return cm_fail(CM_ERROR_CHECK, "a write on the %s at offset %zu, through a read access",
+                       cm_side_name(open->side), cm_shape_locate(&shape, same, &unused));
+    return CM_OK;
+}
+
+cm_status cm_check_access_ended(cm_storage *storage, cm_open *open, bool verifiable)
+{
+    cm_status status = verifiable && open->original ? compare(storage, open) : CM_OK;
+    free(open->original);
+    return verifiable && status == CM_OK ? cm_check_guard(storage, open->side, &open->queue)
+                                         : status;
+}
+
+bool cm_is_usable(const cm_buffer *buffer, const char *function)
+{
+    if (!buffer)
+        return false;
+    if (cm_blame(cm_require_buffer(buffer), function, cm_name_of(buffer)) == CM_OK)
+        return true;
+    fprintf(stderr, "cmbuffer: %s\n", cm_last_error());
+    return false;
+}
+
+static void list_leak(cm_storage *storage)
+{
+    const char *name = storage->owner->name;
+    if (!storage->orphaned)
+        fprintf(stderr, "cmbuffer: leaked buffer %s: %zu bytes, reference count %ld\n",
+                *name ? cm_quote(name).text : "(unnamed)", storage->ranges.size,
+                (long)storage->owner->references);
+    for (uint32_t i = 0; i < storage->open_count; i++) {
+        cm_blame(cm_open_refuse(&storage->opens[i]), "open access", name);
+        fprintf(stderr, "cmbuffer: %s\n", cm_last_error());
+    }
+}
+
+/* A destructor runs after the program's own exit handlers, which may still drop buffers. */
+__attribute__((destructor)) static void list_leaks_at_exit(void)
+{
+    if (cm_checking())
+        cm_pool_visit(list_leak);
+}

@@ -1,0 +1,219 @@
+#include "coherence/flow.h"
+
+#include "storage/current.h"
+#include "transfer/devices.h"
+#include "transfer/filter.h"
+
+/* This many runs of a filtered flow are ordered exactly; the last stands for all further ones. */
+enum {
+    EXACT_RUNS = 8
+};
+
+typedef struct job {
+    const cm_flow *flow;
+    const cm_queue *queue, *ordered_on;
+    cm_status status;
+    int runs, count;
+    struct touch {
+        cm_uses *uses;
+        cm_grid bytes;
+        bool writes;
+    } touches[2 * EXACT_RUNS + 4];
+} job;
+
+/* A flow with no queue waits on the host, which keeps callers' kernels out of the service streams.
+ * No queued work ever touches pageable memory. */
+static void touch(job *job, cm_block *block, cm_grid bytes, bool writes)
+{
+    if (!block || !block->place.mapped || job->status != CM_OK)
+        return;
+    job->status = cm_uses_order(&block->uses, &bytes, writes, job->ordered_on);
+    job->touches[job->count++] = (struct touch){&block->uses, bytes, writes};
+}
+
+static bool has_list_buffer(const cm_end *end)
+{
+    return end && end->part && end->part->list_storage;
+}
+
+static void touch_list(job *job, const cm_end *end)
+{
+    if (!has_list_buffer(end))
+        return;
+    const cm_part *part = end->part;
+    touch(job, cm_side_block(part->list_storage, CM_DEVICE), cm_grid_of(part->list_span), false);
+    touch(job, part->storage->owner->skipped, cm_all_bytes, false); /* kernels may share it */
+}
+
+static bool touch_run(void *context, cm_span run)
+{
+    job *job = context;
+    const cm_end *target = job->flow->target, *source = job->flow->source;
+    cm_span from = source->operand.shape.bounds;
+    if (++job->runs == EXACT_RUNS)
+        run.end = from.end;
+    size_t shift = target->operand.shape.bounds.start - from.start;
+    touch(job, source->block, cm_grid_of(run), false);
+    touch(job, target->block, cm_grid_of((cm_span){run.start + shift, run.end + shift}), true);
+    return job->runs < EXACT_RUNS;
+}
+
+static void order(job *job, const cm_ranges *filter)
+{
+    const cm_end *target = job->flow->target, *source = job->flow->source;
+    if (filter && cm_shape_is_dense(&target->operand.shape) &&
+        cm_shape_is_dense(&source->operand.shape)) {
+        cm_ranges_visit(filter, source->operand.shape.bounds, job->flow->only, touch_run, job);
+        return;
+    }
+    if (source)
+        touch(job, source->block, cm_shape_footprint(&source->operand.shape), false);
+    touch(job, target->block, cm_shape_footprint(&target->operand.shape), true);
+    touch_list(job, source);
+    touch_list(job, target);
+}
+
+static cm_status record(const job *job)
+{
+    cm_fence *fence;
+    cm_status status = cm_fence_record(job->queue, &fence);
+    for (const struct touch *touch = job->touches; touch < job->touches + job->count; touch++)
+        status =
+            cm_first_failure(status, cm_uses_add(touch->uses, &touch->bytes, touch->writes, fence));
+    cm_fence_drop(fence);
+    return status;
+}
+
+/* Whose traffic it is: the source's for a download, otherwise the target's. */
+static const cm_part *accountable(const cm_flow *flow)
+{
+    const cm_part *target = flow->target->part, *source = flow->source ? flow->source->part : NULL;
+    return source && (!target || cm_place_is_host(&flow->target->operand.place)) ? source : target;
+}
+
+static int device_of(const cm_flow *flow)
+{
+    int device = flow->target->operand.place.device;
+    return device == CM_NO_DEVICE && flow->source ? flow->source->operand.place.device : device;
+}
+
+/* Whether the caller's own work on the stream may be using this host memory. */
+static bool may_have_unseen_work(const cm_end *end)
+{
+    const cm_storage *storage = end && end->part ? end->part->storage : NULL;
+    return end && end->operand.place.mapped &&
+           (!storage || (cm_is_single_copy(storage) && storage->exposed));
+}
+
+/* A flow within host memory that the caller waits for is the CPU's. One with no queue that involves
+ * a device gets a service stream. */
+static cm_status choose_queue(job *job, cm_queue *service)
+{
+    const cm_flow *flow = job->flow;
+    int device = device_of(flow);
+    job->queue = job->ordered_on = flow->queue;
+    if (!flow->queue && device != CM_NO_DEVICE) {
+        job->queue = service;
+        return cm_service_queue(device, service);
+    }
+    if (!flow->queue || !flow->waits || device != CM_NO_DEVICE || has_list_buffer(flow->target) ||
+        has_list_buffer(flow->source))
+        return CM_OK;
+    job->queue = job->ordered_on = NULL;
+    return may_have_unseen_work(flow->target) || may_have_unseen_work(flow->source)
+               ? cm_queue_synchronize(flow->queue)
+               : CM_OK;
+}
+
+static cm_status run(const cm_flow *flow, const cm_ranges *filter, size_t *moved)
+{
+    job job; /* too large to zero */
+    job.flow = flow;
+    job.status = CM_OK;
+    job.runs = job.count = 0;
+    cm_queue service;
+    CM_TRY(choose_queue(&job, &service));
+    order(&job, filter);
+    CM_TRY(job.status);
+
+    cm_route route = {&flow->target->operand, flow->source ? &flow->source->operand : NULL,
+                      flow->pattern, job.queue};
+    cm_status status = filter ? cm_move_filtered(&route, filter, flow->only, moved)
+                              : cm_move(&route, (cm_span){0, *moved});
+    if (!job.queue || (status == CM_OK && cm_is_pageable(route.target)))
+        return status; /* it has finished already */
+    /* Even a move that failed may have queued some of its work. */
+    bool waits = flow->waits || !flow->queue;
+    return cm_first_failure(status, waits ? cm_queue_synchronize(job.queue) : record(&job));
+}
+
+static cm_status run_and_count(const cm_flow *flow, const cm_ranges *filter, const cm_part *part)
+{
+    const cm_operand *target = &flow->target->operand,
+                     *source = flow->source ? &flow->source->operand : NULL;
+    cm_buffer *owner = part->storage->owner;
+    size_t moved = target->shape.size;
+    bool waits = flow->waits || !flow->queue || cm_is_pageable(target) || cm_is_pageable(source);
+    uint64_t start = waits ? cm_nanoseconds() : 0;
+    cm_backend->begin_trace(*owner->name ? owner->name : "(unnamed)");
+    cm_status status = run(flow, filter, &moved);
+    cm_backend->end_trace();
+    if (waits)
+        cm_traffic_waited(&owner->traffic, start);
+    if (status == CM_OK && source)
+        cm_traffic_moved(&owner->traffic, &target->place, &source->place, part->shape.bounds,
+                         moved);
+    return status;
+}
+
+cm_status cm_flow_run(const cm_flow *flow)
+{
+    const cm_ranges *filter = NULL;
+    if (flow->only) {
+        const cm_ranges *ranges = &flow->source->part->storage->ranges;
+        cm_states present =
+            cm_ranges_find(ranges, flow->source->operand.shape.bounds, CM_ANY_STATE);
+        if (present && !(present & flow->only))
+            return CM_OK;
+        filter = present & ~flow->only ? ranges : NULL;
+    }
+    const cm_part *part = flow->uncounted ? NULL : accountable(flow);
+    size_t size = flow->target->operand.shape.size;
+    return part ? run_and_count(flow, filter, part) : run(flow, filter, &size);
+}
+
+/* Picking sparse rows apart costs more than taking them all from the side that has them all. */
+static cm_side first_side(const cm_part *part, cm_side preferred)
+{
+    cm_storage *storage = part->storage;
+    cm_side other = cm_other(preferred);
+    if (!cm_side_block(storage, preferred))
+        return other;
+    bool only_other_has_all = !cm_shape_is_dense(&part->shape) &&
+                              cm_is_stale(storage, preferred, part->shape.bounds) &&
+                              !cm_is_stale(storage, other, part->shape.bounds);
+    return only_other_has_all ? other : preferred;
+}
+
+static cm_status fetch_side(cm_flow flow, const cm_part *part, cm_side side, cm_states states)
+{
+    if (!cm_side_block(part->storage, side))
+        return CM_OK;
+    cm_end source = cm_side_end(part, side);
+    flow.source = &source;
+    flow.only = states;
+    return cm_flow_run(&flow);
+}
+
+cm_status cm_flow_fetch(cm_flow flow, const cm_part *part, cm_side preferred)
+{
+    cm_storage *storage = part->storage;
+    cm_side first = first_side(part, preferred);
+    cm_states held = cm_current_on(storage, first), stale = cm_stale_on(storage, first);
+    if (!cm_ranges_find(&storage->ranges, part->shape.bounds, stale)) {
+        /* Telling the unwritten records of a list in a buffer apart would block. */
+        return fetch_side(flow, part, first, part->list_storage ? CM_ANY_STATE : held);
+    }
+    CM_TRY(fetch_side(flow, part, first, held));
+    return fetch_side(flow, part, cm_other(first), stale);
+}

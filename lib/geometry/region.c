@@ -1,0 +1,289 @@
+#include "geometry/region.h"
+
+#include "base/error.h"
+
+#include <inttypes.h>
+
+/* Constructors cannot fail, so they leave the refusal to the call that gets the region. */
+enum {
+    SUBARRAY_OF_NULL = 0x5AB0,
+    SUBARRAY_OUTSIDE
+};
+
+cm_region cm_all(void)
+{
+    return (cm_region){.kind = CM_REGION_ALL};
+}
+
+static cm_region box(size_t offset, size_t width, size_t rows, size_t row_pitch, size_t slices,
+                     size_t slice_pitch)
+{
+    return (cm_region){CM_REGION_BOX, 0,      0,           offset, width, rows,
+                       row_pitch,     slices, slice_pitch, NULL,   NULL,  0};
+}
+
+cm_region cm_range(size_t offset, size_t size)
+{
+    return box(offset, size, 1, 0, 1, 0);
+}
+
+cm_region cm_rect(size_t offset, size_t width, size_t rows, size_t row_pitch)
+{
+    return box(offset, width, rows, row_pitch, 1, 0);
+}
+
+cm_region cm_box(size_t offset, size_t width, size_t rows, size_t row_pitch, size_t slices,
+                 size_t slice_pitch)
+{
+    return box(offset, width, rows, row_pitch, slices, slice_pitch);
+}
+
+cm_region cm_subarray(size_t element_size, const size_t extent[3], const size_t start[3],
+                      const size_t count[3])
+{
+    if (!extent || !start || !count)
+        return (cm_region){.kind = SUBARRAY_OF_NULL};
+    size_t pitch[4] = {element_size}, offset = 0;
+    for (size_t axis = 0; axis < 3; axis++) {
+        if (start[axis] > extent[axis] || count[axis] > extent[axis] - start[axis] ||
+            __builtin_mul_overflow(pitch[axis], extent[axis], &pitch[axis + 1]))
+            return (cm_region){.kind = SUBARRAY_OUTSIDE,
+                               .offset = start[axis],
+                               .width = count[axis],
+                               .rows = extent[axis],
+                               .slices = axis};
+        offset += start[axis] * pitch[axis];
+    }
+    return box(offset, count[0] * element_size, count[1], pitch[1], count[2], pitch[2]);
+}
+
+cm_region cm_indexed(const void *indices, size_t index_size, size_t count, size_t record_size)
+{
+    return (cm_region){.kind = CM_REGION_INDEXED,
+                       .index_size = (uint16_t)cm_min(index_size, UINT16_MAX),
+                       .width = record_size,
+                       .rows = count,
+                       .row_pitch = record_size,
+                       .slices = 1,
+                       .indices = indices};
+}
+
+cm_region cm_indexed_by(cm_buffer *indices, size_t index_size, size_t count, size_t record_size)
+{
+    cm_region region = cm_indexed(NULL, index_size, count, record_size);
+    region.index_buffer = indices;
+    return region;
+}
+
+size_t cm_pitch(size_t width)
+{
+    return width > SIZE_MAX - (CM_ALIGNMENT - 1) ? SIZE_MAX : cm_round_up(width, CM_ALIGNMENT);
+}
+
+static cm_shape empty_shape(const cm_region *region, cm_span window)
+{
+    size_t start = window.start + cm_min(region->offset, cm_span_size(window));
+    return cm_shape_of((cm_span){start, start});
+}
+
+/* A product that saturates just above CM_MAX_SIZE, so that sums of a few cannot overflow. */
+static size_t product(size_t a, size_t b)
+{
+    size_t result;
+    return __builtin_mul_overflow(a, b, &result) ? CM_MAX_SIZE + 1
+                                                 : cm_min(result, CM_MAX_SIZE + 1);
+}
+
+static cm_status resolve_box(const cm_region *region, cm_span window, cm_shape *out)
+{
+    if (region->indices || region->index_buffer || region->index_size || region->index_base)
+        return cm_fail(CM_ERROR_INVALID, "a box region has index fields set");
+    if (region->width == 0 || region->rows == 0 || region->slices == 0) {
+        *out = empty_shape(region, window);
+        return CM_OK;
+    }
+    size_t room = cm_span_size(window);
+    size_t size = product(product(region->width, region->rows), region->slices);
+    size_t last_row = product(region->rows - 1, region->row_pitch) +
+                      product(region->slices - 1, region->slice_pitch);
+    if (size > CM_MAX_SIZE || region->offset > room ||
+        last_row + region->width > room - region->offset) {
+        if (region->rows == 1 && region->slices == 1)
+            return cm_fail(CM_ERROR_RANGE, "%zu bytes at offset %zu do not fit in %zu bytes",
+                           region->width, region->offset, room);
+        return cm_fail(CM_ERROR_RANGE,
+                       "%zu slices (pitch %zu) of %zu rows (pitch %zu) of %zu bytes at offset %zu "
+                       "do not fit in %zu bytes",
+                       region->slices, region->slice_pitch, region->rows, region->row_pitch,
+                       region->width, region->offset, room);
+    }
+    size_t start = window.start + region->offset;
+    *out = cm_shape_of((cm_span){start, start + last_row + region->width});
+    out->size = size;
+    out->grid = (cm_grid){start,          region->width,      region->rows, region->row_pitch,
+                          region->slices, region->slice_pitch};
+    cm_grid_simplify(&out->grid);
+    return CM_OK;
+}
+
+/* One loop per index type, so that the compiler vectorises it. */
+#define FIND_EXTREMES(type)                                                                        \
+    do {                                                                                           \
+        type least = *(const type *)list->indices, most = least;                                   \
+        for (size_t i = 0; i < count; i++) {                                                       \
+            type index = ((const type *)list->indices)[i];                                         \
+            least = index < least ? index : least;                                                 \
+            most = index > most ? index : most;                                                    \
+        }                                                                                          \
+        *low = least;                                                                              \
+        *high = most;                                                                              \
+    } while (0)
+
+__attribute__((always_inline)) static inline void
+find_extremes(const cm_index_list *list, size_t count, int64_t *low, int64_t *high)
+{
+    if (list->size == 4)
+        FIND_EXTREMES(int32_t);
+    else
+        FIND_EXTREMES(int64_t);
+}
+
+/* Baseline x86-64 has no vector minimum of these types, and nothing moves before this is done. */
+#ifdef __x86_64__
+#define WITH_WIDE_VECTORS __attribute__((target("avx2")))
+#define HAS_WIDE_VECTORS __builtin_cpu_supports("avx2")
+#else
+#define WITH_WIDE_VECTORS
+#define HAS_WIDE_VECTORS false
+#endif
+
+WITH_WIDE_VECTORS static void find_extremes_wide(const cm_index_list *list, size_t count,
+                                                 int64_t *low, int64_t *high)
+{
+    find_extremes(list, count, low, high);
+}
+
+static cm_status bound_host_list(cm_shape *shape, size_t room)
+{
+    const cm_index_list *list = &shape->list;
+    const cm_grid *grid = &shape->grid;
+    if ((uintptr_t)list->indices % list->size)
+        return cm_fail(CM_ERROR_INVALID, "the indices are not aligned to %d bytes", list->size);
+
+    int64_t low, high;
+    if (HAS_WIDE_VECTORS)
+        find_extremes_wide(list, grid->rows, &low, &high);
+    else
+        find_extremes(list, grid->rows, &low, &high);
+    if (low < list->base || (size_t)high - list->base >= list->limit) {
+        size_t row = 0;
+        while (cm_indices_record(list, row) < list->limit)
+            row++;
+        return cm_fail(CM_ERROR_RANGE,
+                       "indices[%zu] is %" PRId64 ", but %zu bytes hold %zu records, from index %d",
+                       row, (int64_t)(cm_indices_record(list, row) + list->base), room, list->limit,
+                       list->base);
+    }
+    shape->bounds.start = grid->offset + ((size_t)low - list->base) * grid->row_pitch;
+    shape->bounds.end = grid->offset + ((size_t)high - list->base) * grid->row_pitch + grid->width;
+    return CM_OK;
+}
+
+static cm_status resolve_list(const cm_region *region, cm_span window, cm_shape *out)
+{
+    if (region->index_size != 4 && region->index_size != 8)
+        return cm_fail(CM_ERROR_INVALID, "index_size is %d, not 4 or 8", region->index_size);
+    if (region->index_base > 1)
+        return cm_fail(CM_ERROR_INVALID, "index_base is %d, not 0 or 1", region->index_base);
+    if (region->slices > 1 || region->slice_pitch)
+        return cm_fail(CM_ERROR_INVALID, "an indexed region has slices");
+    if (region->width == 0 || region->rows == 0) {
+        *out = empty_shape(region, window);
+        return CM_OK;
+    }
+    if (!region->indices == !region->index_buffer)
+        return cm_fail(CM_ERROR_INVALID, "exactly one of indices and index_buffer must be set");
+    if (region->row_pitch == 0)
+        return cm_fail(CM_ERROR_INVALID, "an indexed region has row_pitch 0");
+
+    size_t room = cm_span_size(window), size = product(region->width, region->rows);
+    if (size > CM_MAX_SIZE || product(region->rows, region->index_size) > CM_MAX_SIZE ||
+        region->offset > room)
+        return cm_fail(CM_ERROR_RANGE, "%zu records of %zu bytes at offset %zu exceed %zu bytes",
+                       region->rows, region->width, region->offset, room);
+
+    size_t start = window.start + region->offset, left = room - region->offset;
+    *out = (cm_shape){
+        .grid = {start, region->width, region->rows, region->row_pitch, 1, 0},
+        .bounds = {start, window.end},
+        .size = size,
+        .list = {.indices = region->indices,
+                 .limit = left < region->width ? 0 : (left - region->width) / region->row_pitch + 1,
+                 .size = region->index_size,
+                 .base = region->index_base,
+                 .device = CM_NO_DEVICE,
+                 .unchecked = !region->indices},
+    };
+    return region->indices ? bound_host_list(out, room) : CM_OK;
+}
+
+cm_status cm_region_resolve(const cm_region *region, cm_span window, cm_shape *out)
+{
+    cm_span range;
+    if (cm_region_is_plain(region, window, &range)) {
+        *out = cm_shape_of(range);
+        return CM_OK;
+    }
+    if (region->reserved)
+        return cm_fail(CM_ERROR_INVALID, "the region's reserved field is not zero");
+    switch (region->kind) {
+    case CM_REGION_ALL:
+        return cm_fail(CM_ERROR_INVALID, "a region of kind CM_REGION_ALL has other fields set");
+    case CM_REGION_BOX:
+        return resolve_box(region, window, out);
+    case CM_REGION_INDEXED:
+        return resolve_list(region, window, out);
+    case SUBARRAY_OF_NULL:
+        return cm_fail(CM_ERROR_INVALID, "cm_subarray got a NULL extent, start or count");
+    case SUBARRAY_OUTSIDE:
+        return cm_fail(CM_ERROR_RANGE,
+                       "on axis %zu, the subarray of %zu elements from %zu leaves its extent of "
+                       "%zu, or the array's size overflows",
+                       region->slices, region->width, region->offset, region->rows);
+    default:
+        return cm_fail(CM_ERROR_INVALID, "region kind %" PRIu32 " is unknown", region->kind);
+    }
+}
+
+cm_status cm_require_size(size_t size)
+{
+    if (size > CM_MAX_SIZE)
+        return cm_fail(CM_ERROR_RANGE, "%zu bytes exceed the limit of %zu", size, CM_MAX_SIZE);
+    return CM_OK;
+}
+
+cm_status cm_require_contiguous(const cm_shape *shape)
+{
+    if (!cm_shape_is_dense(shape))
+        return cm_fail(CM_ERROR_INVALID, "the range is not contiguous: %zu rows of %zu bytes",
+                       shape->grid.rows * shape->grid.slices, shape->grid.width);
+    return CM_OK;
+}
+
+cm_status cm_require_writable(const cm_shape *shape)
+{
+    const cm_grid *grid = &shape->grid;
+    if (grid->rows > 1 && cm_grid_overlaps_itself(grid))
+        return cm_fail(CM_ERROR_INVALID,
+                       "the target's rows overlap: width %zu, row pitch %zu, slice pitch %zu",
+                       grid->width, grid->row_pitch, grid->slice_pitch);
+    return CM_OK;
+}
+
+cm_status cm_require_equal_sizes(const cm_shape *target, const cm_shape *source)
+{
+    if (target->size != source->size)
+        return cm_fail(CM_ERROR_INVALID, "the target region has %zu bytes, but the source has %zu",
+                       target->size, source->size);
+    return CM_OK;
+}

@@ -1,0 +1,109 @@
+/* A shape is a region that has been checked and placed. Its bytes are numbered in order by
+ * *position*, and lie at *offsets* from a base. The kernels include this file too. */
+#ifndef CM_GEOMETRY_SHAPE_H
+#define CM_GEOMETRY_SHAPE_H
+
+#include "geometry/grid.h"
+
+#include <stdint.h>
+
+#ifdef __CUDACC__
+#define CM_ON_BOTH_SIDES static __host__ __device__ __forceinline__
+#else
+#define CM_ON_BOTH_SIDES static inline
+#endif
+
+#define CM_NO_DEVICE (-1)
+#define CM_SKIPPED SIZE_MAX
+
+/* A counter in pinned memory. */
+typedef struct cm_tally {
+    unsigned long long *address, *mapped;
+} cm_tally;
+
+typedef struct cm_index_list {
+    const void *indices;
+    size_t first_row; /* the one that indices[0] belongs to */
+    size_t limit;     /* records that exist; an index beyond them is skipped */
+    uint16_t size, base;
+    int device;     /* whose kernels read it, or CM_NO_DEVICE for the host */
+    bool unchecked; /* it came from a buffer */
+    bool counts;    /* whether skipped indices go on the tallies */
+    cm_tally tallies[2];
+} cm_index_list;
+
+typedef struct cm_shape {
+    cm_grid grid; /* with a list, each row's index stands for its number */
+    cm_span bounds;
+    size_t size;
+    cm_index_list list; /* if list.size is not 0 */
+} cm_shape;
+
+CM_ON_BOTH_SIDES bool cm_shape_is_dense(const cm_shape *shape)
+{
+    return shape->grid.rows == 1 && shape->list.size == 0;
+}
+
+/* An index below the base comes out huge, so one comparison checks both ends. */
+CM_ON_BOTH_SIDES size_t cm_indices_record(const cm_index_list *list, size_t row)
+{
+    row -= list->first_row;
+    int64_t index = list->size == 4 ? ((const int32_t *)list->indices)[row]
+                                    : ((const int64_t *)list->indices)[row];
+    return (size_t)index - list->base;
+}
+
+CM_ON_BOTH_SIDES void cm_indices_tally(const cm_index_list *list)
+{
+    for (int i = 0; i < 2 && list->counts; i++)
+#ifdef __CUDA_ARCH__
+        atomicAdd(list->tallies[i].mapped, 1);
+#else
+        __atomic_fetch_add(list->tallies[i].address, 1, __ATOMIC_RELAXED);
+#endif
+}
+
+/* The offset of the byte at `position`, or CM_SKIPPED; `run` gets the bytes left in its row. */
+CM_ON_BOTH_SIDES size_t cm_shape_locate(const cm_shape *shape, size_t position, size_t *run)
+{
+    const cm_grid *grid = &shape->grid;
+    size_t row = grid->rows > 1 ? position / grid->width : 0;
+    size_t column = position - row * grid->width;
+    size_t slice = grid->slices > 1 ? row / grid->rows : 0;
+    row -= slice * grid->rows;
+    *run = grid->width - column;
+    if (shape->list.size) {
+        row = cm_indices_record(&shape->list, row);
+        if (row >= shape->list.limit) {
+            if (column == 0)
+                cm_indices_tally(&shape->list);
+            return CM_SKIPPED;
+        }
+    }
+    return grid->offset + slice * grid->slice_pitch + row * grid->row_pitch + column;
+}
+
+#ifndef __cplusplus
+static inline cm_shape cm_shape_of(cm_span span)
+{
+    return (cm_shape){.grid = cm_grid_of(span), .bounds = span, .size = cm_span_size(span)};
+}
+#endif
+
+static inline bool cm_shape_may_skip(const cm_shape *shape)
+{
+    return shape->list.unchecked;
+}
+
+static inline bool cm_shape_has_device_list(const cm_shape *shape)
+{
+    return shape->list.size && shape->list.device != CM_NO_DEVICE;
+}
+
+/* The bytes that the shape counts as touching. */
+static inline cm_grid cm_shape_footprint(const cm_shape *shape)
+{
+    return shape->list.size ? cm_grid_of(shape->bounds) : shape->grid;
+}
+
+#endif

@@ -1,0 +1,29 @@
+/* Half-open byte ranges. */
+#ifndef CM_GEOMETRY_SPAN_H
+#define CM_GEOMETRY_SPAN_H
+
+#include "base/sizes.h"
+
+#include <stdbool.h>
+
+typedef struct cm_span {
+    size_t start, end;
+} cm_span;
+
+static inline size_t cm_span_size(cm_span span)
+{
+    return span.end - span.start;
+}
+
+static inline bool cm_span_overlaps(cm_span a, cm_span b)
+{
+    return cm_max(a.start, b.start) < cm_min(a.end, b.end);
+}
+
+static inline cm_span cm_span_hull(cm_span a, cm_span b)
+{
+    cm_span hull = {cm_min(a.start, b.start), cm_max(a.end, b.end)};
+    return hull;
+}
+
+#endif

@@ -1,0 +1,122 @@
+#include "storage/report.h"
+
+#include "base/error.h"
+#include "base/settings.h"
+
+#include <inttypes.h>
+#include <pthread.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum {
+    NAMES = 256,
+    BOUNCES_WORTH_A_NOTE = 8
+};
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static cm_report_row rows[NAMES + 1]; /* the last takes all further names */
+static atomic_size_t row_count;
+
+static size_t find_row(const char *name, size_t row)
+{
+    while (row < row_count && row < NAMES && strcmp(rows[row].name, name) != 0)
+        row++;
+    return row;
+}
+
+cm_report_row *cm_report_row_for(const char *name)
+{
+    size_t known = row_count, row = find_row(name, 0);
+    if (row < known)
+        return &rows[row];
+    pthread_mutex_lock(&lock);
+    row = find_row(name, known);
+    if (row == row_count) {
+        snprintf(rows[row].name, sizeof rows[row].name, "%s", name);
+        row_count++;
+    }
+    pthread_mutex_unlock(&lock);
+    return &rows[row];
+}
+
+typedef struct page {
+    char *text;
+    size_t capacity, length;
+} page;
+
+__attribute__((format(printf, 2, 3))) static void print(page *page, const char *format, ...)
+{
+    bool has_room = page->length < page->capacity;
+    va_list arguments;
+    va_start(arguments, format);
+    page->length +=
+        (size_t)vsnprintf(has_room ? page->text + page->length : NULL,
+                          has_room ? page->capacity - page->length : 0, format, arguments);
+    va_end(arguments);
+}
+
+static void print_bytes(page *page, uint64_t bytes)
+{
+    static const char *const units[] = {"KiB", "MiB", "GiB", "TiB", "PiB", "EiB"};
+    if (bytes < 1024) {
+        print(page, " %8" PRIu64 " B", bytes);
+        return;
+    }
+    int unit = (63 - __builtin_clzll(bytes)) / 10;
+    print(page, " %6.1f %s", (double)bytes / (double)(UINT64_C(1) << 10 * unit), units[unit - 1]);
+}
+
+static void print_name(page *page, const cm_report_row *row)
+{
+    if (row == &rows[NAMES])
+        print(page, "(other names)");
+    else
+        print(page, "%s", *row->name ? cm_quote(row->name).text : "(unnamed)");
+}
+
+static void print_row(page *page, const cm_report_row *row)
+{
+    print_bytes(page, row->peak_size);
+    print(page, " %9" PRIu64, row->counters[CM_COUNT_UPLOADS]);
+    print_bytes(page, row->counters[CM_COUNT_UPLOAD_BYTES]);
+    print(page, " %9" PRIu64, row->counters[CM_COUNT_DOWNLOADS]);
+    print_bytes(page, row->counters[CM_COUNT_DOWNLOAD_BYTES]);
+    print(page, " %10.3f  ", (double)row->waited_nanoseconds / 1e6);
+    print_name(page, row);
+    print(page, "\n");
+}
+
+size_t cm_report(char *text, size_t capacity)
+{
+    page page = {text, text ? capacity : 0, 0};
+    size_t count = row_count;
+    print(&page, "cmbuffer report\n%11s %9s %10s %9s %10s %10s  %s\n", "peak size", "uploads",
+          "bytes up", "downloads", "bytes down", "waited ms", "name");
+    for (size_t i = 0; i < count; i++)
+        print_row(&page, &rows[i]);
+    for (size_t i = 0; i < count; i++) {
+        uint64_t bounces = rows[i].bounces;
+        if (bounces < BOUNCES_WORTH_A_NOTE)
+            continue;
+        print_name(&page, &rows[i]);
+        print(&page, " bounces between the sides: %" PRIu64 " transfers undid the one before.\n",
+              bounces);
+    }
+    return page.length;
+}
+
+/* A destructor runs after the program's own exit handlers. */
+__attribute__((destructor)) static void report_at_exit(void)
+{
+    if (!cm_settings[CM_SETTING_REPORT])
+        return;
+    size_t capacity = cm_report(NULL, 0) + 1;
+    char *text = malloc(capacity);
+    if (text) {
+        cm_report(text, capacity);
+        fputs(text, stderr);
+    }
+    free(text);
+}

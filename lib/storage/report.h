@@ -1,0 +1,21 @@
+/* The table of traffic by buffer name. */
+#ifndef CM_STORAGE_REPORT_H
+#define CM_STORAGE_REPORT_H
+
+#include <cmbuffer/buffer.h>
+#include <cmbuffer/counters.h>
+#include <stdatomic.h>
+
+enum {
+    CM_TRAFFIC_COUNTERS = CM_COUNT_DEVICE_COPY_BYTES + 1
+};
+
+typedef struct cm_report_row {
+    _Atomic uint64_t counters[CM_TRAFFIC_COUNTERS];
+    _Atomic uint64_t peak_size, waited_nanoseconds, bounces;
+    char name[CM_MAX_NAME + 1];
+} cm_report_row;
+
+cm_report_row *cm_report_row_for(const char *name);
+
+#endif

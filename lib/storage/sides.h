@@ -1,0 +1,25 @@
+/* The memory of a storage's two sides, and waiting for it. */
+#ifndef CM_STORAGE_SIDES_H
+#define CM_STORAGE_SIDES_H
+
+#include "storage/storage.h"
+
+enum {
+    CM_GUARD_BYTES = 64,
+    CM_GUARD_VALUE = 0xA5
+};
+
+/* How large a block `capacity` needs, and one of that size for `side`. */
+size_t cm_side_bytes(size_t capacity);
+cm_status cm_side_take(const cm_storage *storage, cm_side side, size_t capacity, cm_block **out);
+
+/* A single copy is of no use unless the device can reach it. */
+cm_status cm_side_require_mapped(const cm_storage *storage, const cm_block *block);
+
+/* Blocks until queued work lets the host use `bytes` of a side, which may be absent. */
+cm_status cm_side_await(cm_storage *storage, cm_side side, const cm_grid *bytes, bool writes);
+
+/* Waits for the device if a side of the library's own is exposed: any stream may be using it. */
+cm_status cm_await_exposed(cm_storage *storage);
+
+#endif
