@@ -14,6 +14,7 @@ SUITE_TEST(a_pointer_waits_for_queued_work_but_never_transfers)
     assert_words_at(pointer_of(buffer, CM_HOST), SIZE, 1);
     assert_moved(buffer, 0, 0);
     assert_state(buffer, cm_all(), CM_STATE_DEVICE_NEWER);
+    assert_words(buffer, cm_all(), 2);
 }
 
 SUITE_TEST(a_pointer_makes_its_side_and_exposes_it_for_good)
@@ -119,6 +120,14 @@ SUITE_TEST(a_mirror_transfer_from_an_unexposed_side_moves_only_what_is_newer_the
     assert_moved(buffer, 0, 400);
     assert_words(buffer, cm_range(0, 400), 2);
     assert_words(buffer, cm_range(400, SIZE - 400), 1);
+}
+
+SUITE_TEST(a_partial_transfer_keeps_the_state_true)
+{
+    cm_buffer *buffer = new_words(SIZE, 7, CM_DEVICE);
+    assert_ok(cm_buffer_device_to_host(buffer, cm_range(0, 40), NULL));
+    assert_words(buffer, cm_all(), 7);
+    assert_moved(buffer, 0, SIZE);
 }
 
 SUITE_TEST(a_sparse_mirror_transfer_moves_its_own_bytes_and_leaves_the_state)

@@ -143,5 +143,5 @@ SUITE_TEST(a_query_classifies_any_byte_of_an_allocation)
         assert_int_equal(found, kind);
         assert_int_equal(device, kind == CM_MEMORY_DEVICE ? 0 : -1);
     }
-    assert_int_equal(kind_of(&state), CM_MEMORY_PAGEABLE);
+    assert_int_equal(kind_of(&(int){0}), CM_MEMORY_PAGEABLE);
 }

@@ -17,8 +17,8 @@ SUITE_TEST(a_message_has_the_call_the_name_and_the_numbers)
     assert_status(CM_ERROR_INVALID,
                   cm_buffer_copy(buffer, cm_range(0, 123), buffer, cm_range(500, 456), NULL));
     assert_message_has("cm_buffer_copy", "pressure", "123", "456");
-    assert_status(CM_ERROR_RANGE,
-                  cm_buffer_read(buffer, cm_indexed((int32_t[]){1, 4321}, 4, 2, 4), &state, NULL));
+    assert_status(CM_ERROR_RANGE, cm_buffer_read(buffer, cm_indexed((int32_t[]){1, 4321}, 4, 2, 4),
+                                                 (char[8]){0}, NULL));
     assert_message_has("cm_buffer_read", "pressure", "4321");
 
     open_host(buffer, cm_range(640, 8), CM_READ_WRITE);

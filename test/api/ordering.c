@@ -43,6 +43,16 @@ SUITE_TEST(a_reader_waits_for_another_streams_upload)
     assert_moved(buffer, SIZE, 0);
 }
 
+SUITE_TEST(a_host_overwrite_waits_for_a_queued_upload)
+{
+    cm_stream stream = new_stream();
+    cm_buffer *buffer = new_words(SIZE, 1, CM_HOST);
+    assert_ok(cm_buffer_prefetch(buffer, cm_all(), CM_DEVICE, busy(stream)));
+    cm_buffer *seen = seen_by_kernel(buffer, stream);
+    host_set(buffer, cm_all(), 2);
+    assert_words(seen, cm_all(), 1);
+}
+
 SUITE_TEST(a_host_overwrite_waits_for_a_queued_download)
 {
     cm_stream stream = new_stream();

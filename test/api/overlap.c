@@ -59,10 +59,7 @@ SUITE_TEST(another_call_overlaps_an_access_only_if_both_read)
         for (cm_intent intent = CM_READ; intent <= CM_READ_WRITE; intent++) {
             note("intent %d on side %d", intent, side);
             cm_buffer *buffer = new_words(100, 1, CM_HOST);
-            if (side == CM_HOST)
-                open_host(buffer, cm_range(0, 50), intent);
-            else
-                open_device(buffer, cm_range(0, 50), intent, NULL);
+            open_on(buffer, side, cm_range(0, 50), intent, NULL);
             try_other_calls(buffer, cm_range(49, 10), busy_unless(intent == CM_READ),
                             CM_ERROR_BUSY);
             try_other_calls(buffer, cm_range(50, 10), CM_OK, CM_OK);

@@ -87,8 +87,7 @@ SUITE_TEST(a_resize_is_busy_only_if_an_access_would_move_or_be_cut_off)
     for (cm_side side = CM_HOST; side <= CM_DEVICE; side++) {
         cm_buffer *buffer = new_words(8000, 1, side);
         cm_region part = cm_range(100, 100);
-        cm_access *access = side == CM_HOST ? open_host(buffer, part, CM_READ_WRITE)
-                                            : open_device(buffer, part, CM_READ_WRITE, NULL);
+        cm_access *access = open_on(buffer, side, part, CM_READ_WRITE, NULL);
         assert_status(CM_ERROR_BUSY, cm_buffer_resize(buffer, 199, NULL));
         assert_status(CM_ERROR_BUSY, cm_buffer_resize(buffer, MIB, NULL));
         assert_status(CM_ERROR_BUSY, cm_buffer_reserve(buffer, MIB, NULL));
@@ -146,4 +145,13 @@ SUITE_TEST(a_resize_that_finds_no_memory_changes_nothing)
     assert_int_equal(cm_buffer_capacity(buffer), capacity);
     assert_state(buffer, cm_all(), CM_STATE_MIXED);
     assert_holds(buffer, bytes);
+}
+
+SUITE_TEST(growth_succeeds_if_it_fits)
+{
+    needs_sim();
+    restart_with("sim_memory", "96MiB");
+    cm_buffer *buffer = new_words(40 * MIB, 1, CM_DEVICE);
+    assert_ok(cm_buffer_resize(buffer, 50 * MIB, NULL));
+    assert_words(buffer, cm_range(0, 40 * MIB), 1);
 }

@@ -7,99 +7,8 @@
 #include <unistd.h>
 
 enum {
-    SIZE = 400,
-    HALF = SIZE / 2
+    SIZE = 400
 };
-
-SUITE_TEST(stale_data_shows_without_a_gpu_too)
-{
-    cm_buffer *buffer = new_words(SIZE, 1, CM_HOST);
-    device_add(buffer, cm_all(), 1, new_stream());
-    assert_ok(cm_buffer_wait(buffer, cm_all()));
-    assert_words_at(pointer_of(buffer, CM_HOST), SIZE, 1);
-    assert_words(buffer, cm_all(), 2);
-}
-
-SUITE_TEST(the_host_races_an_upload)
-{
-    cm_stream stream = new_stream();
-    cm_buffer *buffer = new_words(SIZE, 1, CM_HOST);
-    assert_ok(cm_buffer_prefetch(buffer, cm_all(), CM_DEVICE, busy(stream)));
-    cm_buffer *seen = seen_by_kernel(buffer, stream);
-    host_set(buffer, cm_all(), 2);
-    assert_words(seen, cm_all(), 1);
-}
-
-SUITE_TEST(the_host_races_a_download)
-{
-    cm_buffer *buffer = new_words(SIZE, 1, CM_HOST);
-    device_set(buffer, cm_all(), 3, new_stream());
-    assert_words(buffer, cm_all(), 3);
-}
-
-SUITE_TEST(a_partial_transfer_keeps_the_state_true)
-{
-    cm_buffer *buffer = new_words(SIZE, 7, CM_DEVICE);
-    assert_ok(cm_buffer_device_to_host(buffer, cm_range(0, 40), NULL));
-    assert_words(buffer, cm_all(), 7);
-    assert_moved(buffer, 0, SIZE);
-}
-
-static cm_buffer *new_halves(void)
-{
-    cm_buffer *buffer = new_buffer(SIZE);
-    host_set(buffer, cm_range(0, HALF), 1);
-    device_set(buffer, cm_range(HALF, HALF), 2, new_stream());
-    return buffer;
-}
-
-static void assert_halves(cm_buffer *buffer)
-{
-    assert_words(buffer, cm_range(0, HALF), 1);
-    assert_words(buffer, cm_range(HALF, HALF), 2);
-}
-
-SUITE_TEST(both_sides_are_modified)
-{
-    cm_buffer *buffer = new_halves();
-    assert_state(buffer, cm_all(), CM_STATE_MIXED);
-    assert_halves(seen_by_kernel(buffer, new_stream()));
-    assert_halves(buffer);
-}
-
-SUITE_TEST(aliases_agree)
-{
-    cm_buffer *parent = new_words(SIZE, 1, CM_HOST);
-    cm_buffer *overlapping = new_view(parent, cm_range(200, 200));
-    device_set(new_view(parent, cm_range(100, 200)), cm_all(), 2, new_stream());
-    assert_words(parent, cm_range(100, 200), 2);
-    assert_words(overlapping, cm_range(0, 100), 2);
-    assert_words(overlapping, cm_range(100, 100), 1);
-    assert_moved(parent, 0, 200);
-}
-
-SUITE_TEST(a_resize_keeps_both_newer_sides)
-{
-    cm_buffer *buffer = new_halves();
-    assert_ok(cm_buffer_resize(buffer, 10 * SIZE, NULL));
-    assert_moved(buffer, 0, 0);
-    assert_halves(buffer);
-}
-
-SUITE_TEST(a_swap_takes_the_state_along_and_leaves_the_references)
-{
-    cm_buffer *shared = new_words(SIZE, 1, CM_DEVICE);
-    cm_buffer *single = new_words(SIZE, 2, CM_HOST);
-    own_buffer(cm_buffer_incref(shared));
-    own_buffer(cm_buffer_incref(shared));
-    assert_ok(cm_buffer_swap(shared, single));
-    assert_int_equal(cm_buffer_refcount(shared), 3);
-    assert_int_equal(cm_buffer_refcount(single), 1);
-    assert_state(shared, cm_all(), CM_STATE_HOST_NEWER);
-    assert_state(single, cm_all(), CM_STATE_DEVICE_NEWER);
-    assert_words(shared, cm_all(), 2);
-    assert_words(single, cm_all(), 1);
-}
 
 SUITE_TEST(memory_is_not_reused_under_a_stream)
 {
@@ -125,15 +34,6 @@ SUITE_TEST(pinned_memory_is_neither_rounded_up_nor_hoarded)
         drop(buffer);
         assert_true(cm_count(NULL, CM_COUNT_CACHED_HOST_BYTES) <= 128 * MIB);
     }
-}
-
-SUITE_TEST(growth_succeeds_if_it_fits)
-{
-    needs_sim();
-    restart_with("sim_memory", "96MiB");
-    cm_buffer *buffer = new_words(40 * MIB, 1, CM_DEVICE);
-    assert_ok(cm_buffer_resize(buffer, 50 * MIB, NULL));
-    assert_words(buffer, cm_range(0, 40 * MIB), 1);
 }
 
 typedef struct errand {

@@ -24,6 +24,19 @@ SUITE_TEST(the_state_sums_up_a_range_and_ignores_unwritten_bytes)
     assert_moved(buffer, 100, 0);
 }
 
+SUITE_TEST(both_sides_may_be_newer_while_a_kernel_is_queued)
+{
+    cm_buffer *buffer = new_buffer(400);
+    host_set(buffer, cm_range(0, 200), 1);
+    device_set(buffer, cm_range(200, 200), 2, new_stream());
+    assert_state(buffer, cm_all(), CM_STATE_MIXED);
+    cm_buffer *copies[] = {seen_by_kernel(buffer, new_stream()), buffer};
+    foreach (copy, copies) {
+        assert_words(*copy, cm_range(0, 200), 1);
+        assert_words(*copy, cm_range(200, 200), 2);
+    }
+}
+
 SUITE_TEST(thousands_of_small_ranges_move_exactly_and_together)
 {
     enum {

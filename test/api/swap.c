@@ -21,6 +21,21 @@ SUITE_TEST(storage_is_exchanged_but_names_and_traffic_stay)
     assert_moved(b, 0, 0);
 }
 
+SUITE_TEST(the_state_is_exchanged_but_references_stay)
+{
+    cm_buffer *shared = new_words(400, 1, CM_DEVICE);
+    cm_buffer *single = new_words(400, 2, CM_HOST);
+    own_buffer(cm_buffer_incref(shared));
+    own_buffer(cm_buffer_incref(shared));
+    assert_ok(cm_buffer_swap(shared, single));
+    assert_int_equal(cm_buffer_refcount(shared), 3);
+    assert_int_equal(cm_buffer_refcount(single), 1);
+    assert_state(shared, cm_all(), CM_STATE_HOST_NEWER);
+    assert_state(single, cm_all(), CM_STATE_DEVICE_NEWER);
+    assert_words(shared, cm_all(), 2);
+    assert_words(single, cm_all(), 1);
+}
+
 SUITE_TEST(queued_work_and_open_accesses_follow_the_storage)
 {
     cm_stream stream = new_stream();

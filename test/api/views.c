@@ -16,6 +16,10 @@ SUITE_TEST(a_view_is_a_window_with_its_parents_name_and_counters)
     assert_state(parent, cm_range(140, 80), CM_STATE_DEVICE_NEWER);
     assert_words(parent, cm_range(140, 80), 2);
     assert_words(view, cm_range(0, 40), 1);
+    cm_buffer *overlapping = new_view(parent, cm_range(180, 80));
+    assert_words(overlapping, cm_range(0, 40), 2);
+    assert_words(overlapping, cm_range(40, 40), 1);
+    assert_moved(parent, 0, 80);
     assert_ptr_equal(pointer_of(view, CM_DEVICE), pointer_of(parent, CM_DEVICE) + 100);
 }
 

@@ -4,8 +4,7 @@
 #include <numeric>
 #include <vector>
 
-#include "harness.h"
-#include "kernels.h"
+#include <suite.h>
 
 using words = cm::buffer<uint32_t>;
 using values = std::vector<uint32_t>;
@@ -44,7 +43,7 @@ static cm_status thrown_by(Call call)
     return CM_OK;
 }
 
-TEST(sizes_and_ranges_count_elements)
+SUITE_TEST(sizes_and_ranges_count_elements)
 {
     words x = holding({0, 1, 2, 3});
     assert_int_equal(cm_buffer_size(x.get()), 16);
@@ -64,7 +63,7 @@ TEST(sizes_and_ranges_count_elements)
     assert_int_equal(x.size(), 6);
 }
 
-TEST(copies_and_views_share_but_clones_do_not)
+SUITE_TEST(copies_and_views_share_but_clones_do_not)
 {
     words x = holding({1, 2, 3});
     words shared = x, cloned = x.clone();
@@ -77,7 +76,7 @@ TEST(copies_and_views_share_but_clones_do_not)
     assert_true(contents(shared) == (values{1, 2, 3}));
 }
 
-TEST(moves_and_assignments_keep_the_count_right)
+SUITE_TEST(moves_and_assignments_keep_the_count_right)
 {
     words x(1);
     cm_buffer *handle = x.get();
@@ -93,7 +92,7 @@ TEST(moves_and_assignments_keep_the_count_right)
     assert_int_equal(cm_buffer_refcount(handle), 1);
 }
 
-TEST(an_access_ends_once_wherever_it_is_moved)
+SUITE_TEST(an_access_ends_once_wherever_it_is_moved)
 {
     words x = holding({1});
     auto fill = [&] { x.fill(2); };
@@ -112,7 +111,7 @@ TEST(an_access_ends_once_wherever_it_is_moved)
     assert_int_equal(thrown_by(fill), CM_OK);
 }
 
-TEST(a_temporary_access_orders_its_kernel)
+SUITE_TEST(a_temporary_access_orders_its_kernel)
 {
     cm_stream stream;
     assert_ok(cm_stream_create(CM_CURRENT_DEVICE, &stream));
@@ -130,7 +129,7 @@ TEST(a_temporary_access_orders_its_kernel)
     assert_ok(cm_stream_destroy(stream));
 }
 
-TEST(failures_throw_the_librarys_message)
+SUITE_TEST(failures_throw_the_librarys_message)
 {
     words x = holding({1, 2});
     assert_int_equal(thrown_by([&] { (void)x.host_read({1, 2}); }), CM_ERROR_RANGE);
@@ -138,7 +137,7 @@ TEST(failures_throw_the_librarys_message)
     assert_int_equal(thrown_by([] { words().fill(1); }), CM_ERROR_INVALID);
 }
 
-TEST(counts_whose_bytes_overflow_are_refused)
+SUITE_TEST(counts_whose_bytes_overflow_are_refused)
 {
     constexpr size_t wraps_to_one = SIZE_MAX / sizeof(uint32_t) + 2;
     words x = holding({1, 2});
@@ -148,7 +147,7 @@ TEST(counts_whose_bytes_overflow_are_refused)
     assert_true(contents(x) == (values{1, 2}));
 }
 
-TEST(a_destructor_prints_what_checking_mode_finds)
+SUITE_TEST(a_destructor_prints_what_checking_mode_finds)
 {
     restart_with("check", "1");
     words x = holding({1, 2});
@@ -162,20 +161,4 @@ TEST(a_destructor_prints_what_checking_mode_finds)
     std::fclose(printed);
     assert_string_equal(line, "cmbuffer: cm_release(\"words\"): a write on the host at offset 4, "
                               "through a read access\n");
-}
-
-int main(int argc, char **argv)
-{
-    harness_start(argc, argv);
-    const CMUnitTest tests[] = {
-        CASE(sizes_and_ranges_count_elements),
-        CASE(copies_and_views_share_but_clones_do_not),
-        CASE(moves_and_assignments_keep_the_count_right),
-        CASE(an_access_ends_once_wherever_it_is_moved),
-        CASE(a_temporary_access_orders_its_kernel),
-        CASE(failures_throw_the_librarys_message),
-        CASE(counts_whose_bytes_overflow_are_refused),
-        CASE(a_destructor_prints_what_checking_mode_finds),
-    };
-    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

@@ -1,20 +1,13 @@
 /* A library built without dlpack.h has both calls, and says why they fail. */
 #include <cmbuffer/dlpack.h>
 
-#include "harness.h"
+#include <suite.h>
 
-TEST(both_calls_are_unsupported)
+SUITE_TEST(both_calls_are_unsupported)
 {
     assert_status(CM_ERROR_UNSUPPORTED,
                   cm_buffer_to_dlpack(NULL, NULL, CM_HOST, CM_READ, NULL, NULL));
     assert_message_has("cm_buffer_to_dlpack", "dlpack.h");
     assert_status(CM_ERROR_UNSUPPORTED, cm_buffer_from_dlpack(NULL, NULL, NULL, NULL));
     assert_message_has("cm_buffer_from_dlpack", "dlpack.h");
-}
-
-int main(int argc, char **argv)
-{
-    harness_start(argc, argv);
-    const struct CMUnitTest tests[] = {CASE(both_calls_are_unsupported)};
-    return cmocka_run_group_tests(tests, NULL, NULL);
 }

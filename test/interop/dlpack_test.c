@@ -3,8 +3,7 @@
 
 #include <dlpack/dlpack.h>
 
-#include "harness.h"
-#include "kernels.h"
+#include <suite.h>
 
 static int64_t two_by_three[] = {2, 3};
 static const cm_tensor_layout matrix = {kDLUInt, 32, .ndim = 2, .shape = two_by_three};
@@ -50,7 +49,7 @@ static DLManagedTensorVersioned *produce(producer *from)
     return &from->tensor;
 }
 
-TEST(an_export_describes_the_access)
+SUITE_TEST(an_export_describes_the_access)
 {
     cm_buffer *buffer = counting_buffer();
     cm_tensor_layout layout = matrix;
@@ -73,7 +72,7 @@ TEST(an_export_describes_the_access)
     cm_buffer_decref(buffer);
 }
 
-TEST(an_export_is_open_until_its_deleter_runs)
+SUITE_TEST(an_export_is_open_until_its_deleter_runs)
 {
     cm_buffer *buffer = counting_buffer();
     DLManagedTensorVersioned *exported;
@@ -85,7 +84,7 @@ TEST(an_export_is_open_until_its_deleter_runs)
     exported->deleter(exported);
 }
 
-TEST(device_work_is_ordered_through_an_export_and_an_import)
+SUITE_TEST(device_work_is_ordered_through_an_export_and_an_import)
 {
     cm_stream stream;
     assert_ok(cm_stream_create(CM_CURRENT_DEVICE, &stream));
@@ -111,7 +110,7 @@ TEST(device_work_is_ordered_through_an_export_and_an_import)
     assert_ok(cm_stream_destroy(stream));
 }
 
-TEST(scalars_and_empty_tensors_make_the_round_trip)
+SUITE_TEST(scalars_and_empty_tensors_make_the_round_trip)
 {
     const struct {
         cm_tensor_layout layout;
@@ -134,7 +133,7 @@ TEST(scalars_and_empty_tensors_make_the_round_trip)
     cm_buffer_decref(buffer);
 }
 
-TEST(bad_layouts_are_refused)
+SUITE_TEST(bad_layouts_are_refused)
 {
     const struct {
         cm_tensor_layout layout;
@@ -166,7 +165,7 @@ TEST(bad_layouts_are_refused)
     cm_buffer_decref(buffer);
 }
 
-TEST(an_import_wraps_the_memory_and_deletes_the_tensor_last)
+SUITE_TEST(an_import_wraps_the_memory_and_deletes_the_tensor_last)
 {
     producer from;
     cm_buffer *buffer;
@@ -181,7 +180,7 @@ TEST(an_import_wraps_the_memory_and_deletes_the_tensor_last)
     assert_int_equal(from.deletions, 1);
 }
 
-TEST(an_import_needs_no_deleter_and_ignores_strides_of_single_rows)
+SUITE_TEST(an_import_needs_no_deleter_and_ignores_strides_of_single_rows)
 {
     producer from;
     cm_buffer *buffer;
@@ -202,7 +201,7 @@ static void assert_refused(producer *from, cm_status status, const char *reason)
     assert_int_equal(from->deletions, 0);
 }
 
-TEST(a_refused_tensor_stays_with_the_caller)
+SUITE_TEST(a_refused_tensor_stays_with_the_caller)
 {
     producer from;
     produce(&from)->version.major = 2;
@@ -220,7 +219,7 @@ TEST(a_refused_tensor_stays_with_the_caller)
     assert_status(CM_ERROR_INVALID, cm_buffer_from_dlpack(NULL, NULL, NULL, NULL));
 }
 
-TEST(a_failed_step_leaves_no_access_open_and_takes_no_tensor)
+SUITE_TEST(a_failed_step_leaves_no_access_open_and_takes_no_tensor)
 {
     needs_sim();
     cm_buffer *buffer = counting_buffer();
@@ -239,21 +238,4 @@ TEST(a_failed_step_leaves_no_access_open_and_takes_no_tensor)
         assert_int_equal(word_at(buffer, 5), 5);
     }
     cm_buffer_decref(buffer);
-}
-
-int main(int argc, char **argv)
-{
-    harness_start(argc, argv);
-    const struct CMUnitTest tests[] = {
-        CASE(an_export_describes_the_access),
-        CASE(an_export_is_open_until_its_deleter_runs),
-        CASE(device_work_is_ordered_through_an_export_and_an_import),
-        CASE(scalars_and_empty_tensors_make_the_round_trip),
-        CASE(bad_layouts_are_refused),
-        CASE(an_import_wraps_the_memory_and_deletes_the_tensor_last),
-        CASE(an_import_needs_no_deleter_and_ignores_strides_of_single_rows),
-        CASE(a_refused_tensor_stays_with_the_caller),
-        CASE(a_failed_step_leaves_no_access_open_and_takes_no_tensor),
-    };
-    return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -4,7 +4,7 @@ examples_dir = meson.project_source_root() / 'docs' / 'examples'
 gpu_programs = {}
 interop_programs = {
   'dlpack': executable('dlpack_test', have_dlpack ? 'dlpack_test.c' : 'dlpack_absent_test.c',
-                       dependencies: test_support_dep),
+                       dependencies: test_suite_dep),
 }
 
 check_headers = find_program('check_headers.sh')
@@ -19,7 +19,7 @@ if add_languages('cpp', required: false, native: false)
   cxx = meson.get_compiler('cpp')
   test('headers-cpp', check_headers, suite: 'package', timeout: 120,
        args: ['*.h*', cxx.cmd_array(), '-x', 'c++', '-std=c++17', strict])
-  interop_programs += {'cpp': executable('cpp_test', 'cpp_test.cpp', dependencies: test_support_dep)}
+  interop_programs += {'cpp': executable('cpp_test', 'cpp_test.cpp', dependencies: test_suite_dep)}
   samples = executable('samples', examples_dir / 'cpp/samples.cpp', dependencies: cmbuffer_dep)
   test('cpp-example', samples, kwargs: test_variants['seeded'])
 

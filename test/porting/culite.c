@@ -26,7 +26,7 @@ static operands operands_for(cm_copy_kind kind)
         {from, to}, from_host ? from.host : from.device, to_host ? to.host : to.device};
 }
 
-static void drop(operands o)
+static void drop_operands(operands o)
 {
     cm_buffer_decref(o.owners[0].buffer);
     cm_buffer_decref(o.owners[1].buffer);
@@ -37,25 +37,25 @@ static cm_region matrix(size_t m, size_t n, size_t ld)
     return cm_rect(0, m * WORD, n, ld * WORD);
 }
 
-TEST(copy_vectors)
+SUITE_TEST(copy_vectors)
 {
     for (size_t i = 0; i < COUNT_OF(directions); i++) {
         operands o = operands_for(directions[i]);
         assert_ok(cm_memcpy(o.target, o.source, 10 * WORD, directions[i]));
         assert_sequence(o.target, 10, 100);
         assert_sequence(o.target + 10, WORDS - 10, 510);
-        drop(o);
+        drop_operands(o);
     }
 }
 
-TEST(copy_by_kind)
+SUITE_TEST(copy_by_kind)
 {
     operands o = operands_for(CM_HOST_TO_DEVICE);
     assert_status(CM_ERROR_INVALID, cm_memcpy(o.target, o.source, BYTES, CM_DEVICE_TO_HOST));
     assert_sequence(o.target, WORDS, 500);
     assert_ok(cm_memcpy(o.target, o.source, BYTES, CM_COPY_DEFAULT));
     assert_sequence(o.target, WORDS, 100);
-    drop(o);
+    drop_operands(o);
 }
 
 static void copy_matrices_on(cm_stream stream)
@@ -69,16 +69,16 @@ static void copy_matrices_on(cm_stream stream)
             assert_sequence(o.target + column * LDD, M, 100 + column * LDS);
             assert_sequence(o.target + column * LDD + M, LDD - M, 500 + column * LDD + M);
         }
-        drop(o);
+        drop_operands(o);
     }
 }
 
-TEST(copy_matrices)
+SUITE_TEST(copy_matrices)
 {
     copy_matrices_on(NULL);
 }
 
-TEST(zero_a_vector)
+SUITE_TEST(zero_a_vector)
 {
     mirror m = mirror_of(100, 200);
     assert_ok(cm_memset_async(m.device, cm_range(0, 10 * WORD), 0, NULL));
@@ -89,7 +89,7 @@ TEST(zero_a_vector)
     cm_buffer_decref(m.buffer);
 }
 
-TEST(zero_a_matrix)
+SUITE_TEST(zero_a_matrix)
 {
     mirror m = mirror_of(100, 200);
     assert_ok(cm_memset_async(m.device, matrix(M, N, LDD), 0, NULL));
@@ -99,7 +99,7 @@ TEST(zero_a_matrix)
     cm_buffer_decref(m.buffer);
 }
 
-TEST(on_a_stream)
+SUITE_TEST(on_a_stream)
 {
     cm_stream stream;
     assert_ok(cm_stream_create(CM_CURRENT_DEVICE, &stream));
@@ -116,13 +116,4 @@ TEST(on_a_stream)
     assert_sequence(m.host + 1, WORDS - 1, 1201);
     cm_buffer_decref(m.buffer);
     assert_ok(cm_stream_destroy(stream));
-}
-
-int run_culite_tests(void)
-{
-    const struct CMUnitTest tests[] = {
-        CASE(copy_vectors),  CASE(copy_by_kind),  CASE(copy_matrices),
-        CASE(zero_a_vector), CASE(zero_a_matrix), CASE(on_a_stream),
-    };
-    return cmocka_run_group_tests_name("culite", tests, NULL, NULL);
 }

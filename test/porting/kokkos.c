@@ -11,33 +11,33 @@ static void sync_side(cm_buffer *b, cm_side side)
     assert_ok(cm_buffer_wait(b, cm_all()));
 }
 
-TEST(modify)
+SUITE_TEST(modify)
 {
     mirror m = mirror_of(100, 200);
     assert_ok(cm_buffer_mark_modified(m.buffer, cm_range(0, HALF * WORD), CM_HOST, NULL));
     assert_ok(
         cm_buffer_mark_modified(m.buffer, cm_range(HALF * WORD, HALF * WORD), CM_DEVICE, NULL));
-    assert_int_equal(state_of(m.buffer), CM_STATE_MIXED);
+    assert_state(m.buffer, cm_all(), CM_STATE_MIXED);
     sync_side(m.buffer, CM_HOST);
     assert_sequence(m.host, HALF, 100);
     assert_sequence(m.host + HALF, HALF, 200 + HALF);
     cm_buffer_decref(m.buffer);
 }
 
-TEST(sync_if_needed)
+SUITE_TEST(sync_if_needed)
 {
     mirror m = mirror_of(100, 200);
     assert_ok(cm_buffer_mark_modified(m.buffer, cm_all(), CM_HOST, NULL));
-    assert_int_equal(state_of(m.buffer), CM_STATE_HOST_NEWER);
+    assert_state(m.buffer, cm_all(), CM_STATE_HOST_NEWER);
     sync_side(m.buffer, CM_DEVICE);
     sync_side(m.buffer, CM_DEVICE);
-    assert_int_equal(state_of(m.buffer), CM_STATE_SYNCED);
+    assert_state(m.buffer, cm_all(), CM_STATE_SYNCED);
     assert_int_equal(cm_count(m.buffer, CM_COUNT_UPLOAD_BYTES), BYTES);
     assert_sequence(m.device, WORDS, 100);
     cm_buffer_decref(m.buffer);
 }
 
-TEST(resize_keeps_the_state)
+SUITE_TEST(resize_keeps_the_state)
 {
     mirror m = mirror_of(100, 200);
     assert_ok(cm_buffer_mark_modified(m.buffer, cm_all(), CM_DEVICE, NULL));
@@ -50,7 +50,7 @@ TEST(resize_keeps_the_state)
     cm_buffer_decref(shared);
 }
 
-TEST(subview)
+SUITE_TEST(subview)
 {
     mirror m = mirror_of(100, 200);
     cm_buffer *view;
@@ -59,18 +59,7 @@ TEST(subview)
     sync_side(view, CM_HOST);
     assert_sequence(m.host, HALF, 100);
     assert_sequence(m.host + HALF, HALF, 200 + HALF);
-    assert_int_equal(state_of(m.buffer), CM_STATE_DEVICE_NEWER);
+    assert_state(m.buffer, cm_all(), CM_STATE_DEVICE_NEWER);
     cm_buffer_decref(view);
     cm_buffer_decref(m.buffer);
-}
-
-int run_kokkos_tests(void)
-{
-    const struct CMUnitTest tests[] = {
-        CASE(modify),
-        CASE(sync_if_needed),
-        CASE(resize_keeps_the_state),
-        CASE(subview),
-    };
-    return cmocka_run_group_tests_name("kokkos", tests, NULL, NULL);
 }

@@ -1,9 +1,7 @@
 /* OpenFPM's CudaMemory. */
 #include "porting.h"
 
-#include <string.h>
-
-TEST(allocate)
+SUITE_TEST(allocate)
 {
     cm_buffer *b = create(100, 0);
     assert_int_equal(cm_buffer_size(b), 100);
@@ -12,7 +10,7 @@ TEST(allocate)
     cm_buffer_decref(b);
 }
 
-TEST(destroy)
+SUITE_TEST(destroy)
 {
     mirror m = mirror_of(100, 200);
     assert_ok(cm_buffer_resize(m.buffer, 0, NULL));
@@ -24,7 +22,7 @@ TEST(destroy)
     assert_int_equal(cm_count(NULL, CM_COUNT_HOST_BYTES), 0);
 }
 
-TEST(resize)
+SUITE_TEST(resize)
 {
     mirror m = mirror_of(100, 200);
     assert_ok(cm_buffer_resize(m.buffer, 100 * BYTES, NULL));
@@ -38,7 +36,7 @@ TEST(resize)
     cm_buffer_decref(m.buffer);
 }
 
-TEST(copy)
+SUITE_TEST(copy)
 {
     mirror m = mirror_of(100, 200), other = mirror_of(300, 400);
     assert_ok(cm_buffer_mark_modified(other.buffer, cm_all(), CM_HOST, NULL));
@@ -48,7 +46,7 @@ TEST(copy)
     cm_buffer_decref(other.buffer);
 }
 
-TEST(copy_from_pointer)
+SUITE_TEST(copy_from_pointer)
 {
     mirror m = mirror_of(100, 200);
     uint32_t source[WORDS];
@@ -59,7 +57,7 @@ TEST(copy_from_pointer)
     assert_ok(cm_release(&access));
     assert_sequence(m.host, WORDS, 300);
     assert_sequence(m.device, WORDS, 200);
-    assert_int_equal(state_of(m.buffer), CM_STATE_HOST_NEWER);
+    assert_state(m.buffer, cm_all(), CM_STATE_HOST_NEWER);
     cm_buffer_decref(m.buffer);
 }
 
@@ -76,22 +74,22 @@ static void assert_transfer(cm_side to, cm_side from, uint32_t on_host, uint32_t
     cm_buffer_decref(source.buffer);
 }
 
-TEST(copy_device_to_device)
+SUITE_TEST(copy_device_to_device)
 {
     assert_transfer(CM_DEVICE, CM_DEVICE, 100, 400);
 }
 
-TEST(host_to_device_of_another)
+SUITE_TEST(host_to_device_of_another)
 {
     assert_transfer(CM_DEVICE, CM_HOST, 100, 300);
 }
 
-TEST(device_to_host_of_another)
+SUITE_TEST(device_to_host_of_another)
 {
     assert_transfer(CM_HOST, CM_DEVICE, 400, 200);
 }
 
-TEST(another_buffer_is_never_resized)
+SUITE_TEST(another_buffer_is_never_resized)
 {
     cm_buffer *small = create(WORD, 0);
     mirror large = mirror_of(100, 200);
@@ -103,7 +101,7 @@ TEST(another_buffer_is_never_resized)
     cm_buffer_decref(large.buffer);
 }
 
-TEST(device_to_device_from_pointer)
+SUITE_TEST(device_to_device_from_pointer)
 {
     mirror m = mirror_of(100, 200), raw = mirror_of(300, 400);
     size_t start = 4 * WORD, stop = 14 * WORD, offset = 20 * WORD;
@@ -116,7 +114,7 @@ TEST(device_to_device_from_pointer)
     cm_buffer_decref(raw.buffer);
 }
 
-TEST(getters_never_copy)
+SUITE_TEST(getters_never_copy)
 {
     mirror m = mirror_of(100, 200);
     assert_ok(cm_buffer_mark_modified(m.buffer, cm_all(), CM_DEVICE, NULL));
@@ -126,7 +124,7 @@ TEST(getters_never_copy)
     cm_buffer_decref(m.buffer);
 }
 
-TEST(host_to_device)
+SUITE_TEST(host_to_device)
 {
     mirror m = mirror_of(100, 200);
     for (uint32_t first = 300; first <= 400; first += 100) {
@@ -137,7 +135,7 @@ TEST(host_to_device)
     cm_buffer_decref(m.buffer);
 }
 
-TEST(device_to_host)
+SUITE_TEST(device_to_host)
 {
     mirror m = mirror_of(100, 200);
     for (uint32_t added = 1; added <= 2; added++) {
@@ -148,7 +146,7 @@ TEST(device_to_host)
     cm_buffer_decref(m.buffer);
 }
 
-TEST(ranges)
+SUITE_TEST(ranges)
 {
     mirror m = mirror_of(100, 200);
     assert_ok(cm_buffer_host_to_device(m.buffer, cm_range(0, 8 * WORD), NULL));
@@ -161,7 +159,7 @@ TEST(ranges)
     cm_buffer_decref(m.buffer);
 }
 
-TEST(fill)
+SUITE_TEST(fill)
 {
     mirror m = mirror_of(100, 200);
     unsigned char c = 0x5A;
@@ -171,7 +169,7 @@ TEST(fill)
     cm_buffer_decref(m.buffer);
 }
 
-TEST(is_not_sync)
+SUITE_TEST(is_not_sync)
 {
     mirror m = mirror_of(100, 200);
     assert_ok(cm_buffer_mark_modified(m.buffer, cm_all(), CM_DEVICE, NULL));
@@ -182,7 +180,7 @@ TEST(is_not_sync)
     cm_buffer_decref(m.buffer);
 }
 
-TEST(references)
+SUITE_TEST(references)
 {
     cm_buffer *b = create(BYTES, 0);
     assert_int_equal(cm_buffer_refcount(b), 1);
@@ -193,16 +191,16 @@ TEST(references)
     assert_int_equal(cm_count(NULL, CM_COUNT_LIVE_BUFFERS), 0);
 }
 
-TEST(is_initialized)
+SUITE_TEST(is_initialized)
 {
     cm_buffer *b = create(BYTES, 0);
-    assert_int_equal(state_of(b), CM_STATE_UNWRITTEN);
+    assert_state(b, cm_all(), CM_STATE_UNWRITTEN);
     assert_ok(cm_buffer_fill(b, cm_all(), "x", 1, NULL));
-    assert_int_not_equal(state_of(b), CM_STATE_UNWRITTEN);
+    assert_int_not_equal(state_of(b, cm_all()), CM_STATE_UNWRITTEN);
     cm_buffer_decref(b);
 }
 
-TEST(is_device_host_same)
+SUITE_TEST(is_device_host_same)
 {
     cm_buffer *mirrored = create(BYTES, 0), *single = create(BYTES, CM_BUFFER_SINGLE_COPY);
     assert_false(cm_buffer_is_single_copy(mirrored));
@@ -211,7 +209,7 @@ TEST(is_device_host_same)
     cm_buffer_decref(single);
 }
 
-TEST(copy_construction)
+SUITE_TEST(copy_construction)
 {
     mirror m = mirror_of(100, 200);
     cm_buffer *clone;
@@ -223,7 +221,7 @@ TEST(copy_construction)
     cm_buffer_decref(clone);
 }
 
-TEST(move_construction)
+SUITE_TEST(move_construction)
 {
     mirror m = mirror_of(100, 200);
     cm_buffer *moved = create(0, 0);
@@ -235,7 +233,7 @@ TEST(move_construction)
     cm_buffer_decref(moved);
 }
 
-TEST(swap)
+SUITE_TEST(swap)
 {
     mirror a = mirror_of(100, 200), b = mirror_of(300, 400);
     cm_buffer *second_reference = cm_buffer_incref(a.buffer);
@@ -247,33 +245,4 @@ TEST(swap)
     cm_buffer_decref(second_reference);
     cm_buffer_decref(a.buffer);
     cm_buffer_decref(b.buffer);
-}
-
-int run_openfpm_tests(void)
-{
-    const struct CMUnitTest tests[] = {
-        CASE(allocate),
-        CASE(destroy),
-        CASE(resize),
-        CASE(copy),
-        CASE(copy_from_pointer),
-        CASE(copy_device_to_device),
-        CASE(host_to_device_of_another),
-        CASE(device_to_host_of_another),
-        CASE(another_buffer_is_never_resized),
-        CASE(device_to_device_from_pointer),
-        CASE(getters_never_copy),
-        CASE(host_to_device),
-        CASE(device_to_host),
-        CASE(ranges),
-        CASE(fill),
-        CASE(is_not_sync),
-        CASE(references),
-        CASE(is_initialized),
-        CASE(is_device_host_same),
-        CASE(copy_construction),
-        CASE(move_construction),
-        CASE(swap),
-    };
-    return cmocka_run_group_tests_name("openfpm", tests, NULL, NULL);
 }

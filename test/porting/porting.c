@@ -29,16 +29,7 @@ cm_buffer *create(size_t size, uint32_t flags)
 
 uint32_t *pointer(cm_buffer *buffer, cm_side side)
 {
-    void *memory;
-    assert_ok(cm_buffer_pointer(buffer, side, &memory));
-    return memory;
-}
-
-cm_state state_of(cm_buffer *buffer)
-{
-    cm_state state;
-    assert_ok(cm_buffer_state(buffer, cm_all(), &state));
-    return state;
+    return (uint32_t *)pointer_of(buffer, side);
 }
 
 mirror mirror_of(uint32_t first_on_host, uint32_t first_on_device)
@@ -55,15 +46,4 @@ int another_device(void)
     if (!on_gpu())
         restart_with("sim_devices", "2");
     return cm_device_count() - 1;
-}
-
-int main(int argc, char **argv)
-{
-    harness_start(argc, argv);
-    int failures = run_openfpm_tests();
-    failures += run_skepu_tests();
-    failures += run_culite_tests();
-    failures += run_ruby_cuda_tests();
-    failures += run_kokkos_tests();
-    return failures != 0;
 }

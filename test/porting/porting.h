@@ -3,20 +3,13 @@
 #ifndef TEST_PORTING_H
 #define TEST_PORTING_H
 
-#include "harness.h"
-#include "kernels.h"
+#include <suite.h>
 
 #define WORD sizeof(uint32_t)
 enum {
     WORDS = 64,
     BYTES = WORDS * WORD
 };
-
-int run_culite_tests(void);
-int run_kokkos_tests(void);
-int run_openfpm_tests(void);
-int run_ruby_cuda_tests(void);
-int run_skepu_tests(void);
 
 /* Both take host or device memory, and go past any buffer that owns it. */
 void set_sequence(void *memory, size_t count, uint32_t first);
@@ -26,7 +19,6 @@ void check_sequence(const void *memory, size_t count, uint32_t first, const char
 
 cm_buffer *create(size_t size, uint32_t flags);
 uint32_t *pointer(cm_buffer *buffer, cm_side side);
-cm_state state_of(cm_buffer *buffer);
 
 /* WORDS words, with both pointers handed out and a different sequence on each side. */
 typedef struct mirror {

@@ -18,7 +18,7 @@ static cm_buffer *create_on(int device)
     return b;
 }
 
-TEST(device_memory)
+SUITE_TEST(device_memory)
 {
     cm_buffer *b = create(BYTES, 0);
     assert_kind(pointer(b, CM_DEVICE), CM_MEMORY_DEVICE, 0);
@@ -40,13 +40,13 @@ static void relay(const cm_copy_kind kinds[4])
     cm_buffer_decref(b.buffer);
 }
 
-TEST(four_directions)
+SUITE_TEST(four_directions)
 {
     relay((cm_copy_kind[]){CM_HOST_TO_DEVICE, CM_DEVICE_TO_DEVICE, CM_DEVICE_TO_HOST,
                            CM_HOST_TO_HOST});
 }
 
-TEST(default_kind)
+SUITE_TEST(default_kind)
 {
     relay((cm_copy_kind[]){CM_COPY_DEFAULT, CM_COPY_DEFAULT, CM_COPY_DEFAULT, CM_COPY_DEFAULT});
 }
@@ -74,7 +74,7 @@ static void copy_a_box(uint32_t *target, uint32_t *source)
     }
 }
 
-TEST(copy_3d)
+SUITE_TEST(copy_3d)
 {
     mirror m = mirror_of(0, 0);
     uint32_t pageable[WORDS];
@@ -83,7 +83,7 @@ TEST(copy_3d)
     cm_buffer_decref(m.buffer);
 }
 
-TEST(copy_between_peers)
+SUITE_TEST(copy_between_peers)
 {
     cm_buffer *far = create_on(another_device()), *near = create_on(0);
     uint32_t *target = pointer(near, CM_DEVICE), *source = pointer(far, CM_DEVICE);
@@ -94,7 +94,7 @@ TEST(copy_between_peers)
     cm_buffer_decref(near);
 }
 
-TEST(portable_host_memory)
+SUITE_TEST(portable_host_memory)
 {
     cm_buffer *far = create_on(another_device()), *b = create(BYTES, CM_BUFFER_LAZY_DEVICE);
     uint32_t *host = pointer(b, CM_HOST), *device = pointer(far, CM_DEVICE);
@@ -107,7 +107,7 @@ TEST(portable_host_memory)
     cm_buffer_decref(far);
 }
 
-TEST(mapped_host_memory)
+SUITE_TEST(mapped_host_memory)
 {
     cm_buffer *b = create(BYTES, CM_BUFFER_SINGLE_COPY);
     uint32_t *host = pointer(b, CM_HOST);
@@ -118,7 +118,7 @@ TEST(mapped_host_memory)
     cm_buffer_decref(b);
 }
 
-TEST(write_combined_host_memory)
+SUITE_TEST(write_combined_host_memory)
 {
     cm_buffer *b = create(BYTES, CM_BUFFER_WRITE_COMBINED);
     uint32_t *host = pointer(b, CM_HOST);
@@ -129,7 +129,7 @@ TEST(write_combined_host_memory)
     cm_buffer_decref(b);
 }
 
-TEST(registration)
+SUITE_TEST(registration)
 {
     static _Alignas(4096) char page[4096];
     cm_buffer *b;
@@ -140,7 +140,7 @@ TEST(registration)
     assert_kind(page, CM_MEMORY_PAGEABLE, -1);
 }
 
-TEST(pointer_attributes)
+SUITE_TEST(pointer_attributes)
 {
     int device = another_device();
     cm_buffer *b = create_on(device);
@@ -150,7 +150,7 @@ TEST(pointer_attributes)
     cm_buffer_decref(b);
 }
 
-TEST(errors)
+SUITE_TEST(errors)
 {
     cm_buffer *b = create(BYTES, 0);
     cm_status status = cm_buffer_host_to_device(b, cm_range(1000, 4), NULL);
@@ -159,22 +159,4 @@ TEST(errors)
     assert_message_has("cm_buffer_host_to_device", "ported", "1000");
     assert_int_equal(cm_last_cuda_error(), 0);
     cm_buffer_decref(b);
-}
-
-int run_ruby_cuda_tests(void)
-{
-    const struct CMUnitTest tests[] = {
-        CASE(device_memory),
-        CASE(four_directions),
-        CASE(default_kind),
-        CASE(copy_3d),
-        CASE(copy_between_peers),
-        CASE(portable_host_memory),
-        CASE(mapped_host_memory),
-        CASE(write_combined_host_memory),
-        CASE(registration),
-        CASE(pointer_attributes),
-        CASE(errors),
-    };
-    return cmocka_run_group_tests_name("ruby_cuda", tests, NULL, NULL);
 }

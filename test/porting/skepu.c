@@ -18,7 +18,7 @@ static cm_buffer *device_copy(uint32_t *start, size_t count, int device)
     return b;
 }
 
-TEST(copy_on_a_chosen_device)
+SUITE_TEST(copy_on_a_chosen_device)
 {
     int device = another_device(), found;
     cm_buffer *b = device_copy(array, WORDS, device);
@@ -30,7 +30,7 @@ TEST(copy_on_a_chosen_device)
     cm_buffer_decref(b);
 }
 
-TEST(copy_of_a_sub_range)
+SUITE_TEST(copy_of_a_sub_range)
 {
     cm_buffer *b = device_copy(array + 10, 20, 0);
     cm_access access;
@@ -44,7 +44,7 @@ TEST(copy_of_a_sub_range)
     cm_buffer_decref(b);
 }
 
-TEST(overlapping_copies)
+SUITE_TEST(overlapping_copies)
 {
     cm_buffer *whole = device_copy(array, WORDS, 0), *left, *right;
     assert_ok(cm_buffer_view(whole, cm_range(0, 40 * WORD), &left));
@@ -59,7 +59,7 @@ TEST(overlapping_copies)
     cm_buffer_decref(whole);
 }
 
-TEST(pitched_copy)
+SUITE_TEST(pitched_copy)
 {
     set_sequence(array, WORDS, 100);
     size_t pitch = cm_pitch(ROW_BYTES);
@@ -83,12 +83,12 @@ TEST(pitched_copy)
     cm_buffer_decref(pitched);
 }
 
-TEST(upload_first_n)
+SUITE_TEST(upload_first_n)
 {
     cm_buffer *b = device_copy(array, WORDS, 0);
     assert_ok(cm_buffer_host_to_device(b, cm_range(0, 10 * WORD), NULL));
     assert_int_equal(cm_count(b, CM_COUNT_UPLOAD_BYTES), 10 * WORD);
-    assert_int_equal(state_of(b), CM_STATE_HOST_NEWER);
+    assert_state(b, cm_all(), CM_STATE_HOST_NEWER);
     assert_sequence(pointer(b, CM_DEVICE), 10, 100);
     cm_buffer_decref(b);
 }
@@ -100,7 +100,7 @@ static void download_if_changed(cm_buffer *b, size_t count)
     assert_ok(cm_release(&access));
 }
 
-TEST(download_only_if_changed)
+SUITE_TEST(download_only_if_changed)
 {
     cm_buffer *b = device_copy(array, WORDS, 0);
     assert_ok(cm_buffer_host_to_device(b, cm_all(), NULL));
@@ -110,26 +110,26 @@ TEST(download_only_if_changed)
 
     assert_ok(cm_buffer_mark_modified(b, cm_all(), CM_DEVICE, NULL));
     download_if_changed(b, 10);
-    assert_int_equal(state_of(b), CM_STATE_DEVICE_NEWER);
+    assert_state(b, cm_all(), CM_STATE_DEVICE_NEWER);
     download_if_changed(b, WORDS);
     assert_sequence(array, WORDS, 1100);
     assert_int_equal(cm_count(b, CM_COUNT_DOWNLOAD_BYTES), BYTES);
     cm_buffer_decref(b);
 }
 
-TEST(changed_and_invalid)
+SUITE_TEST(changed_and_invalid)
 {
     cm_buffer *b = device_copy(array, WORDS, 0);
     assert_ok(cm_buffer_host_to_device(b, cm_all(), NULL));
-    assert_int_equal(state_of(b), CM_STATE_SYNCED);
+    assert_state(b, cm_all(), CM_STATE_SYNCED);
     assert_ok(cm_buffer_mark_modified(b, cm_all(), CM_DEVICE, NULL));
-    assert_int_equal(state_of(b), CM_STATE_DEVICE_NEWER);
+    assert_state(b, cm_all(), CM_STATE_DEVICE_NEWER);
     assert_ok(cm_buffer_mark_modified(b, cm_all(), CM_HOST, NULL));
-    assert_int_equal(state_of(b), CM_STATE_HOST_NEWER);
+    assert_state(b, cm_all(), CM_STATE_HOST_NEWER);
     cm_buffer_decref(b);
 }
 
-TEST(destructor_writes_nothing_back)
+SUITE_TEST(destructor_writes_nothing_back)
 {
     cm_buffer *b = device_copy(array, WORDS, 0);
     cm_access access;
@@ -138,15 +138,4 @@ TEST(destructor_writes_nothing_back)
     assert_ok(cm_release(&access));
     cm_buffer_decref(b);
     assert_sequence(array, WORDS, 100);
-}
-
-int run_skepu_tests(void)
-{
-    const struct CMUnitTest tests[] = {
-        CASE(copy_on_a_chosen_device), CASE(copy_of_a_sub_range),
-        CASE(overlapping_copies),      CASE(pitched_copy),
-        CASE(upload_first_n),          CASE(download_only_if_changed),
-        CASE(changed_and_invalid),     CASE(destructor_writes_nothing_back),
-    };
-    return cmocka_run_group_tests_name("skepu", tests, NULL, NULL);
 }

@@ -11,14 +11,14 @@ stress_variants = {
 }
 foreach topic, variants : stress_variants
   program = executable('test_' + topic, 'test_' + topic + '.c', link_with: model_lib,
-                       dependencies: test_support_dep)
+                       dependencies: test_suite_dep)
   foreach variant : variants
     test('stress-@0@-@1@'.format(topic, variant), program, kwargs: test_variants[variant],
          timeout: 300)
   endforeach
 endforeach
 
-endurance = executable('test_endurance', 'test_endurance.c', dependencies: test_support_dep)
+endurance = executable('test_endurance', 'test_endurance.c', dependencies: test_suite_dep)
 foreach variant, settings : test_variants
   test('stress-endurance-' + variant, endurance, args: '100000', kwargs: settings, timeout: 300)
 endforeach

@@ -1,17 +1,12 @@
 /* Checking mode finds each mistake that it promises to. The model test shows that it finds none in
  * correct programs. */
-#include "harness.h"
-#include "kernels.h"
-#include "touch.h"
-
-#include <string.h>
+#include <suite.h>
 
 enum {
     SIZE = 1000,
     POISON = 0xFF
 };
 
-#define CHECKED(name) cmocka_unit_test_setup_teardown(name, setup, teardown)
 #define assert_reported(call, offset)                                                              \
     (assert_status(CM_ERROR_CHECK, call), assert_message_has("field", "offset " #offset))
 
@@ -19,20 +14,11 @@ static cm_buffer *field;
 static cm_stream stream;
 static uint8_t bytes[SIZE];
 
-static int setup(void **state)
+static void start_checking(void)
 {
-    harness_setup(state);
     restart_with("check", "1");
-    assert_ok(cm_stream_create(CM_CURRENT_DEVICE, &stream));
-    assert_ok(cm_buffer_create(SIZE, &(cm_buffer_options){.name = "field"}, &field));
-    return 0;
-}
-
-static int teardown(void **state)
-{
-    cm_buffer_decref(field);
-    assert_ok(cm_stream_destroy(stream));
-    return harness_teardown(state);
+    stream = new_stream();
+    field = new_named_buffer("field", SIZE);
 }
 
 static void fill(cm_region region, uint8_t byte)
@@ -42,7 +28,9 @@ static void fill(cm_region region, uint8_t byte)
 
 static cm_access acquire(cm_side side, cm_region range, cm_intent intent)
 {
-    return open_access(field, range, side, intent, stream);
+    cm_access access;
+    assert_ok(acquire_on(field, side, range, intent, stream, &access));
+    return access;
 }
 
 /* An access's pointer, kept past its release as a faulty program would. */
@@ -51,13 +39,6 @@ static uint8_t *leaked_pointer(cm_side side)
     cm_access access = acquire(side, cm_all(), CM_READ);
     uint8_t *pointer = access.data;
     assert_ok(cm_release(&access));
-    return pointer;
-}
-
-static uint8_t *exposed_pointer(cm_side side)
-{
-    void *pointer = NULL;
-    assert_ok(cm_buffer_pointer(field, side, &pointer));
     return pointer;
 }
 
@@ -80,8 +61,9 @@ static void assert_bytes(const uint8_t *memory, size_t begin, size_t end, uint8_
             fail_msg("byte %zu is %#x, not %#x", i, bytes[i - begin], expected);
 }
 
-TEST(unwritten_bytes_are_poisoned_on_both_sides)
+SUITE_TEST(unwritten_bytes_are_poisoned_on_both_sides)
 {
+    start_checking();
     fill(cm_range(0, 100), 7);
     for (cm_side side = CM_HOST; side <= CM_DEVICE; side++) {
         const uint8_t *memory = leaked_pointer(side);
@@ -90,8 +72,9 @@ TEST(unwritten_bytes_are_poisoned_on_both_sides)
     }
 }
 
-TEST(bytes_that_a_resize_brings_back_are_poisoned)
+SUITE_TEST(bytes_that_a_resize_brings_back_are_poisoned)
 {
+    start_checking();
     fill(cm_all(), 7);
     leaked_pointer(CM_HOST);
     assert_ok(cm_buffer_resize(field, 100, stream));
@@ -100,8 +83,9 @@ TEST(bytes_that_a_resize_brings_back_are_poisoned)
         assert_bytes(leaked_pointer(side), 100, SIZE, POISON);
 }
 
-TEST(stale_bytes_are_poisoned_on_both_sides)
+SUITE_TEST(stale_bytes_are_poisoned_on_both_sides)
 {
+    start_checking();
     for (cm_side side = CM_HOST; side <= CM_DEVICE; side++) {
         fill(cm_all(), 7);
         const uint8_t *memory = leaked_pointer(side);
@@ -114,18 +98,20 @@ TEST(stale_bytes_are_poisoned_on_both_sides)
     }
 }
 
-TEST(an_exposed_side_is_not_poisoned)
+SUITE_TEST(an_exposed_side_is_not_poisoned)
 {
+    start_checking();
     fill(cm_all(), 7);
     assert_ok(cm_buffer_device_to_host(field, cm_all(), stream));
-    const uint8_t *shadow = exposed_pointer(CM_HOST);
+    const uint8_t *shadow = pointer_of(field, CM_HOST);
     cm_access access = acquire(CM_DEVICE, cm_all(), CM_READ_WRITE);
     assert_ok(cm_release(&access));
     assert_bytes(shadow, 0, SIZE, 7);
 }
 
-TEST(bytes_under_a_snapshot_are_not_poisoned)
+SUITE_TEST(bytes_under_a_snapshot_are_not_poisoned)
 {
+    start_checking();
     fill(cm_all(), 7);
     cm_access snapshot = acquire(CM_HOST, cm_range(100, 100), CM_SNAPSHOT);
     fill(cm_all(), 8);
@@ -133,8 +119,9 @@ TEST(bytes_under_a_snapshot_are_not_poisoned)
     assert_ok(cm_release(&snapshot));
 }
 
-TEST(a_write_through_a_read_access_is_reported)
+SUITE_TEST(a_write_through_a_read_access_is_reported)
 {
+    start_checking();
     for (cm_side side = CM_HOST; side <= CM_DEVICE; side++) {
         fill(cm_all(), 7);
         cm_access access = acquire(side, cm_range(100, 200), CM_READ);
@@ -144,16 +131,18 @@ TEST(a_write_through_a_read_access_is_reported)
     }
 }
 
-TEST(a_write_through_a_snapshot_is_reported)
+SUITE_TEST(a_write_through_a_snapshot_is_reported)
 {
+    start_checking();
     fill(cm_all(), 7);
     cm_access access = acquire(CM_HOST, cm_all(), CM_SNAPSHOT);
     set_byte(CM_HOST, access.data, 999, 8);
     assert_reported(cm_release_all(&access, 1), 999);
 }
 
-TEST(a_write_between_the_rows_of_a_read_is_not_reported)
+SUITE_TEST(a_write_between_the_rows_of_a_read_is_not_reported)
 {
+    start_checking();
     fill(cm_all(), 7);
     cm_access left = acquire(CM_DEVICE, cm_rect(0, 10, 10, 100), CM_READ);
     cm_access right = acquire(CM_DEVICE, cm_rect(10, 90, 10, 100), CM_READ_WRITE);
@@ -162,8 +151,9 @@ TEST(a_write_between_the_rows_of_a_read_is_not_reported)
     assert_ok(cm_release(&left));
 }
 
-TEST(a_write_past_the_end_is_reported_once)
+SUITE_TEST(a_write_past_the_end_is_reported_once)
 {
+    start_checking();
     for (cm_side side = CM_HOST; side <= CM_DEVICE; side++) {
         cm_access access = acquire(side, cm_all(), CM_OVERWRITE);
         set_byte(side, access.data, SIZE, 0);
@@ -176,8 +166,9 @@ TEST(a_write_past_the_end_is_reported_once)
     }
 }
 
-TEST(the_end_follows_a_resize)
+SUITE_TEST(the_end_follows_a_resize)
 {
+    start_checking();
     assert_ok(cm_buffer_resize(field, 500, stream));
     cm_access access = acquire(CM_DEVICE, cm_all(), CM_OVERWRITE);
     set_byte(CM_DEVICE, access.data, 500, 0);
@@ -188,16 +179,18 @@ TEST(the_end_follows_a_resize)
     assert_reported(cm_release(&access), 4096);
 }
 
-TEST(an_explicit_transfer_reports_a_write_past_the_end)
+SUITE_TEST(an_explicit_transfer_reports_a_write_past_the_end)
 {
-    memset(exposed_pointer(CM_HOST), 7, SIZE + 1);
+    start_checking();
+    memset(pointer_of(field, CM_HOST), 7, SIZE + 1);
     assert_reported(cm_buffer_host_to_device(field, cm_all(), stream), 1000);
-    set_byte(CM_DEVICE, exposed_pointer(CM_DEVICE), SIZE + 5, 0);
+    set_byte(CM_DEVICE, pointer_of(field, CM_DEVICE), SIZE + 5, 0);
     assert_reported(cm_buffer_device_to_host(field, cm_all(), stream), 1005);
 }
 
-TEST(reading_only_unwritten_bytes_is_reported)
+SUITE_TEST(reading_only_unwritten_bytes_is_reported)
 {
+    start_checking();
     fill(cm_range(0, 100), 7);
     const cm_region unwritten = cm_range(400, 100);
     cm_access access;
@@ -210,8 +203,9 @@ TEST(reading_only_unwritten_bytes_is_reported)
     assert_reported(cm_buffer_copy(field, cm_range(0, 100), field, unwritten, stream), 400);
 }
 
-TEST(updating_cloning_or_partly_reading_unwritten_bytes_is_fine)
+SUITE_TEST(updating_cloning_or_partly_reading_unwritten_bytes_is_fine)
 {
+    start_checking();
     cm_buffer *clone = NULL;
     assert_ok(cm_buffer_clone(field, stream, &clone));
     cm_buffer_decref(clone);
@@ -220,9 +214,10 @@ TEST(updating_cloning_or_partly_reading_unwritten_bytes_is_fine)
     assert_ok(cm_buffer_read(field, cm_all(), bytes, stream));
 }
 
-TEST(a_transfer_that_overwrites_newer_bytes_is_reported)
+SUITE_TEST(a_transfer_that_overwrites_newer_bytes_is_reported)
 {
-    exposed_pointer(CM_HOST);
+    start_checking();
+    pointer_of(field, CM_HOST);
     cm_access access = acquire(CM_DEVICE, cm_range(300, 10), CM_OVERWRITE);
     set_byte(CM_DEVICE, access.data, 0, 8);
     assert_ok(cm_release(&access));
@@ -231,20 +226,22 @@ TEST(a_transfer_that_overwrites_newer_bytes_is_reported)
     assert_ok(cm_buffer_read(field, cm_range(300, 1), bytes, stream));
     assert_int_equal(bytes[0], 8);
 
-    exposed_pointer(CM_DEVICE);
+    pointer_of(field, CM_DEVICE);
     assert_ok(cm_buffer_mark_modified(field, cm_range(700, 10), CM_HOST, NULL));
     assert_reported(cm_buffer_device_to_host(field, cm_all(), stream), 700);
 }
 
-TEST(a_sparse_fill_of_both_sides_makes_neither_newer)
+SUITE_TEST(a_sparse_fill_of_both_sides_makes_neither_newer)
 {
-    memset(exposed_pointer(CM_HOST), 1, SIZE);
+    start_checking();
+    memset(pointer_of(field, CM_HOST), 1, SIZE);
     fill(cm_rect(0, 1, 10, 10), 7);
     assert_ok(cm_buffer_host_to_device(field, cm_all(), stream));
 }
 
-TEST(a_kernel_may_read_what_it_first_writes)
+SUITE_TEST(a_kernel_may_read_what_it_first_writes)
 {
+    start_checking();
     const cm_request requests[] = {{field, CM_READ_WRITE, cm_all()}, {field, CM_READ, cm_all()}};
     cm_access accesses[2];
     assert_ok(cm_acquire_all(requests, 2, stream, accesses));
@@ -260,8 +257,9 @@ static cm_buffer *list_of(const int32_t indices[4])
     return list;
 }
 
-TEST(a_repeated_index_is_reported_in_a_target_only)
+SUITE_TEST(a_repeated_index_is_reported_in_a_target_only)
 {
+    start_checking();
     fill(cm_all(), 7);
     const int32_t indices[] = {9, 5, 2, 5};
     cm_buffer *list = list_of(indices);
@@ -274,8 +272,9 @@ TEST(a_repeated_index_is_reported_in_a_target_only)
     cm_buffer_decref(list);
 }
 
-TEST(a_skipped_index_is_reported)
+SUITE_TEST(a_skipped_index_is_reported)
 {
+    start_checking();
     fill(cm_all(), 7);
     cm_buffer *list = list_of((const int32_t[]){9, 5, 125, 2});
     const cm_region region = cm_indexed_by(list, 4, 4, 8);
@@ -286,8 +285,9 @@ TEST(a_skipped_index_is_reported)
     cm_buffer_decref(list);
 }
 
-TEST(use_of_a_freed_buffer_is_reported)
+SUITE_TEST(use_of_a_freed_buffer_is_reported)
 {
+    start_checking();
     cm_buffer *freed = NULL;
     assert_ok(cm_buffer_create(SIZE, &(cm_buffer_options){.name = "gone"}, &freed));
     cm_buffer_decref(freed);
@@ -303,31 +303,4 @@ TEST(use_of_a_freed_buffer_is_reported)
     assert_status(CM_ERROR_CHECK, cm_buffer_swap(field, freed));
     assert_status(CM_ERROR_CHECK, cm_buffer_view(freed, cm_all(), &made));
     assert_status(CM_ERROR_CHECK, cm_buffer_clone(freed, stream, &made));
-}
-
-int main(int argc, char **argv)
-{
-    harness_start(argc, argv);
-    const struct CMUnitTest tests[] = {
-        CHECKED(unwritten_bytes_are_poisoned_on_both_sides),
-        CHECKED(bytes_that_a_resize_brings_back_are_poisoned),
-        CHECKED(stale_bytes_are_poisoned_on_both_sides),
-        CHECKED(an_exposed_side_is_not_poisoned),
-        CHECKED(bytes_under_a_snapshot_are_not_poisoned),
-        CHECKED(a_write_through_a_read_access_is_reported),
-        CHECKED(a_write_through_a_snapshot_is_reported),
-        CHECKED(a_write_between_the_rows_of_a_read_is_not_reported),
-        CHECKED(a_write_past_the_end_is_reported_once),
-        CHECKED(the_end_follows_a_resize),
-        CHECKED(an_explicit_transfer_reports_a_write_past_the_end),
-        CHECKED(reading_only_unwritten_bytes_is_reported),
-        CHECKED(updating_cloning_or_partly_reading_unwritten_bytes_is_fine),
-        CHECKED(a_transfer_that_overwrites_newer_bytes_is_reported),
-        CHECKED(a_sparse_fill_of_both_sides_makes_neither_newer),
-        CHECKED(a_kernel_may_read_what_it_first_writes),
-        CHECKED(a_repeated_index_is_reported_in_a_target_only),
-        CHECKED(a_skipped_index_is_reported),
-        CHECKED(use_of_a_freed_buffer_is_reported),
-    };
-    return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,10 +1,7 @@
 /* Long runs must not accumulate memory or events. The argument is the number of steps. */
-#include "harness.h"
 #include "heap.h"
-#include "kernels.h"
 
-#include <stdio.h>
-#include <stdlib.h>
+#include <suite.h>
 
 enum {
     STREAMS = 4,
@@ -74,7 +71,7 @@ static void solver_step(size_t number)
     assert_ok(cm_release(accesses));
 }
 
-TEST(a_solver_stays_flat)
+SUITE_TEST(a_solver_stays_flat)
 {
     assert_flat(solver_step, steps);
 }
@@ -88,7 +85,7 @@ static void read_step(size_t number)
     assert_ok(cm_release(&access));
 }
 
-TEST(a_buffer_that_is_only_read_stays_flat)
+SUITE_TEST(a_buffer_that_is_only_read_stays_flat)
 {
     assert_flat(read_step, steps);
 }
@@ -100,7 +97,7 @@ static void read_on_new_stream(size_t number)
     read_step(number);
 }
 
-TEST(short_lived_streams_stay_flat)
+SUITE_TEST(short_lived_streams_stay_flat)
 {
     assert_flat(read_on_new_stream, steps / 10);
 }
@@ -118,21 +115,14 @@ static void temporary_step(size_t number)
     cm_buffer_decref(temporary);
 }
 
-TEST(temporaries_with_new_names_stay_flat)
+SUITE_TEST(temporaries_with_new_names_stay_flat)
 {
     assert_flat(temporary_step, steps / 10);
 }
 
 int main(int argc, char **argv)
 {
-    harness_start(1, argv);
     if (argc > 1)
         steps = strtoull(argv[1], NULL, 10);
-    const struct CMUnitTest tests[] = {
-        CASE(a_solver_stays_flat),
-        CASE(a_buffer_that_is_only_read_stays_flat),
-        CASE(short_lived_streams_stay_flat),
-        CASE(temporaries_with_new_names_stay_flat),
-    };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return run_suite(1, argv);
 }

@@ -1,9 +1,8 @@
 /* Fails each step of each call in turn, from states that the model has reached at random. The model
  * judges the status, and compares all contents afterwards. */
-#include "harness.h"
 #include "model/model.h"
 
-#include <stdlib.h>
+#include <suite.h>
 
 enum {
     STATES = 12,
@@ -42,17 +41,17 @@ static void fail_each_action(bool persistent)
                   outcomes[FAULT_SURVIVED]);
 }
 
-TEST(each_step_fails_once)
+SUITE_TEST(each_step_fails_once)
 {
     fail_each_action(false);
 }
 
-TEST(each_step_fails_with_all_after_it)
+SUITE_TEST(each_step_fails_with_all_after_it)
 {
     fail_each_action(true);
 }
 
-TEST(a_failed_start_can_be_repeated)
+SUITE_TEST(a_failed_start_can_be_repeated)
 {
     bool reached = true;
     for (uint64_t nth = 1; reached; nth++) {
@@ -70,15 +69,4 @@ TEST(a_failed_start_can_be_repeated)
         assert_ok(cm_buffer_fill(buffer, cm_all(), "x", 1, NULL));
         cm_buffer_decref(buffer);
     }
-}
-
-int main(int argc, char **argv)
-{
-    harness_start(argc, argv);
-    const struct CMUnitTest tests[] = {
-        CASE(each_step_fails_once),
-        CASE(each_step_fails_with_all_after_it),
-        CASE(a_failed_start_can_be_repeated),
-    };
-    return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,8 +1,7 @@
 /* The seeded model test. MODEL_SEED sets the first seed, and MODEL_RUNS the number of seeds. */
-#include "harness.h"
 #include "model/model.h"
 
-#include <stdlib.h>
+#include <suite.h>
 
 static uint64_t number_from(const char *variable, uint64_t otherwise)
 {
@@ -22,48 +21,34 @@ static void run(scenario plan, uint64_t runs_on_sim, uint64_t runs_on_gpu)
     }
 }
 
-TEST(small_buffers)
+SUITE_TEST(small_buffers)
 {
     run((scenario){.steps = 300, .max_size = KIB, .devices = 1}, 300, 30);
 }
 
-TEST(fragmented_buffers)
+SUITE_TEST(fragmented_buffers)
 {
     run((scenario){.steps = 600, .max_size = 16 * KIB, .devices = 1}, 40, 10);
 }
 
-TEST(large_buffers)
+SUITE_TEST(large_buffers)
 {
     run((scenario){.steps = 200, .max_size = MIB, .devices = 1, .bulk = true}, 5, 1);
 }
 
-TEST(several_devices)
+SUITE_TEST(several_devices)
 {
     needs_sim();
     run((scenario){.steps = 300, .max_size = 2 * KIB, .devices = 3}, 100, 0);
 }
 
-TEST(checking_mode_reports_nothing)
+SUITE_TEST(checking_mode_reports_nothing)
 {
     run((scenario){.steps = 300, .max_size = 2 * KIB, .devices = 1, .checking = true}, 100, 10);
 }
 
-TEST(random_faults)
+SUITE_TEST(random_faults)
 {
     needs_sim();
     run((scenario){.steps = 100, .max_size = 2 * KIB, .devices = 3, .random_faults = true}, 500, 0);
-}
-
-int main(int argc, char **argv)
-{
-    harness_start(argc, argv);
-    const struct CMUnitTest tests[] = {
-        CASE(small_buffers),
-        CASE(fragmented_buffers),
-        CASE(large_buffers),
-        CASE(several_devices),
-        CASE(checking_mode_reports_nothing),
-        CASE(random_faults),
-    };
-    return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,12 +1,8 @@
 /* cm_report(), and what the library prints when asked. For the latter the program runs itself. */
-#include "harness.h"
-#include "touch.h"
+#include <suite.h>
 
 #include <errno.h>
 #include <spawn.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -24,12 +20,12 @@ static void simulate(void)
 {
     cm_buffer *mesh = named("mesh", 4 * MIB);
     cm_buffer *velocity = named("velocity", MIB);
-    touch(mesh, cm_all(), CM_HOST, CM_OVERWRITE, NULL);
-    touch(velocity, cm_all(), CM_HOST, CM_OVERWRITE, NULL);
+    assert_ok(try_acquire(mesh, CM_HOST, cm_all(), CM_OVERWRITE, NULL));
+    assert_ok(try_acquire(velocity, CM_HOST, cm_all(), CM_OVERWRITE, NULL));
     for (int step = 0; step < 100; step++) {
-        touch(mesh, cm_all(), CM_DEVICE, CM_READ, NULL);
-        touch(velocity, cm_all(), CM_DEVICE, CM_READ_WRITE, NULL);
-        touch(velocity, cm_all(), CM_HOST, CM_READ_WRITE, NULL);
+        assert_ok(try_acquire(mesh, CM_DEVICE, cm_all(), CM_READ, NULL));
+        assert_ok(try_acquire(velocity, CM_DEVICE, cm_all(), CM_READ_WRITE, NULL));
+        assert_ok(try_acquire(velocity, CM_HOST, cm_all(), CM_READ_WRITE, NULL));
     }
     cm_buffer_decref(mesh);
     cm_buffer_decref(velocity);
@@ -40,7 +36,7 @@ static void leak(void)
     static cm_buffer *forgotten;
     static cm_access open;
     forgotten = named("forgotten", 1234);
-    touch(forgotten, cm_all(), CM_HOST, CM_OVERWRITE, NULL);
+    assert_ok(try_acquire(forgotten, CM_HOST, cm_all(), CM_OVERWRITE, NULL));
     cm_buffer *held = named("held", 1000);
     assert_ok(cm_buffer_acquire_host(held, cm_range(321, 10), CM_OVERWRITE, &open));
     cm_buffer_decref(held);
@@ -113,7 +109,7 @@ static bool has_line(const char *first, const char *second)
 #define assert_line(first, second)                                                                 \
     (has_line(first, second) ? (void)0 : fail_at(__FILE__, __LINE__, "no such line in:\n%s", text))
 
-TEST(nothing_is_printed_unasked)
+SUITE_TEST(nothing_is_printed_unasked)
 {
     run_program("leak", "CM_UNRELATED");
     assert_string_equal(text, "");
@@ -121,7 +117,7 @@ TEST(nothing_is_printed_unasked)
     assert_string_equal(text, "");
 }
 
-TEST(the_report_is_printed_at_exit)
+SUITE_TEST(the_report_is_printed_at_exit)
 {
     run_program("simulate", "CM_REPORT");
     assert_line("mesh", "4.0 MiB");
@@ -131,7 +127,7 @@ TEST(the_report_is_printed_at_exit)
     assert_false(has_line("mesh", "bounce"));
 }
 
-TEST(names_after_the_first_256_share_a_row)
+SUITE_TEST(names_after_the_first_256_share_a_row)
 {
     run_program("use_many_names", "CM_REPORT");
     assert_line("name-255.", "8 B");
@@ -139,20 +135,20 @@ TEST(names_after_the_first_256_share_a_row)
     assert_line("other", "8 B");
 }
 
-TEST(leaks_and_open_accesses_are_listed_at_exit)
+SUITE_TEST(leaks_and_open_accesses_are_listed_at_exit)
 {
     run_program("leak", "CM_CHECK");
     assert_line("forgotten", "1234");
     assert_line("held", "offset 321");
 }
 
-TEST(a_call_without_a_status_prints_its_use_of_a_freed_buffer)
+SUITE_TEST(a_call_without_a_status_prints_its_use_of_a_freed_buffer)
 {
     run_program("drop_twice", "CM_CHECK");
     assert_line("gone", "freed");
 }
 
-TEST(the_report_needs_no_setting_and_outlives_the_runtime)
+SUITE_TEST(the_report_needs_no_setting_and_outlives_the_runtime)
 {
     simulate();
     stop_runtime();
@@ -161,7 +157,7 @@ TEST(the_report_needs_no_setting_and_outlives_the_runtime)
     assert_line("velocity", "100.0 MiB");
 }
 
-TEST(the_report_is_cut_as_snprintf_would)
+SUITE_TEST(the_report_is_cut_as_snprintf_would)
 {
     cm_buffer_decref(named("short", 8));
     const size_t length = cm_report(text, sizeof text);
@@ -175,7 +171,7 @@ TEST(the_report_is_cut_as_snprintf_would)
     }
 }
 
-TEST(names_stay_text)
+SUITE_TEST(names_stay_text)
 {
     cm_buffer_decref(named("%s%n%d", 8));
     cm_buffer_decref(named("two\nlines\x1b[2J", 8));
@@ -195,16 +191,5 @@ int main(int argc, char **argv)
             return 0;
         }
     }
-    harness_start(argc, argv);
-    const struct CMUnitTest tests[] = {
-        CASE(nothing_is_printed_unasked),
-        CASE(the_report_is_printed_at_exit),
-        CASE(names_after_the_first_256_share_a_row),
-        CASE(leaks_and_open_accesses_are_listed_at_exit),
-        CASE(a_call_without_a_status_prints_its_use_of_a_freed_buffer),
-        CASE(the_report_needs_no_setting_and_outlives_the_runtime),
-        CASE(the_report_is_cut_as_snprintf_would),
-        CASE(names_stay_text),
-    };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return run_suite(argc, argv);
 }

@@ -1,10 +1,9 @@
 /* Ten times the buffers, ranges or streams may cost ten times the memory and traffic. Times are
  * printed, not judged. */
-#include "harness.h"
 #include "heap.h"
-#include "touch.h"
 
-#include <stdlib.h>
+#include <suite.h>
+
 #include <time.h>
 
 enum {
@@ -80,8 +79,8 @@ static cost many_buffers(size_t count)
     const cost start = cost_now();
     for (size_t i = 0; i < count; i++) {
         assert_ok(cm_buffer_create(SIZE, &(cm_buffer_options){.name = "cell"}, &buffers[i]));
-        touch(buffers[i], cm_all(), CM_HOST, CM_OVERWRITE, NULL);
-        touch(buffers[i], cm_all(), CM_DEVICE, CM_READ_WRITE, NULL);
+        assert_ok(try_acquire(buffers[i], CM_HOST, cm_all(), CM_OVERWRITE, NULL));
+        assert_ok(try_acquire(buffers[i], CM_DEVICE, cm_all(), CM_READ_WRITE, NULL));
     }
     assert_ok(cm_stream_synchronize(NULL));
     const cost spent = cost_since(start);
@@ -91,7 +90,7 @@ static cost many_buffers(size_t count)
     return spent;
 }
 
-TEST(ten_times_the_buffers_at_under_a_kibibyte_each)
+SUITE_TEST(ten_times_the_buffers_at_under_a_kibibyte_each)
 {
     const size_t count = 2000;
     const cost large = assert_linear(many_buffers, count);
@@ -104,22 +103,22 @@ static cost many_ranges(size_t count)
     cm_buffer *buffer = NULL;
     assert_ok(cm_buffer_create(count * 16, NULL, &buffer));
     assert_ok(cm_buffer_fill(buffer, cm_all(), "", 1, NULL));
-    touch(buffer, cm_all(), CM_HOST, CM_READ, NULL);
+    assert_ok(try_acquire(buffer, CM_HOST, cm_all(), CM_READ, NULL));
     const cost start = cost_now();
     const size_t prime = 7919;
     for (size_t i = 0; i < count; i++)
-        touch(buffer, cm_range(i * prime % count * 16, 8), i % 2 ? CM_HOST : CM_DEVICE,
-              CM_READ_WRITE, NULL);
+        assert_ok(try_acquire(buffer, i % 2 ? CM_HOST : CM_DEVICE,
+                              cm_range(i * prime % count * 16, 8), CM_READ_WRITE, NULL));
     const size_t fragmented = cost_since(start).heap;
-    touch(buffer, cm_all(), CM_DEVICE, CM_READ, NULL);
-    touch(buffer, cm_all(), CM_HOST, CM_READ, NULL);
+    assert_ok(try_acquire(buffer, CM_DEVICE, cm_all(), CM_READ, NULL));
+    assert_ok(try_acquire(buffer, CM_HOST, cm_all(), CM_READ, NULL));
     cost spent = cost_since(start);
     spent.heap = fragmented;
     cm_buffer_decref(buffer);
     return spent;
 }
 
-TEST(ten_times_the_ranges)
+SUITE_TEST(ten_times_the_ranges)
 {
     assert_linear(many_ranges, 20000);
 }
@@ -129,14 +128,14 @@ static cost many_streams(size_t count)
     cm_stream *streams = calloc(count, sizeof(cm_stream));
     cm_buffer *buffer = NULL;
     assert_ok(cm_buffer_create(count * SIZE, NULL, &buffer));
-    touch(buffer, cm_all(), CM_HOST, CM_OVERWRITE, NULL);
+    assert_ok(try_acquire(buffer, CM_HOST, cm_all(), CM_OVERWRITE, NULL));
     const cost start = cost_now();
     for (size_t i = 0; i < count; i++)
         assert_ok(cm_stream_create(CM_CURRENT_DEVICE, &streams[i]));
     for (size_t i = 0; i < 20 * count; i++)
-        touch(buffer, cm_range(i % count * SIZE, SIZE), CM_DEVICE, CM_READ_WRITE,
-              streams[i % count]);
-    touch(buffer, cm_all(), CM_HOST, CM_READ, NULL);
+        assert_ok(try_acquire(buffer, CM_DEVICE, cm_range(i % count * SIZE, SIZE), CM_READ_WRITE,
+                              streams[i % count]));
+    assert_ok(try_acquire(buffer, CM_HOST, cm_all(), CM_READ, NULL));
     const cost spent = cost_since(start);
     for (size_t i = 0; i < count; i++)
         assert_ok(cm_stream_destroy(streams[i]));
@@ -145,18 +144,7 @@ static cost many_streams(size_t count)
     return spent;
 }
 
-TEST(ten_times_the_streams)
+SUITE_TEST(ten_times_the_streams)
 {
     assert_linear(many_streams, 100);
-}
-
-int main(int argc, char **argv)
-{
-    harness_start(argc, argv);
-    const struct CMUnitTest tests[] = {
-        CASE(ten_times_the_buffers_at_under_a_kibibyte_each),
-        CASE(ten_times_the_ranges),
-        CASE(ten_times_the_streams),
-    };
-    return cmocka_run_group_tests(tests, NULL, NULL);
 }

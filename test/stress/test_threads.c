@@ -1,12 +1,9 @@
 /* Many threads on shared buffers. The results are checked here, and races by ThreadSanitizer. */
-#include "harness.h"
-#include "kernels.h"
+#include <suite.h>
 
 #include <pthread.h>
 #include <sched.h>
 #include <stdatomic.h>
-#include <stdio.h>
-#include <stdlib.h>
 #include <unistd.h>
 
 enum {
@@ -122,7 +119,7 @@ static void add_to_own_slice(const worker *self, uint32_t number)
     cm_buffer_decref(slice);
 }
 
-TEST(threads_work_on_slices_of_one_buffer)
+SUITE_TEST(threads_work_on_slices_of_one_buffer)
 {
     shared[0] = filled(THREADS * BYTES, 0, NULL);
     run_threads(THREADS, add_to_own_slice);
@@ -149,7 +146,7 @@ static void add_to_all(const worker *self, uint32_t number)
         until_not_busy(cm_buffer_prefetch(shared[0], cm_all(), side, self->stream));
 }
 
-TEST(no_update_is_lost_while_the_memory_moves)
+SUITE_TEST(no_update_is_lost_while_the_memory_moves)
 {
     shared[0] = filled(BYTES, 0, NULL);
     run_threads(THREADS, add_to_all);
@@ -183,7 +180,7 @@ static void swap_or_use(const worker *self, uint32_t number)
     }
 }
 
-TEST(swaps_race_with_drops_accesses_and_copies)
+SUITE_TEST(swaps_race_with_drops_accesses_and_copies)
 {
     shared[0] = filled(BYTES, 0, NULL);
     shared[1] = filled(BYTES, 1, NULL);
@@ -246,7 +243,7 @@ static void acquire_or_release(const worker *self, uint32_t number)
     cm_buffer_decref(buffer);
 }
 
-TEST(another_thread_releases_while_the_owner_drops)
+SUITE_TEST(another_thread_releases_while_the_owner_drops)
 {
     run_with_mailbox(THREADS, acquire_or_release);
     assert_int_equal(frees, THREADS / 2 * ROUNDS);
@@ -268,7 +265,7 @@ static void step_or_save(const worker *self, uint32_t number)
     }
 }
 
-TEST(a_thread_saves_snapshots_while_the_device_steps)
+SUITE_TEST(a_thread_saves_snapshots_while_the_device_steps)
 {
     shared[0] = filled(BYTES, 0, NULL);
     run_with_mailbox(2, step_or_save);
@@ -290,7 +287,7 @@ static void use_a_temporary(const worker *self, uint32_t number)
     insist(self->number != 1 || cm_report(NULL, 0) > 0);
 }
 
-TEST(threads_start_the_runtime_and_share_its_caches)
+SUITE_TEST(threads_start_the_runtime_and_share_its_caches)
 {
     stop_runtime();
     run_threads(THREADS, use_a_temporary);
@@ -317,7 +314,7 @@ static void stage_pageable_memory(const worker *self, uint32_t number)
     cm_buffer_decref(buffers[1]);
 }
 
-TEST(threads_share_the_staging_ring)
+SUITE_TEST(threads_share_the_staging_ring)
 {
     run_threads(4, stage_pageable_memory);
 }
@@ -339,7 +336,7 @@ static void clone_or_copy(const worker *self, uint32_t number)
     }
 }
 
-TEST(clones_and_swaps_do_not_deadlock_with_copies)
+SUITE_TEST(clones_and_swaps_do_not_deadlock_with_copies)
 {
     uint32_t words[WORDS];
     for (int i = 0; i < 2; i++)
@@ -350,20 +347,4 @@ TEST(clones_and_swaps_do_not_deadlock_with_copies)
     cm_buffer_decref(shared[0]);
     cm_buffer_decref(shared[1]);
     assert_int_equal(common_value(words, BYTES), 7);
-}
-
-int main(int argc, char **argv)
-{
-    harness_start(argc, argv);
-    const struct CMUnitTest tests[] = {
-        CASE(threads_work_on_slices_of_one_buffer),
-        CASE(no_update_is_lost_while_the_memory_moves),
-        CASE(swaps_race_with_drops_accesses_and_copies),
-        CASE(another_thread_releases_while_the_owner_drops),
-        CASE(a_thread_saves_snapshots_while_the_device_steps),
-        CASE(threads_start_the_runtime_and_share_its_caches),
-        CASE(threads_share_the_staging_ring),
-        CASE(clones_and_swaps_do_not_deadlock_with_copies),
-    };
-    return cmocka_run_group_tests(tests, NULL, NULL);
 }

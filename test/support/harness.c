@@ -24,7 +24,7 @@ static uint64_t counts_at_setup[COUNT_OF(leak_counters)];
 static bool settings_changed;
 static bool gpu_in_use;
 
-void harness_start(int argc, char **argv)
+void harness_start(void)
 {
     cm_status status = cm_init();
     if (status != CM_OK) {
@@ -32,10 +32,6 @@ void harness_start(int argc, char **argv)
         exit(status == CM_ERROR_NO_DEVICE ? EXIT_SKIPPED : EXIT_FAILURE);
     }
     gpu_in_use = strcmp(cm_backend_name(), "cuda") == 0;
-    if (argc > 1)
-        cmocka_set_test_filter(argv[1]);
-    if (argc > 2)
-        cmocka_set_skip_filter(argv[2]);
 }
 
 bool on_gpu(void)

@@ -16,10 +16,6 @@ CM_BEGIN_DECLS
 #define GIB ((size_t)1 << 30)
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
 
-/* Defines a test that needs no cmocka state. List it with CASE(). */
-#define TEST(name) static void name(void **state __attribute__((unused)))
-#define CASE(name) cmocka_unit_test_setup_teardown(name, harness_setup, harness_teardown)
-
 #define assert_status(expected, call) check_status((expected), (call), #call, __FILE__, __LINE__)
 #define assert_ok(call) check_status(CM_OK, (call), #call, __FILE__, __LINE__)
 
@@ -33,9 +29,8 @@ CM_BEGIN_DECLS
 #define needs_gpu() (on_gpu() ? (void)0 : skip())
 #define needs_sim() (on_gpu() ? skip() : (void)0)
 
-/* Call first in main(). Exits with 77, which Meson shows as a skip, if the GPU that CM_BACKEND asks
- * for is absent. A first argument is a pattern that picks tests, and a second one skips tests. */
-void harness_start(int argc, char **argv);
+/* Exits with 77, which Meson shows as a skip, if the GPU that CM_BACKEND asks for is absent. */
+void harness_start(void);
 
 /* The teardown fails a test that leaves buffers or their memory behind. */
 int harness_setup(void **state);

@@ -26,8 +26,8 @@ static shape pick_shape_for(handle *buffer, use how)
 /* Says what the acquire may return, and enters the access as if it were open. */
 static void expect_open(held *open, handle *buffer, const shape *where, use how)
 {
-    note("acquire a%td: b%u %s %s on the %s, s%d", open - world.held, buffer->id, where->text,
-         intent_names[how.intent], side_name(how.side), stream_number(how.stream));
+    journal("acquire a%td: b%u %s %s on the %s, s%d", open - world.held, buffer->id, where->text,
+            intent_names[how.intent], side_name(how.side), stream_number(how.stream));
     touches(buffer, where, how);
     const size_t span = where->end - where->begin;
     *open = (held){storage_of(buffer),
@@ -60,7 +60,7 @@ static void verify_state(handle *buffer, const shape *where, use how)
     cm_state newer = how.side == CM_HOST ? CM_STATE_HOST_NEWER : CM_STATE_DEVICE_NEWER;
     if (is_single_copy(storage_of(buffer)))
         newer = CM_STATE_SYNCED;
-    require(!writes(how.intent) || state_of(buffer, where->begin, where->end) == newer,
+    require(!writes(how.intent) || state_of(buffer->buffer, bounds_of(where)) == newer,
             "the written bytes are not newer");
 }
 
@@ -115,11 +115,8 @@ static bool access_open(held *open, handle *buffer, const shape *where, use how)
     if (!writes(how.intent) && !may_read(cells_of(buffer), where))
         return false;
     expect_open(open, buffer, where, how);
-    const bool acquired =
-        how.side == CM_HOST
-            ? CALL(cm_buffer_acquire_host(buffer->buffer, where->region, how.intent, &open->access))
-            : CALL(cm_buffer_acquire_device(buffer->buffer, where->region, how.intent, how.stream,
-                                            &open->access));
+    const bool acquired = CALL(
+        acquire_on(buffer->buffer, how.side, where->region, how.intent, how.stream, &open->access));
     if (acquired)
         opened(open, buffer, where);
     else
@@ -129,7 +126,7 @@ static bool access_open(held *open, handle *buffer, const shape *where, use how)
 
 void access_close(held *open)
 {
-    note("release a%td", open - world.held);
+    journal("release a%td", open - world.held);
     access_exercise(open);
     CALL(cm_release(&open->access));
     require(!open->access.data && !open->access.size, "a release left the access open");
@@ -183,7 +180,7 @@ held *pick_held(void)
 static void release_together(held *entries, size_t count)
 {
     cm_access accesses[MAX_HELD + MAX_BATCH];
-    note("release_all a%td to a%td", entries - world.held, entries + count - 1 - world.held);
+    journal("release_all a%td to a%td", entries - world.held, entries + count - 1 - world.held);
     for (size_t i = 0; i < count; i++) {
         if (entries[i].storage)
             access_exercise(&entries[i]);

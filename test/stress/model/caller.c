@@ -12,7 +12,7 @@ caller_memory caller_make(const cell *cells, size_t size, int device, cm_stream 
     made.data = (uint8_t *)scratch_take(made.kind, device, size + shift) + shift;
     if (made.kind == CM_MEMORY_DEVICE || (made.kind == CM_MEMORY_PINNED && pinned_in_stream_order))
         made.use.side = CM_DEVICE;
-    note("%zu bytes of %s memory", size, names[choice]);
+    journal("%zu bytes of %s memory", size, names[choice]);
     probe_side(made.use, made.data, size, NULL, cells);
     return made;
 }

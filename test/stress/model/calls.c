@@ -72,8 +72,10 @@ static fingerprint take_fingerprint(void)
     for (size_t slot = 0; slot < SLOTS; slot++) {
         handle *buffer = world.slots[slot];
         const size_t size = buffer ? size_of(buffer) : 0;
-        for (size_t i = 0; buffer && i < PIECES; i++)
-            print.states[slot][i] = state_of(buffer, size * i / PIECES, size * (i + 1) / PIECES);
+        for (size_t i = 0; buffer && i < PIECES; i++) {
+            const size_t begin = size * i / PIECES, end = size * (i + 1) / PIECES;
+            print.states[slot][i] = state_of(buffer->buffer, cm_range(begin, end - begin));
+        }
     }
     return print;
 }
@@ -90,7 +92,7 @@ void call_begin(void)
     if (next.armed || next.refusals)
         next.before = take_fingerprint();
     if (next.armed) {
-        note("  step %" PRIu64 " fails%s", now.nth, now.persistent ? ", and all after it" : "");
+        journal("  step %" PRIu64 " fails%s", now.nth, now.persistent ? ", and all after it" : "");
         cm_sim_fail(now.nth, now.persistent);
     }
 }
@@ -115,7 +117,7 @@ bool call_end(cm_status status, const char *file, int line)
     if (status == CM_OK) {
         require(!next.must_fail, "%s:%d: the call was not refused", file, line);
     } else {
-        note("  %s: %s", cm_status_name(status), cm_last_error());
+        journal("  %s: %s", cm_status_name(status), cm_last_error());
         require(next.refusals & (1U << status), "%s:%d: %s: %s", file, line, cm_status_name(status),
                 cm_last_error());
         const fingerprint after = take_fingerprint();

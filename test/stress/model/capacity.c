@@ -27,7 +27,7 @@ void resize_to(handle *buffer, size_t size)
     const size_t kept = smaller(size, size_of(buffer));
     const shape cut = range_shape(kept, size_of(buffer) - kept);
     cm_stream stream = stream_for(buffer);
-    note("resize b%u to %zu, s%d", buffer->id, size, stream_number(stream));
+    journal("resize b%u to %zu, s%d", buffer->id, size, stream_number(stream));
     expect_capacity(buffer, size);
     if (views_end(buffer) > size || near_open_access(buffer, &cut))
         must_refuse(CM_ERROR_BUSY);
@@ -37,7 +37,7 @@ void resize_to(handle *buffer, size_t size)
     memory->size = size;
     capacity_was(buffer, capacity, size > capacity);
     require(memory->exposed[CM_HOST] || memory->exposed[CM_DEVICE] ||
-                state_of(buffer, kept, size) == CM_STATE_UNWRITTEN,
+                state_of(buffer->buffer, cm_range(kept, size - kept)) == CM_STATE_UNWRITTEN,
             "new bytes are not unwritten");
 }
 
@@ -53,7 +53,7 @@ void act_reserve(void)
     const size_t wanted = pick_size();
     const size_t capacity = cm_buffer_capacity(buffer->buffer);
     cm_stream stream = stream_for(buffer);
-    note("reserve b%u %zu, s%d", buffer->id, wanted, stream_number(stream));
+    journal("reserve b%u %zu, s%d", buffer->id, wanted, stream_number(stream));
     expect_capacity(buffer, wanted);
     if (!CALL(cm_buffer_reserve(buffer->buffer, wanted, stream)))
         return;
@@ -68,7 +68,7 @@ void act_shrink(void)
     const size_t capacity = cm_buffer_capacity(buffer->buffer);
     const bool may_move = capacity > memory->size && !memory->wrapped.memory;
     cm_stream stream = stream_for(buffer);
-    note("shrink b%u, s%d", buffer->id, stream_number(stream));
+    journal("shrink b%u, s%d", buffer->id, stream_number(stream));
     expect_capacity(buffer, 0);
     if (may_move && has_open_access(memory, EITHER_SIDE))
         may_refuse(CM_ERROR_BUSY);
@@ -82,7 +82,7 @@ void act_evict(void)
     const storage *memory = storage_of(buffer);
     const cm_side side = pick_side();
     cm_stream stream = stream_for(buffer);
-    note("evict the %s of b%u, s%d", side_name(side), buffer->id, stream_number(stream));
+    journal("evict the %s of b%u, s%d", side_name(side), buffer->id, stream_number(stream));
     if (buffer->parent || memory->exposed[side] || is_single_copy(memory))
         must_refuse(CM_ERROR_UNSUPPORTED);
     if (has_open_access(memory, side))
@@ -96,6 +96,6 @@ void act_evict(void)
 
 void act_trim(void)
 {
-    note("trim");
+    journal("trim");
     CALL(cm_trim());
 }

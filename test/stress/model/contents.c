@@ -26,8 +26,8 @@ void act_fill(void)
         values[i] = values[i - pattern_size];
 
     cm_stream stream = stream_for(buffer);
-    note("fill b%u %s with %zu bytes, s%d", buffer->id, where.text, pattern_size,
-         stream_number(stream));
+    journal("fill b%u %s with %zu bytes, s%d", buffer->id, where.text, pattern_size,
+            stream_number(stream));
     use how = landing(buffer, &where);
     how.side = memory->exposed[CM_HOST] ? EITHER_SIDE : how.side;
     touches(buffer, &where, how);
@@ -47,7 +47,7 @@ void act_write(void)
     cm_stream stream = stream_for(buffer);
     const caller_memory source =
         caller_make(values, where.count, storage_of(buffer)->device, stream, false);
-    note("write b%u %s, s%d", buffer->id, where.text, stream_number(stream));
+    journal("write b%u %s, s%d", buffer->id, where.text, stream_number(stream));
     touches(buffer, &where, landing(buffer, &where));
     if (CALL(cm_buffer_write(buffer->buffer, where.region, source.data, stream)))
         scatter(cells_of(buffer), &where, values, NULL);
@@ -64,7 +64,7 @@ void act_read(void)
     cm_stream stream = stream_for(buffer);
     const caller_memory target =
         caller_make(values, where.count, storage_of(buffer)->device, stream, false);
-    note("read b%u %s, s%d", buffer->id, where.text, stream_number(stream));
+    journal("read b%u %s, s%d", buffer->id, where.text, stream_number(stream));
     const bool had_shadow = cm_buffer_has_side(buffer->buffer, CM_HOST);
     const bool had_device = cm_buffer_has_side(buffer->buffer, CM_DEVICE);
     touches(buffer, &where, reading);
@@ -86,8 +86,8 @@ void act_copy(void)
     if (!may_read(cells_of(source), &from))
         return;
     cm_stream stream = stream_for(target);
-    note("copy to b%u %s from b%u %s, s%d", target->id, to.text, source->id, from.text,
-         stream_number(stream));
+    journal("copy to b%u %s from b%u %s, s%d", target->id, to.text, source->id, from.text,
+            stream_number(stream));
     touches(target, &to, landing(target, &to));
     touches(source, &from, reading);
     if (CALL(cm_buffer_copy(target->buffer, to.region, source->buffer, from.region, stream)))
@@ -105,8 +105,8 @@ bool prefetch(handle *buffer, const shape *where, cm_side side)
 {
     const shape bounds = range_shape(where->begin, where->end - where->begin);
     cm_stream stream = stream_for(buffer);
-    note("prefetch b%u %s to the %s, s%d", buffer->id, bounds.text, side_name(side),
-         stream_number(stream));
+    journal("prefetch b%u %s to the %s, s%d", buffer->id, bounds.text, side_name(side),
+            stream_number(stream));
     touches(buffer, &bounds, (use){side, .intent = CM_READ});
     if (!CALL(cm_buffer_prefetch(buffer->buffer, bounds.region, side, stream)))
         return false;

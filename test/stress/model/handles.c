@@ -91,7 +91,7 @@ handle *handle_new(cm_buffer *buffer, storage *memory)
     handle *made = malloc(sizeof *made);
     require(made, "out of memory");
     *made = (handle){buffer, world.handles_made++, .references = 1, .storage = memory};
-    note("  is b%u", made->id);
+    journal("  is b%u", made->id);
     return made;
 }
 
@@ -110,7 +110,7 @@ void handle_drop(handle **slot)
 {
     handle *buffer = *slot;
     *slot = NULL;
-    note("decref b%u", buffer->id);
+    journal("decref b%u", buffer->id);
     CALL((cm_buffer_decref(buffer->buffer), CM_OK));
     unreference(buffer);
 }
@@ -130,16 +130,9 @@ void handle_verify(handle *buffer)
     require(memory->wrapped.frees == 0, "on_free ran while b%u lives", buffer->id);
 }
 
-cm_state state_of(handle *buffer, size_t begin, size_t end)
-{
-    cm_state state = CM_STATE_UNWRITTEN;
-    must(cm_buffer_state(buffer->buffer, cm_range(begin, end - begin), &state));
-    return state;
-}
-
 bool is_current(handle *buffer, const shape *where, cm_side side)
 {
-    const cm_state state = state_of(buffer, where->begin, where->end);
+    const cm_state state = state_of(buffer->buffer, bounds_of(where));
     return state != CM_STATE_MIXED &&
            state != (side == CM_HOST ? CM_STATE_DEVICE_NEWER : CM_STATE_HOST_NEWER);
 }

@@ -13,7 +13,7 @@ void journal_clear(void)
     line_count = 0;
 }
 
-void note(const char *format, ...)
+void journal(const char *format, ...)
 {
     char *line = lines[line_count++ % COUNT_OF(lines)];
     int used = snprintf(line, sizeof lines[0], "%5zu  ", world.step);

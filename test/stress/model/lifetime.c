@@ -43,7 +43,7 @@ void act_create(void)
     cm_buffer *made = NULL;
     if (!slot)
         return;
-    note("create %zu bytes, flags %#x, device %d", size, options.flags, options.device);
+    journal("create %zu bytes, flags %#x, device %d", size, options.flags, options.device);
     if (CALL(cm_buffer_create(size, &options, &made)))
         *slot = handle_new(made, storage_new(size, options.device, options.flags));
     else
@@ -87,8 +87,8 @@ void act_wrap(void)
 
     cm_free_fn *on_free = one_in(2) ? count_free : NULL;
     cm_buffer *made = NULL;
-    note("wrap %zu bytes of kind %d, flags %#x, device %d", size, (int)kind, options.flags,
-         options.device);
+    journal("wrap %zu bytes of kind %d, flags %#x, device %d", size, (int)kind, options.flags,
+            options.device);
     if (CALL(cm_buffer_wrap(side, bytes, size, on_free, memory, &options, &made))) {
         memory->wrapped.adopted = on_free != NULL;
         *slot = handle_new(made, memory);
@@ -105,7 +105,7 @@ void act_view(void)
     cm_buffer *made = NULL;
     if (!slot || window.count == 0)
         return;
-    note("view b%u %s", parent->id, window.text);
+    journal("view b%u %s", parent->id, window.text);
     if (!CALL(cm_buffer_view(parent->buffer, window.region, &made)))
         return;
     handle *view = *slot = handle_new(made, NULL);
@@ -125,7 +125,7 @@ void act_clone(void)
     cm_buffer *made = NULL;
     if (!slot)
         return;
-    note("clone b%u, s%d", source->id, stream_number(stream));
+    journal("clone b%u, s%d", source->id, stream_number(stream));
     touches(source, &all, (use){EITHER_SIDE, .intent = CM_READ});
     if (!CALL(cm_buffer_clone(source->buffer, stream, &made)))
         return;
@@ -159,7 +159,7 @@ void act_share(void)
     handle **slot = free_slot();
     if (!slot)
         return;
-    note("incref b%u", buffer->id);
+    journal("incref b%u", buffer->id);
     require(cm_buffer_incref(buffer->buffer) == buffer->buffer, "incref returned another buffer");
     buffer->references++;
     *slot = buffer;
@@ -181,7 +181,7 @@ void act_swap(void)
 {
     handle *a = pick_handle();
     handle *b = pick_handle();
-    note("swap b%u b%u", a->id, b->id);
+    journal("swap b%u b%u", a->id, b->id);
     if (a != b && (a->parent || b->parent))
         must_refuse(CM_ERROR_UNSUPPORTED);
     else if (size_of(a) != size_of(b) && (views_end(a) || views_end(b)))

@@ -12,7 +12,7 @@ static uint8_t *expose(handle *buffer, cm_side side)
     void *pointer = NULL;
     if (size_of(buffer) == 0)
         return NULL;
-    note("pointer to the %s of b%u", side_name(side), buffer->id);
+    journal("pointer to the %s of b%u", side_name(side), buffer->id);
     if (has_open_access(memory, EITHER_SIDE))
         may_refuse(CM_ERROR_BUSY);
     if (!CALL(cm_buffer_pointer(buffer->buffer, side, &pointer)))
@@ -28,10 +28,10 @@ static bool wait_for(handle *buffer, const shape *where)
 {
     bool done = false;
     if (one_in(2)) {
-        note("wait b%u %s", buffer->id, where->text);
+        journal("wait b%u %s", buffer->id, where->text);
         return CALL(cm_buffer_wait(buffer->buffer, where->region));
     }
-    note("poll b%u %s", buffer->id, where->text);
+    journal("poll b%u %s", buffer->id, where->text);
     if (!CALL(cm_buffer_test(buffer->buffer, where->region, &done)))
         return false;
     for (size_t polls = 0; !done; polls++) {
@@ -63,7 +63,7 @@ static bool prepare_source(handle *buffer, const shape *where, cm_side side)
 
 static void compare(handle *buffer, const shape *where, uint8_t *pointer, use reader)
 {
-    note("peek at b%u %s on the %s", buffer->id, where->text, side_name(reader.side));
+    journal("peek at b%u %s on the %s", buffer->id, where->text, side_name(reader.side));
     probe_side(reader, pointer, where->end, spread(where, gather(cells_of(buffer), where)), NULL);
 }
 
@@ -127,8 +127,8 @@ static bool mirror(handle *buffer, const shape *where, cm_side from, cm_stream s
 {
     const bool blocking = one_in(2);
     cm_buffer *real = buffer->buffer;
-    note("mirror b%u %s from the %s, s%d%s", buffer->id, where->text, side_name(from),
-         stream_number(stream), blocking ? ", blocking" : "");
+    journal("mirror b%u %s from the %s, s%d%s", buffer->id, where->text, side_name(from),
+            stream_number(stream), blocking ? ", blocking" : "");
     if (near_open_access(buffer, where))
         may_refuse(CM_ERROR_BUSY);
     if (storage_of(buffer)->exposed[from])
@@ -145,7 +145,7 @@ static bool mirror(handle *buffer, const shape *where, cm_side from, cm_stream s
 static bool publish(handle *buffer, const shape *where, use writer)
 {
     if (!where->sparse && one_in(2)) {
-        note("mark b%u %s", buffer->id, where->text);
+        journal("mark b%u %s", buffer->id, where->text);
         return CALL(
             cm_buffer_mark_modified(buffer->buffer, where->region, writer.side, writer.stream));
     }
@@ -169,8 +169,8 @@ void act_poke(void)
     if (!pointer)
         return;
     const cell *values = random_cells(where.count);
-    note("poke b%u %s on the %s, s%d", buffer->id, where.text, side_name(writer.side),
-         stream_number(writer.stream));
+    journal("poke b%u %s on the %s, s%d", buffer->id, where.text, side_name(writer.side),
+            stream_number(writer.stream));
     probe_side(writer, pointer, where.end, NULL, spread(&where, values));
     if (publish(buffer, &where, writer)) {
         scatter(cells_of(buffer), &where, values, NULL);
@@ -188,8 +188,8 @@ void act_mark(void)
     const shape where = pick_range(size_of(buffer), pick_count(size_of(buffer)));
     if (!cm_buffer_has_side(buffer->buffer, how.side) || !make_current(buffer, &where, how.side))
         return;
-    note("mark b%u %s on the %s, s%d", buffer->id, where.text, side_name(how.side),
-         stream_number(how.stream));
+    journal("mark b%u %s on the %s, s%d", buffer->id, where.text, side_name(how.side),
+            stream_number(how.stream));
     touches(buffer, &where, how);
     CALL(cm_buffer_mark_modified(buffer->buffer, where.region, how.side, how.stream));
 }
@@ -226,8 +226,9 @@ void act_transfer(void)
         return;
 
     cm_stream stream = stream_for(target);
-    note("transfer to the %s of b%u %s from the %s of b%u %s, s%d", side_name(to_side), target->id,
-         to.text, side_name(from_side), source->id, from.text, stream_number(stream));
+    journal("transfer to the %s of b%u %s from the %s of b%u %s, s%d", side_name(to_side),
+            target->id, to.text, side_name(from_side), source->id, from.text,
+            stream_number(stream));
     const bool keeps_state = to.sparse && memory->exposed[to_side];
     const bool one_side = !keeps_state && !is_single_copy(memory);
     touches(target, &to, (use){one_side ? to_side : EITHER_SIDE, .intent = CM_OVERWRITE});

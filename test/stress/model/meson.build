@@ -6,4 +6,4 @@ model_sources = files(
 if have_cuda
   model_sources += cuda_objects.process('probe.cu')
 endif
-model_lib = static_library('model', model_sources, dependencies: test_support_dep)
+model_lib = static_library('model', model_sources, dependencies: test_suite_dep)

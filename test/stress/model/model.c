@@ -68,7 +68,7 @@ static void pick_allocators(void)
     stop_runtime();
     for (cm_side side = CM_HOST; side <= CM_DEVICE; side++) {
         const bool chosen = world.own_allocator[side] = one_in(6) && !on_gpu();
-        note("%s allocator: %s", side_name(side), chosen ? "the model's" : "the library's");
+        journal("%s allocator: %s", side_name(side), chosen ? "the model's" : "the library's");
         must(cm_set_allocator(side, chosen ? &own : NULL));
     }
 }
@@ -81,8 +81,8 @@ static void restart(void)
     char seed[32];
     snprintf(devices, sizeof devices, "%d", world.plan.devices);
     snprintf(seed, sizeof seed, "%" PRIu64, world.plan.late ? world.plan.seed + 1 : 0);
-    note("caches \"%s\", %s devices, sim_seed %s, check %d", cache, devices, seed,
-         world.plan.checking);
+    journal("caches \"%s\", %s devices, sim_seed %s, check %d", cache, devices, seed,
+            world.plan.checking);
     restart_with("sim_devices", devices, "sim_seed", seed, "check", world.plan.checking ? "1" : "0",
                  "device_cache", cache, "host_cache", cache);
 }
@@ -117,6 +117,7 @@ void model_start(scenario plan)
 {
     world = (struct world){.plan = plan, .random = plan.seed};
     journal_clear();
+    note("MODEL_SEED=%" PRIu64, plan.seed);
     calls_reset();
     probes_forget();
     pick_allocators();

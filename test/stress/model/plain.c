@@ -40,8 +40,8 @@ void act_memcpy(void)
     caller_memory target = caller_make(values, size, device, stream, true);
     const caller_memory source = caller_make(originals, size, device, stream, true);
     const cm_copy_kind kind = pick_kind(&target, &source);
-    note("memcpy%s to %s from %s, s%d", blocking ? "" : "_async", to.text, from.text,
-         stream_number(stream));
+    journal("memcpy%s to %s from %s, s%d", blocking ? "" : "_async", to.text, from.text,
+            stream_number(stream));
     const bool done =
         blocking
             ? CALL(cm_memcpy(target.data, source.data, count, kind))
@@ -63,7 +63,7 @@ void act_memset(void)
     cell *values = random_cells(size);
     const caller_memory target = caller_make(values, size, device, stream, true);
     const int byte = (int)below(1024);
-    note("memset %s, s%d", where.text, stream_number(stream));
+    journal("memset %s, s%d", where.text, stream_number(stream));
     cell *set = undefined_cells(where.count);
     if (CALL(cm_memset_async(target.data, where.region, byte, stream)))
         for (size_t i = 0; i < where.count; i++)

@@ -63,7 +63,7 @@ static cm_stream *pick_idle_stream(int device)
 void act_synchronize(void)
 {
     cm_stream stream = pick_stream((int)below((size_t)world.plan.devices));
-    note("synchronize s%d", stream_number(stream));
+    journal("synchronize s%d", stream_number(stream));
     CALL(cm_stream_synchronize(stream));
 }
 
@@ -72,7 +72,7 @@ void act_replace_stream(void)
     const int device = (int)below((size_t)world.plan.devices);
     cm_stream *stream = pick_idle_stream(device);
     cm_stream replacement = NULL;
-    note("replace s%d", stream ? stream_number(*stream) : -1);
+    journal("replace s%d", stream ? stream_number(*stream) : -1);
     if (!stream || !CALL(cm_stream_create(device, &replacement)))
         return;
     cm_access marker;
@@ -87,12 +87,12 @@ static void acquire_in_capture(handle *buffer, cm_stream stream)
     const shape where = pick_range(size_of(buffer), pick_count(size_of(buffer)));
     if (!cm_buffer_has_side(buffer->buffer, CM_DEVICE) || near_open_access(buffer, &where))
         return;
-    const cm_state before = state_of(buffer, where.begin, where.end);
+    const cm_state before = state_of(buffer->buffer, bounds_of(&where));
     cm_access access;
-    note("acquire b%u %s in the capture", buffer->id, where.text);
+    journal("acquire b%u %s in the capture", buffer->id, where.text);
     if (CALL(cm_buffer_acquire_device(buffer->buffer, where.region, CM_OVERWRITE, stream, &access)))
         CALL(cm_release(&access));
-    require(state_of(buffer, where.begin, where.end) == before, "a capture changed the state");
+    require(state_of(buffer->buffer, bounds_of(&where)) == before, "a capture changed the state");
 }
 
 void act_capture(void)
@@ -101,7 +101,7 @@ void act_capture(void)
     cm_stream *stream = pick_idle_stream(storage_of(buffer)->device);
     if (on_gpu() || !stream || size_of(buffer) == 0)
         return;
-    note("capture on s%d", stream_number(*stream));
+    journal("capture on s%d", stream_number(*stream));
     must(cm_sim_set_capturing(*stream, true));
     world.capturing = *stream;
     acquire_in_capture(buffer, *stream);
@@ -120,7 +120,7 @@ void act_release_in_capture(void)
     if (on_gpu() || !open || !open->use.stream)
         return;
     access_exercise(open);
-    note("release a%td while s%d captures", open - world.held, stream_number(open->use.stream));
+    journal("release a%td while s%d captures", open - world.held, stream_number(open->use.stream));
     must(cm_sim_set_capturing(open->use.stream, true));
     must_refuse(CM_ERROR_CAPTURE);
     CALL(cm_release(&open->access));

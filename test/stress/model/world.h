@@ -2,10 +2,10 @@
 #ifndef MODEL_WORLD_H
 #define MODEL_WORLD_H
 
-#include "harness.h"
 #include "model.h"
 #include "probe.h"
 #include "random.h"
+#include <suite.h>
 
 enum {
     MAX_DEVICES = 3,
@@ -121,6 +121,11 @@ static inline const char *side_name(cm_side side)
     return side == CM_HOST ? "host" : "device";
 }
 
+static inline cm_region bounds_of(const shape *where)
+{
+    return cm_range(where->begin, where->end - where->begin);
+}
+
 static inline bool writes(cm_intent intent)
 {
     return intent == CM_OVERWRITE || intent == CM_READ_WRITE;
@@ -128,7 +133,7 @@ static inline bool writes(cm_intent intent)
 
 /* journal.c */
 void journal_clear(void);
-__attribute__((format(printf, 1, 2))) void note(const char *format, ...);
+__attribute__((format(printf, 1, 2))) void journal(const char *format, ...);
 void journal_print(void);
 #define require(condition, ...)                                                                    \
     ((condition) ? (void)0 : (journal_print(), fail_at(__FILE__, __LINE__, __VA_ARGS__)))
@@ -180,7 +185,6 @@ void storage_drop(storage *memory);
 handle *handle_new(cm_buffer *buffer, storage *memory);
 void handle_drop(handle **slot);
 void handle_verify(handle *buffer);
-cm_state state_of(handle *buffer, size_t begin, size_t end);
 bool is_current(handle *buffer, const shape *where, cm_side side);
 
 /* shapes.c. `device` is where an index buffer would live, or NO_DEVICE for none. */

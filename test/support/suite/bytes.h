@@ -4,6 +4,8 @@
 
 #include <cmbuffer.h>
 
+CM_BEGIN_DECLS
+
 /* Seeded noise that differs from all earlier noise, so that recycled memory never looks right. */
 uint8_t *new_noise(size_t size);
 
@@ -40,5 +42,7 @@ bool is_done(cm_buffer *buffer, cm_region region);
 #define assert_moved(buffer, up, down) check_moved(buffer, up, down, __FILE__, __LINE__)
 void check_moved(const cm_buffer *buffer, uint64_t up, uint64_t down, const char *file, int line);
 void forget_traffic(const cm_buffer *buffer);
+
+CM_END_DECLS
 
 #endif

@@ -160,28 +160,37 @@ cm_access *new_accesses(size_t count)
     return accesses;
 }
 
-cm_access *open_host(cm_buffer *buffer, cm_region range, cm_intent intent)
+cm_status acquire_on(cm_buffer *buffer, cm_side side, cm_region region, cm_intent intent,
+                     cm_stream stream, cm_access *out)
 {
-    cm_access *access = new_accesses(1);
-    assert_ok(cm_buffer_acquire_host(buffer, range, intent, access));
-    return access;
-}
-
-cm_access *open_device(cm_buffer *buffer, cm_region region, cm_intent intent, cm_stream stream)
-{
-    cm_access *access = new_accesses(1);
-    assert_ok(cm_buffer_acquire_device(buffer, region, intent, stream, access));
-    return access;
+    return side == CM_HOST ? cm_buffer_acquire_host(buffer, region, intent, out)
+                           : cm_buffer_acquire_device(buffer, region, intent, stream, out);
 }
 
 cm_status try_acquire(cm_buffer *buffer, cm_side side, cm_region region, cm_intent intent,
                       cm_stream stream)
 {
     cm_access access;
-    cm_status status = side == CM_HOST
-                           ? cm_buffer_acquire_host(buffer, region, intent, &access)
-                           : cm_buffer_acquire_device(buffer, region, intent, stream, &access);
+    cm_status status = acquire_on(buffer, side, region, intent, stream, &access);
     return status == CM_OK ? cm_release(&access) : status;
+}
+
+cm_access *open_on(cm_buffer *buffer, cm_side side, cm_region region, cm_intent intent,
+                   cm_stream stream)
+{
+    cm_access *access = new_accesses(1);
+    assert_ok(acquire_on(buffer, side, region, intent, stream, access));
+    return access;
+}
+
+cm_access *open_host(cm_buffer *buffer, cm_region range, cm_intent intent)
+{
+    return open_on(buffer, CM_HOST, range, intent, NULL);
+}
+
+cm_access *open_device(cm_buffer *buffer, cm_region region, cm_intent intent, cm_stream stream)
+{
+    return open_on(buffer, CM_DEVICE, region, intent, stream);
 }
 
 uint8_t *pointer_of(cm_buffer *buffer, cm_side side)
@@ -193,8 +202,7 @@ uint8_t *pointer_of(cm_buffer *buffer, cm_side side)
 
 const uint8_t *address_of(cm_buffer *buffer, cm_side side)
 {
-    cm_access *access = side == CM_HOST ? open_host(buffer, cm_all(), CM_READ)
-                                        : open_device(buffer, cm_all(), CM_READ, NULL);
+    cm_access *access = open_on(buffer, side, cm_all(), CM_READ, NULL);
     const uint8_t *address = access->data;
     drop(access);
     return address;

@@ -4,6 +4,8 @@
 
 #include <cmbuffer.h>
 
+CM_BEGIN_DECLS
+
 /* In the order in which they are released. */
 typedef enum owned_kind {
     OWNED_BLOCKAGE,
@@ -38,8 +40,14 @@ cm_buffer *new_wrap(cm_side side, void *memory, size_t size, uint32_t flags);
 uint8_t *new_memory(cm_memory_kind kind, size_t size);
 
 cm_access *new_accesses(size_t count);
+cm_access *open_on(cm_buffer *buffer, cm_side side, cm_region region, cm_intent intent,
+                   cm_stream stream);
 cm_access *open_host(cm_buffer *buffer, cm_region range, cm_intent intent);
 cm_access *open_device(cm_buffer *buffer, cm_region region, cm_intent intent, cm_stream stream);
+
+/* The acquire of that side. The caller releases it. Any thread may call this and try_acquire(). */
+cm_status acquire_on(cm_buffer *buffer, cm_side side, cm_region region, cm_intent intent,
+                     cm_stream stream, cm_access *out);
 
 /* The status of an acquire that is released at once. */
 cm_status try_acquire(cm_buffer *buffer, cm_side side, cm_region region, cm_intent intent,
@@ -48,5 +56,7 @@ cm_status try_acquire(cm_buffer *buffer, cm_side side, cm_region region, cm_inte
 /* A side's address, with and without exposing it. */
 uint8_t *pointer_of(cm_buffer *buffer, cm_side side);
 const uint8_t *address_of(cm_buffer *buffer, cm_side side);
+
+CM_END_DECLS
 
 #endif

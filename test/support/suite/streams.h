@@ -4,6 +4,8 @@
 
 #include <cmbuffer.h>
 
+CM_BEGIN_DECLS
+
 cm_stream new_stream(void);
 cm_stream new_stream_on(int device);
 
@@ -24,5 +26,7 @@ bool gate_was_passed(void);
 void begin_capture(cm_stream stream);
 void end_capture(void);
 void launch_graph(cm_stream stream);
+
+CM_END_DECLS
 
 #endif

@@ -1,17 +1,10 @@
 #include "suite.h"
 
-enum {
-    MAX_TESTS = 512,
-    MAX_TEXT = 160
-};
+#include <fnmatch.h>
 
-static struct CMUnitTest tests[MAX_TESTS];
-static struct entry {
-    char name[MAX_TEXT];
-    CMUnitTestFunction body;
-} entries[MAX_TESTS];
+static suite_test *first_test, **end_of_tests = &first_test;
 static size_t test_count;
-static char last_note[MAX_TEXT];
+static char last_note[160];
 
 void note(const char *format, ...)
 {
@@ -36,8 +29,8 @@ void assert_prints(const char *command, const char *expected)
 /* A failure jumps out of the body, which leaves the note for the teardown. */
 static void run(void **state)
 {
-    const struct entry *entry = *state;
-    entry->body(state);
+    const suite_test *test = *state;
+    test->body();
     last_note[0] = '\0';
 }
 
@@ -50,19 +43,36 @@ static int teardown(void **state)
     return harness_teardown(state);
 }
 
-void register_test(const char *prefix, const char *file, const char *name, CMUnitTestFunction test)
+void register_test(suite_test *test, const char *prefix, const char *file, const char *name,
+                   void (*body)(void))
 {
-    if (test_count == MAX_TESTS)
-        abort();
-    struct entry *entry = &entries[test_count];
+    *test = (suite_test){.name = name, .body = body};
     const char *topic = basename(file);
-    snprintf(entry->name, MAX_TEXT, "%s%.*s/%s", prefix, (int)strcspn(topic, "."), topic, name);
-    entry->body = test;
-    tests[test_count++] = (struct CMUnitTest){entry->name, run, harness_setup, teardown, entry};
+    snprintf(test->path, sizeof test->path, "%s%.*s/%s", prefix, (int)strcspn(topic, "."), topic,
+             name);
+    *end_of_tests = test;
+    end_of_tests = &test->next;
+    test_count++;
 }
 
-int main(int argc, char **argv)
+static bool matches(const suite_test *test, const char *pattern)
 {
-    harness_start(argc, argv);
-    return _cmocka_run_group_tests(argv[0], tests, test_count, NULL, NULL) != 0;
+    return fnmatch(pattern, test->path, 0) == 0 || fnmatch(pattern, test->name, 0) == 0;
+}
+
+int run_suite(int argc, char **argv)
+{
+    harness_start();
+    struct CMUnitTest *chosen = calloc(test_count, sizeof *chosen);
+    if (!chosen)
+        abort();
+    size_t count = 0;
+    for (suite_test *test = first_test; test; test = test->next)
+        if ((argc < 2 || matches(test, argv[1])) && (argc < 3 || !matches(test, argv[2])))
+            chosen[count++] = (struct CMUnitTest){test->path, run, harness_setup, teardown, test};
+    if (count == 0)
+        fprintf(stderr, "%s: no test matches\n", argv[0]);
+    const bool passed = count && _cmocka_run_group_tests(argv[0], chosen, count, NULL, NULL) == 0;
+    free(chosen);
+    return passed ? EXIT_SUCCESS : EXIT_FAILURE;
 }

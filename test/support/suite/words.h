@@ -4,6 +4,8 @@
 
 #include <cmbuffer.h>
 
+CM_BEGIN_DECLS
+
 void set_words(void *words, size_t size, uint32_t value);
 
 void host_set(cm_buffer *buffer, cm_region range, uint32_t value);
@@ -23,5 +25,7 @@ void check_words(cm_buffer *buffer, cm_region range, uint32_t value, const char 
 /* In host or device memory, as it stands. */
 #define assert_words_at(memory, size, value) check_words_at(memory, size, value, __FILE__, __LINE__)
 void check_words_at(const void *memory, size_t size, uint32_t value, const char *file, int line);
+
+CM_END_DECLS
 
 #endif
