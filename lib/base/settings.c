@@ -3,9 +3,15 @@
 #include "base/error.h"
 
 #include <ctype.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
+#include <unistd.h>
+
+/* A share is kept in billionths, under a bit that no size has. */
+#define SHARE (UINT64_C(1) << 62)
+#define BILLION UINT64_C(1000000000)
 
 /* Text without its surrounding spaces. */
 typedef struct word {
@@ -49,6 +55,11 @@ static bool parse_switch(word text, uint64_t *value)
     return found;
 }
 
+static bool is_off(word text)
+{
+    return spells(text, "off") || spells(text, "false") || spells(text, "no");
+}
+
 /* strtoull() would take signs, and strtod() the locale's decimal comma. */
 static bool take_digits(word *text, uint64_t *value)
 {
@@ -65,51 +76,116 @@ static bool parse_number(word text, uint64_t *value)
     return take_digits(&text, value) && text.start == text.end;
 }
 
+static bool parse_seed(word text, uint64_t *value)
+{
+    *value = 0;
+    return is_off(text) || parse_number(text, value);
+}
+
+static bool parse_threads(word text, uint64_t *value)
+{
+    *value = is_off(text) ? 1 : CM_AUTOMATIC;
+    return is_off(text) || spells(text, "auto") ||
+           (parse_number(text, value) && *value >= 1 && *value <= CM_MAX_THREADS);
+}
+
+static bool parse_devices(word text, uint64_t *value)
+{
+    return parse_number(text, value) && *value >= 1 && *value <= CM_MAX_DEVICES;
+}
+
+typedef struct decimal {
+    double digits, divisor;
+} decimal;
+
+static bool take_decimal(word *text, decimal *out)
+{
+    uint64_t digits = 0;
+    if (*text->start != '.' && !take_digits(text, &digits))
+        return false;
+    *out = (decimal){(double)digits, 1};
+    if (text->start == text->end || *text->start != '.')
+        return true;
+    const char *first = ++text->start;
+    if (!take_digits(text, &digits))
+        return false;
+    for (; first < text->start; first++)
+        out->divisor *= 10;
+    out->digits = out->digits * out->divisor + (double)digits;
+    return true;
+}
+
+static bool to_share(double fraction, uint64_t *value)
+{
+    if (fraction > 1)
+        return false;
+    *value = fraction > 0 ? SHARE | (uint64_t)(2 * fraction * BILLION + 1) / 2 : 0;
+    return true;
+}
+
 static bool parse_size(word text, uint64_t *value)
 {
     static const char *const units[] = {"",   "B", "B",   "K",  "KiB", "kB",  "M",  "MiB",
                                         "MB", "G", "GiB", "GB", "T",   "TiB", "TB", NULL};
-    uint64_t whole, unit;
-    if (!take_digits(&text, &whole))
+    *value = CM_AUTOMATIC;
+    if (spells(text, "auto"))
+        return true;
+    decimal number;
+    if (!take_decimal(&text, &number))
         return false;
-    double size = (double)whole, divisor = 1;
-    if (text.start < text.end && *text.start == '.') {
-        const char *first = ++text.start;
-        uint64_t fraction;
-        if (!take_digits(&text, &fraction))
-            return false;
-        for (; first < text.start; first++)
-            divisor *= 10;
-        size = size * divisor + (double)fraction;
-    }
-    if (!find_word(trim(text.start), units, &unit))
+    word suffix = trim(text.start);
+    if (spells(suffix, "%"))
+        return to_share(number.digits / (100 * number.divisor), value);
+
+    /* Nobody means bytes by 1.0 or 12.5, but it could be a share, a percentage or GiB. */
+    double size = number.digits / number.divisor;
+    if (spells(suffix, "") && number.divisor > 1 && size <= 100)
+        return size < 1 && to_share(size, value);
+
+    uint64_t unit;
+    if (!find_word(suffix, units, &unit))
         return false;
     for (uint64_t power = 0; power < unit / 3; power++)
-        size *= unit % 3 == 2 ? 1000 : 1024;
-    size /= divisor;
-    *value = size > (double)CM_MAX_SIZE ? UINT64_MAX : (uint64_t)size;
+        number.digits *= unit % 3 == 2 ? 1000 : 1024;
+    size = number.digits / number.divisor;
+    if (size > (double)CM_MAX_SIZE)
+        return false;
+    *value = (uint64_t)size;
     return true;
 }
 
-#define SWITCH parse_switch, 0, 1, "0, 1, on, off, true, false, yes or no"
-#define SIZE parse_size, 0, CM_MAX_SIZE, "a size up to 256 TiB, such as 512MiB or 1.5 GiB"
+/* A cache that is off holds nothing. */
+static bool parse_cache(word text, uint64_t *value)
+{
+    *value = 0;
+    return is_off(text) || parse_size(text, value);
+}
+
+/* A limit that is off does not limit. */
+static bool parse_limit(word text, uint64_t *value)
+{
+    *value = CM_AUTOMATIC;
+    return is_off(text) || parse_size(text, value);
+}
+
+#define SWITCH parse_switch, "0, 1, on, off, true, false, yes or no"
+#define SIZES "a size up to 256 TiB, such as 1.5 GiB; a share, such as 0.5 or 100%; auto or off"
 
 static const struct setting {
     const char *key, *variable;
     uint64_t fallback;
     bool (*parse)(word text, uint64_t *value);
-    uint64_t least, most;
     const char *expected;
 } table[CM_SETTINGS] = {
-    {"backend", "CM_BACKEND", CM_BACKEND_AUTO, parse_backend, 0, 2, "auto, cuda or sim"},
+    {"backend", "CM_BACKEND", CM_BACKEND_AUTO, parse_backend, "auto, cuda or sim"},
     {"check", "CM_CHECK", 0, SWITCH},
     {"report", "CM_REPORT", 0, SWITCH},
-    {"device_cache", "CM_DEVICE_CACHE", CM_AUTOMATIC, SIZE},
-    {"host_cache", "CM_HOST_CACHE", CM_AUTOMATIC, SIZE},
-    {"copy_threads", "CM_COPY_THREADS", CM_AUTOMATIC, parse_number, 1, CM_MAX_THREADS, "1 to 64"},
-    {"sim_devices", "CM_SIM_DEVICES", 1, parse_number, 1, CM_MAX_DEVICES, "1 to 64"},
-    {"sim_memory", "CM_SIM_MEMORY", CM_AUTOMATIC, SIZE},
-    {"sim_seed", "CM_SIM_SEED", 0, parse_number, 0, UINT64_MAX, "a whole number of 64 bits"},
+    {"device_cache", "CM_DEVICE_CACHE", CM_AUTOMATIC, parse_cache, SIZES},
+    {"host_cache", "CM_HOST_CACHE", CM_AUTOMATIC, parse_cache, SIZES},
+    {"copy_threads", "CM_COPY_THREADS", CM_AUTOMATIC, parse_threads, "1 to 64, auto or off"},
+    {"sim_devices", "CM_SIM_DEVICES", 1, parse_devices, "1 to 64"},
+    {"sim_memory", "CM_SIM_MEMORY", CM_AUTOMATIC, parse_limit, SIZES},
+    {"sim_seed", "CM_SIM_SEED", 0, parse_seed, "a whole number of 64 bits, or off"},
 };
 
 typedef struct choice {
@@ -125,8 +201,7 @@ static cm_status parse(const struct setting *setting, const char *text, choice *
 {
     word trimmed = trim(text ? text : "");
     out->made = trimmed.start < trimmed.end;
-    if (out->made && (!setting->parse(trimmed, &out->value) || out->value < setting->least ||
-                      out->value > setting->most))
+    if (out->made && !setting->parse(trimmed, &out->value))
         return cm_fail(CM_ERROR_INVALID, "%s (%s) is %s, but takes %s", setting->key,
                        setting->variable, cm_quote(text).text, setting->expected);
     return CM_OK;
@@ -171,4 +246,21 @@ cm_status cm_settings_override(const char *key, const char *value, bool running)
     }
     overrides[i] = chosen;
     return CM_OK;
+}
+
+size_t cm_setting_size(cm_setting setting, size_t whole)
+{
+    uint64_t value = cm_settings[setting];
+    if (value == CM_AUTOMATIC || !(value & SHARE))
+        return value;
+    uint64_t billionths = value & ~SHARE;
+    return whole / BILLION * billionths + whole % BILLION * billionths / BILLION;
+}
+
+size_t cm_host_memory(void)
+{
+    static atomic_size_t known;
+    if (!known)
+        known = (size_t)sysconf(_SC_PHYS_PAGES) * (size_t)getpagesize();
+    return known;
 }

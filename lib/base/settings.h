@@ -1,5 +1,5 @@
-/* The settings that cm_configure() and the CM_<KEY> variables share. The runtime's lock guards all
- * calls here. */
+/* The settings that cm_configure() and the CM_<KEY> variables share. The runtime's lock guards the
+ * calls that load and change them. */
 #ifndef CM_BASE_SETTINGS_H
 #define CM_BASE_SETTINGS_H
 
@@ -31,8 +31,14 @@ typedef enum cm_setting {
     CM_SETTINGS
 } cm_setting;
 
-/* The values in force while the runtime runs. */
+/* The values in force while the runtime runs. Sizes are read with cm_setting_size(). */
 extern uint64_t cm_settings[CM_SETTINGS];
+
+/* A size in bytes, with a share taken of `whole`; CM_AUTOMATIC if none is set. */
+size_t cm_setting_size(cm_setting setting, size_t whole);
+
+/* The host's physical memory. Only the first call asks the system. */
+size_t cm_host_memory(void);
 
 /* Fills cm_settings from the overrides, the environment and the defaults, in that order. */
 cm_status cm_settings_load(void);

@@ -41,12 +41,14 @@ static size_t limit_for(cm_block_kind kind, int device)
     if (kind == CM_BLOCK_STAGING)
         return STAGING_LIMIT;
     bool on_device = kind == CM_BLOCK_DEVICE;
-    size_t setting = cm_settings[on_device ? CM_SETTING_DEVICE_CACHE : CM_SETTING_HOST_CACHE];
+    size_t whole = on_device ? cm_backend->device_memory(device) : cm_host_memory();
+    size_t setting =
+        cm_setting_size(on_device ? CM_SETTING_DEVICE_CACHE : CM_SETTING_HOST_CACHE, whole);
     if (setting != CM_AUTOMATIC)
         return setting;
     if (serves_allocator(kind))
         return 0;
-    return on_device ? cm_backend->device_memory(device) / 8 : DEFAULT_HOST_LIMIT;
+    return on_device ? whole / 8 : DEFAULT_HOST_LIMIT;
 }
 
 /* The distance between bins at this size is 2 to the power of this. */

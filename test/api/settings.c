@@ -54,6 +54,62 @@ SUITE_TEST(sizes_and_switches_read_as_people_type_them)
         assert_same_meaning("check", (*pair)[0], (*pair)[1]);
 }
 
+SUITE_TEST(shares_and_words_read_as_people_type_them)
+{
+    const char *const sizes[][2] = {{".5G", "512MiB"},  {"0.5", "50%"},     {".1", " 10 % "},
+                                    {"0.125", "12.5%"}, {"0%", "0"},        {"0.0", "0"},
+                                    {"4096.0", "4KiB"}, {"4096.5", "4KiB"}, {"1.5 B", "1"}};
+    const char *const keys[] = {"device_cache", "host_cache", "sim_memory"};
+    foreach (key, keys)
+        foreach (pair, sizes)
+            assert_same_meaning(*key, (*pair)[0], (*pair)[1]);
+    const char *const words[][3] = {{"device_cache", "off", "0"}, {"host_cache", "No", "0"},
+                                    {"host_cache", "auto", ""},   {"sim_memory", "OFF", ""},
+                                    {"copy_threads", "off", "1"}, {"copy_threads", "auto", ""},
+                                    {"sim_seed", "false", "0"}};
+    foreach (row, words)
+        assert_same_meaning((*row)[0], (*row)[1], (*row)[2]);
+}
+
+/* What a cache keeps of eight dropped buffers of 1 MiB. */
+static uint64_t kept_of_eight(cm_counter cache)
+{
+    cm_buffer *buffers[8];
+    foreach (buffer, buffers) {
+        *buffer = new_buffer(MIB);
+        assert_ok(cm_buffer_prefetch(*buffer, cm_all(), CM_HOST, NULL));
+    }
+    foreach (buffer, buffers)
+        drop(*buffer);
+    return cm_count(NULL, cache);
+}
+
+/* The share of the host's memory that `bytes` are. */
+static const char *host_share(size_t bytes)
+{
+    static char text[32];
+    snprintf(text, sizeof text, "%.12f",
+             (double)bytes / (double)sysconf(_SC_PHYS_PAGES) / getpagesize());
+    return text;
+}
+
+SUITE_TEST(a_share_is_taken_of_the_memory_that_it_limits)
+{
+    restart_with("backend", "sim", "sim_memory", "10MiB", "device_cache", "0.3");
+    assert_int_equal(kept_of_eight(CM_COUNT_CACHED_DEVICE_BYTES), 3 * MIB);
+    restart_with("device_cache", "100%");
+    assert_int_equal(kept_of_eight(CM_COUNT_CACHED_DEVICE_BYTES), 8 * MIB);
+    restart_with("device_cache", "off", "sim_memory", "off");
+    assert_int_equal(kept_of_eight(CM_COUNT_CACHED_DEVICE_BYTES), 0);
+    restart_with("host_cache", host_share(5 * MIB + MIB / 2));
+    assert_int_equal(kept_of_eight(CM_COUNT_CACHED_HOST_BYTES), 5 * MIB);
+
+    restart_with("sim_memory", host_share(MIB + MIB / 2));
+    new_buffer(MIB);
+    cm_buffer *second = NULL;
+    assert_status(CM_ERROR_DEVICE_MEMORY, cm_buffer_create(MIB, NULL, &second));
+}
+
 SUITE_TEST(a_bad_value_is_refused_with_its_key)
 {
     const char *const bad[][2] = {
@@ -66,6 +122,12 @@ SUITE_TEST(a_bad_value_is_refused_with_its_key)
         {"copy_threads", "1000000"},   {"sim_devices", "0"},
         {"sim_devices", "4294967297"}, {"sim_seed", "seven"},
         {"sim_memory", "1 GiB x"},     {"sim_memory", "99999999999999999999999"},
+        {"device_cache", "1.0"},       {"device_cache", "1.5"},
+        {"device_cache", "0,5"},       {"device_cache", "101%"},
+        {"host_cache", "%"},           {"host_cache", "."},
+        {"host_cache", "5%G"},         {"host_cache", "-0.5"},
+        {"host_cache", "257T"},        {"copy_threads", "0"},
+        {"sim_devices", "off"},
     };
     stop_runtime();
     foreach (pair, bad) {

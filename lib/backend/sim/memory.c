@@ -22,8 +22,8 @@ static size_t allocated[CM_MAX_DEVICES];
 size_t cm_sim_device_memory(int device)
 {
     (void)device;
-    size_t limit = cm_settings[CM_SETTING_SIM_MEMORY];
-    return limit != CM_AUTOMATIC ? limit : (size_t)(sysconf(_SC_PHYS_PAGES) * getpagesize());
+    size_t limit = cm_setting_size(CM_SETTING_SIM_MEMORY, cm_host_memory());
+    return limit != CM_AUTOMATIC ? limit : cm_host_memory();
 }
 
 /* False if the memory overlaps a known area, or exceeds sim_memory. */
@@ -36,7 +36,8 @@ static bool remember(int device, void *memory, size_t size, bool owned, cm_place
     bool counts = owned && device != CM_NO_DEVICE;
 
     pthread_mutex_lock(&lock);
-    bool fits = !counts || allocated[device] + size <= cm_settings[CM_SETTING_SIM_MEMORY];
+    bool fits = !counts || allocated[device] + size <=
+                               cm_setting_size(CM_SETTING_SIM_MEMORY, cm_host_memory());
     bool inserted = fits && cm_addresses_insert(&areas, &added->addresses);
     if (inserted && counts)
         allocated[device] += size;
