@@ -1,30 +1,17 @@
 // Kernels, written once for the GPU and the host: each is called for every index below `count`.
 #pragma once
 
+#include "anywhere.hpp"
+#include "hydro_kernels.hpp"
+
 #include <cmbuffer.h>
 
 #include <cstdint>
 #include <variant>
 
-#ifdef __CUDACC__
-#define ANYWHERE __host__ __device__
-#else
-#define ANYWHERE
-#endif
-
-using Seed = uint64_t;
-using Word = uint64_t;
-
 struct alignas(16) WordPair {
     Word low, high;
 };
-
-// The random word that belongs at `offset`. Read as a double, it is finite.
-ANYWHERE inline Word noise(Seed seed, size_t offset)
-{
-    Word mixed = (offset + 1) * 0x9e3779b97f4a7c15U;
-    return (mixed ^ (mixed >> 29) ^ seed) & ~(Word{1} << 62);
-}
 
 // Where a region's nth word lies. Index lists hold 32-bit integers.
 ANYWHERE inline size_t locate(const cm_region &region, size_t nth)
@@ -164,8 +151,23 @@ struct Diffuse {
     }
 };
 
+// The first word of each of the first `count` arrays gains that of one of the rest, or else 1.
+struct Accumulate {
+    size_t count, array_count;
+    Word *arrays[64];
+
+    ANYWHERE void operator()(uint32_t i) const
+    {
+        *arrays[i] += count + i < array_count ? *arrays[count + i] : 1;
+    }
+};
+
 using Kernel = std::variant<Generate, CheckNoise, CheckPattern, CheckEqual, CopyRows<Word>,
-                            CopyRows<WordPair>, Fill<Word>, Fill<WordPair>, FlipLowBit, Diffuse>;
+                            CopyRows<WordPair>, Fill<Word>, Fill<WordPair>, FlipLowBit, Diffuse,
+                            Accumulate, hydro::StartNodes, hydro::StartZones, hydro::Stress,
+                            hydro::CornerForces, hydro::Hourglass, hydro::SumForces,
+                            hydro::Accelerate, hydro::Move, hydro::Kinematics, hydro::Gradients,
+                            hydro::Viscosity, hydro::Energy, hydro::TimeLimits, hydro::LeastLimit>;
 
 // Copies in the widest unit that `width` allows; the rows must be aligned to it.
 inline Kernel copy_kernel(Rows target, Rows source, size_t width, size_t rows = 1)

@@ -45,6 +45,7 @@ void device_copy(Report &report);
 void small(Report &report);
 void idle_host(Report &report);
 void idle_device(Report &report);
+void launch(Report &report);
 void first_read(Report &report);
 void scattered(Report &report);
 void fill(Report &report);
@@ -56,6 +57,7 @@ void faces_in_place(Report &report);
 void gather(Report &report);
 void pipeline(Report &report);
 void heat(Report &report);
+void hydro(Report &report);
 void many_ranges(Report &report);
 
 void sweep_sizes(Report &report);
