@@ -1,6 +1,6 @@
-/* Simulated memory: ordinary memory, and a record of what each address range stands for. */
-#include "backend/sim/sim.h"
-#include "base/error.h"
+#include "backend/sim/memory.h"
+
+#include "backend/sim/step.h"
 #include "base/fault.h"
 #include "base/settings.h"
 #include "geometry/addresses.h"
@@ -18,6 +18,11 @@ typedef struct area {
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static void *areas;
 static size_t allocated[CM_MAX_DEVICES];
+
+bool cm_sim_are_peers(int device, int peer)
+{
+    return device / 2 == peer / 2;
+}
 
 size_t cm_sim_device_memory(int device)
 {

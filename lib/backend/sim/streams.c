@@ -1,7 +1,8 @@
 /* Simulated streams and events. With a seed, work runs as late as the rules allow, and only if
  * something waits for it. Work runs on the thread that waits, under the one lock. */
-#include "backend/sim/sim.h"
-#include "base/error.h"
+#include "backend/sim/streams.h"
+
+#include "backend/sim/step.h"
 #include "base/heap.h"
 #include "base/list.h"
 #include "base/settings.h"

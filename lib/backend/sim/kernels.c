@@ -1,0 +1,114 @@
+#include "backend/sim/kernels.h"
+
+#include "backend/sim/memory.h"
+#include "backend/sim/streams.h"
+#include "base/error.h"
+
+#include <string.h>
+
+typedef struct copy_task {
+    cm_operand target, source;
+    cm_span window;
+} copy_task;
+
+static void run_copy(void *argument)
+{
+    const copy_task *task = argument;
+    cm_loop_copy(&task->target, &task->source, task->window);
+}
+
+cm_status cm_sim_copy_rect(const cm_queue *queue, char *target, const cm_grid *target_grid,
+                           const char *source, const cm_grid *source_grid)
+{
+    copy_task task = {{cm_pageable_place(target), {.grid = *target_grid}},
+                      {cm_pageable_place(source), {.grid = *source_grid}},
+                      {0, target_grid->width * target_grid->rows}};
+    return cm_sim_enqueue(queue, run_copy, &task, sizeof task);
+}
+
+cm_status cm_sim_copy(const cm_queue *queue, void *target, const void *source, size_t size)
+{
+    cm_grid grid = cm_grid_of((cm_span){0, size});
+    return cm_sim_copy_rect(queue, target, &grid, source, &grid);
+}
+
+cm_status cm_sim_copy_several(const cm_queue *queue, char *target, const char *source,
+                              const cm_piece *pieces, size_t count)
+{
+    for (const cm_piece *piece = pieces; piece < pieces + count; piece++)
+        CM_TRY(cm_sim_copy(queue, target + piece->target, source + piece->source, piece->size));
+    return CM_OK;
+}
+
+/* What would fault on hardware is an error here. */
+static cm_status require_reach(const cm_queue *queue, const void *memory)
+{
+    cm_place place;
+    cm_memory_kind kind;
+    CM_TRY(cm_sim_locate(memory, 1, &place, &kind));
+    if (!memory || (kind == CM_MEMORY_DEVICE && !cm_sim_are_peers(queue->device, place.device)))
+        return cm_fail(CM_ERROR_DEVICE, "device %d cannot reach %p", queue->device, memory);
+    return CM_OK;
+}
+
+cm_status cm_sim_gather(const cm_queue *queue, const cm_operand *target, const cm_operand *source,
+                        cm_span window)
+{
+    CM_TRY(require_reach(queue, target->place.mapped));
+    CM_TRY(require_reach(queue, source->place.mapped));
+    copy_task task = {*target, *source, window};
+    return cm_sim_enqueue(queue, run_copy, &task, sizeof task);
+}
+
+typedef struct fill_task {
+    cm_operand target;
+    cm_pattern pattern;
+    cm_span window;
+} fill_task;
+
+static void run_fill(void *argument)
+{
+    const fill_task *task = argument;
+    cm_loop_fill(&task->target, &task->pattern, task->window);
+}
+
+cm_status cm_sim_fill(const cm_queue *queue, const cm_operand *target, const cm_pattern *pattern,
+                      cm_span window)
+{
+    CM_TRY(require_reach(queue, target->place.mapped));
+    fill_task task = {*target, *pattern, window};
+    return cm_sim_enqueue(queue, run_fill, &task, sizeof task);
+}
+
+static void run_pieces(void *argument)
+{
+    const cm_pieces *pieces = argument;
+    const cm_piece *list = pieces->list ? pieces->list : pieces->few;
+    for (const cm_piece *piece = list; piece < list + pieces->count; piece++)
+        memcpy(pieces->target + piece->target, pieces->source + piece->source, piece->size);
+}
+
+cm_status cm_sim_copy_pieces(const cm_queue *queue, const cm_pieces *pieces)
+{
+    CM_TRY(require_reach(queue, pieces->target));
+    CM_TRY(require_reach(queue, pieces->source));
+    cm_pieces task = *pieces;
+    return cm_sim_enqueue(queue, run_pieces, &task, sizeof task);
+}
+
+typedef struct kernel_task {
+    void (*kernel)(void *);
+    void *argument;
+} kernel_task;
+
+static void run_kernel(void *argument)
+{
+    const kernel_task *task = argument;
+    task->kernel(task->argument);
+}
+
+cm_status cm_sim_enqueue_kernel(const cm_queue *queue, void (*kernel)(void *), void *argument)
+{
+    kernel_task task = {kernel, argument};
+    return cm_sim_enqueue(queue, run_kernel, &task, sizeof task);
+}
