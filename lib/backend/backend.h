@@ -79,7 +79,10 @@ typedef struct cm_backend_table {
     cm_status (*record)(const cm_queue *queue, cm_event *event);
     cm_status (*wait)(const cm_queue *queue, cm_event *event);
     cm_status (*synchronize_event)(cm_event *event);
+    /* query is the library's own look, and never makes work run. poll is a caller's, who must get
+     * an answer in the end: the simulated device may run kernels in it, as in a synchronize. */
     cm_status (*query)(cm_event *event, bool *done);
+    cm_status (*poll)(cm_event *event, bool *done);
 
     /* The copy engine. It takes any memory, but may block unless that is pinned. copy_rect takes
      * one-slice grids of equal width and rows. */

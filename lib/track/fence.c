@@ -160,7 +160,7 @@ cm_status cm_fence_test(cm_fence *fence, bool *done)
     *done = cm_fence_known_done(fence);
     if (*done || fence == &everything)
         return CM_OK;
-    CM_TRY(cm_backend->query(fence->event, done));
+    CM_TRY(cm_backend->poll(fence->event, done));
     if (*done)
         note_done(fence);
     return CM_OK;

@@ -30,6 +30,7 @@ const cm_backend_table cm_cuda_backend = {
     .wait = cm_cuda_wait,
     .synchronize_event = cm_cuda_synchronize_event,
     .query = cm_cuda_query,
+    .poll = cm_cuda_query,
     .copy = cm_cuda_copy,
     .copy_several = cm_cuda_copy_several,
     .copy_rect = cm_cuda_copy_rect,

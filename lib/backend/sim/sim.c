@@ -77,6 +77,7 @@ const cm_backend_table cm_sim_backend = {
     .wait = cm_sim_wait,
     .synchronize_event = cm_sim_synchronize_event,
     .query = cm_sim_query,
+    .poll = cm_sim_poll,
     .copy = cm_sim_copy,
     .copy_several = cm_sim_copy_several,
     .copy_rect = cm_sim_copy_rect,

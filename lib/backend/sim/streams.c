@@ -283,6 +283,15 @@ cm_status cm_sim_query(cm_event *event, bool *done)
 {
     CM_TRY(cm_sim_step("query an event"));
     pthread_mutex_lock(&lock);
+    *done = has_passed(event->recorded);
+    pthread_mutex_unlock(&lock);
+    return CM_OK;
+}
+
+cm_status cm_sim_poll(cm_event *event, bool *done)
+{
+    CM_TRY(cm_sim_step("query an event"));
+    pthread_mutex_lock(&lock);
     if (!has_passed(event->recorded) && ++event->polls >= POLLS_TO_FINISH)
         run_until(event->recorded);
     *done = has_passed(event->recorded);

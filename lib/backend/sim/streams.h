@@ -18,5 +18,6 @@ cm_status cm_sim_record(const cm_queue *queue, cm_event *event);
 cm_status cm_sim_wait(const cm_queue *queue, cm_event *event);
 cm_status cm_sim_synchronize_event(cm_event *event);
 cm_status cm_sim_query(cm_event *event, bool *done);
+cm_status cm_sim_poll(cm_event *event, bool *done);
 
 #endif
