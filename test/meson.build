@@ -8,6 +8,7 @@ test_variants = {
 subdir('support')
 subdir('api')
 subdir('gpu')
+subdir('process')
 subdir('stress')
 subdir('porting')
 subdir('interop')

@@ -1,6 +1,6 @@
 #include "base/settings.h"
 
-#include "base/error.h"
+#include "base/sizes.h"
 
 #include <ctype.h>
 #include <stdatomic.h>
@@ -263,4 +263,27 @@ size_t cm_host_memory(void)
     if (!known)
         known = (size_t)sysconf(_SC_PHYS_PAGES) * (size_t)getpagesize();
     return known;
+}
+
+static bool is_variable(const char *name, size_t length)
+{
+    for (int i = 0; i < CM_SETTINGS; i++)
+        if (strlen(table[i].variable) == length && memcmp(table[i].variable, name, length) == 0)
+            return true;
+    return false;
+}
+
+bool cm_settings_next_unknown(size_t *cursor, cm_quoted *name)
+{
+    while (environ && environ[*cursor]) {
+        const char *entry = environ[(*cursor)++];
+        size_t length = strcspn(entry, "=");
+        if (strncasecmp(entry, "CM_", 3) != 0 || is_variable(entry, length))
+            continue;
+        char text[CM_MAX_NAME + 2] = ""; /* one more than is quoted, so that a cut shows */
+        memcpy(text, entry, cm_min(length, sizeof text - 1));
+        *name = cm_quote(text);
+        return true;
+    }
+    return false;
 }

@@ -3,7 +3,7 @@
 #ifndef CM_BASE_SETTINGS_H
 #define CM_BASE_SETTINGS_H
 
-#include <cmbuffer/status.h>
+#include "base/error.h"
 
 enum {
     CM_MAX_DEVICES = 64,
@@ -45,5 +45,9 @@ cm_status cm_settings_load(void);
 
 /* If `running`, refuses a value that differs from what is in force. */
 cm_status cm_settings_override(const char *key, const char *value, bool running);
+
+/* Steps through the CM_* variables that are no setting. `cursor` starts at 0. */
+bool cm_settings_next_unknown(size_t *cursor, cm_quoted *name);
+#define CM_UNKNOWN_VARIABLE "the variable %s is not a setting, and is ignored"
 
 #endif

@@ -9,14 +9,24 @@
 
 #include <cmbuffer/version.h>
 #include <pthread.h>
+#include <stdio.h>
 
 /* Nothing is torn down at exit, so buffers may be dropped in any order of exit handlers. */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static atomic_bool running;
 
+static void name_unknown_variables(void)
+{
+    cm_quoted name;
+    for (size_t cursor = 0; cm_settings_next_unknown(&cursor, &name);)
+        fprintf(stderr, "cmbuffer: " CM_UNKNOWN_VARIABLE "\n", name.text);
+}
+
 static cm_status start(void)
 {
     CM_TRY(cm_settings_load());
+    if (cm_settings[CM_SETTING_CHECK])
+        name_unknown_variables();
     if (cm_settings[CM_SETTING_COPY_THREADS] == CM_AUTOMATIC)
         cm_settings[CM_SETTING_COPY_THREADS] = cm_workers_default_count();
     CM_TRY(cm_backend_start());

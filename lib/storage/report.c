@@ -104,6 +104,9 @@ size_t cm_report(char *text, size_t capacity)
         print(&page, " bounces between the sides: %" PRIu64 " transfers undid the one before.\n",
               bounces);
     }
+    cm_quoted name;
+    for (size_t cursor = 0; cm_settings_next_unknown(&cursor, &name);)
+        print(&page, "note: " CM_UNKNOWN_VARIABLE "\n", name.text);
     return page.length;
 }
 
