@@ -194,7 +194,7 @@ typedef struct choice {
 } choice;
 
 uint64_t cm_settings[CM_SETTINGS];
-static uint64_t loaded[CM_SETTINGS]; /* before the runtime filled in the automatic ones */
+static choice loaded[CM_SETTINGS]; /* before the runtime filled in the automatic ones */
 static choice overrides[CM_SETTINGS];
 
 static cm_status parse(const struct setting *setting, const char *text, choice *out)
@@ -207,11 +207,11 @@ static cm_status parse(const struct setting *setting, const char *text, choice *
     return CM_OK;
 }
 
-static cm_status decide(const struct setting *setting, choice chosen, uint64_t *value)
+static cm_status decide(const struct setting *setting, choice chosen, choice *out)
 {
     if (!chosen.made)
         CM_TRY(parse(setting, getenv(setting->variable), &chosen));
-    *value = chosen.made ? chosen.value : setting->fallback;
+    *out = (choice){chosen.made, chosen.made ? chosen.value : setting->fallback};
     return CM_OK;
 }
 
@@ -219,8 +219,14 @@ cm_status cm_settings_load(void)
 {
     for (int i = 0; i < CM_SETTINGS; i++)
         CM_TRY(decide(&table[i], overrides[i], &loaded[i]));
-    memcpy(cm_settings, loaded, sizeof loaded);
+    for (int i = 0; i < CM_SETTINGS; i++)
+        cm_settings[i] = loaded[i].value;
     return CM_OK;
+}
+
+bool cm_setting_was_given(cm_setting setting)
+{
+    return loaded[setting].made;
 }
 
 cm_status cm_settings_override(const char *key, const char *value, bool running)
@@ -238,9 +244,9 @@ cm_status cm_settings_override(const char *key, const char *value, bool running)
     choice chosen = {0};
     CM_TRY(parse(&table[i], value, &chosen));
     if (running) {
-        uint64_t wanted;
+        choice wanted;
         CM_TRY(decide(&table[i], chosen, &wanted));
-        if (wanted != loaded[i] && wanted != cm_settings[i])
+        if (wanted.value != loaded[i].value && wanted.value != cm_settings[i])
             return cm_fail(CM_ERROR_BUSY, "%s cannot become %s before cm_shutdown()", table[i].key,
                            cm_quote(value ? value : "").text);
     }
