@@ -110,8 +110,8 @@ size_t cm_report(char *text, size_t capacity)
     return page.length;
 }
 
-/* A destructor runs after the program's own exit handlers. */
-__attribute__((destructor)) static void report_at_exit(void)
+/* The last priority: after the program's exit handlers and, in a static link, its destructors. */
+__attribute__((destructor(101))) static void report_at_exit(void)
 {
     if (!cm_settings[CM_SETTING_REPORT])
         return;

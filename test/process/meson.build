@@ -2,8 +2,15 @@
 process_programs = [
   executable('starter', 'starter.c', dependencies: cmbuffer_dep),
 ]
+linkages = {
+  'shared': cmbuffer_dep,
+  'static': declare_dependency(link_with: cmbuffer_static_lib, include_directories: public_includes),
+}
+foreach linkage, library : linkages
+  process_programs += executable('late_user_' + linkage, 'late_user.c', dependencies: library)
+endforeach
 
-process_tests = executable('process_tests', 'messages.c',
+process_tests = executable('process_tests', 'exit.c', 'messages.c',
   c_args: '-DPROGRAMS="@0@"'.format(meson.current_build_dir()),
   dependencies: test_suite_dep,
 )

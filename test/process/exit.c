@@ -1,0 +1,20 @@
+/* The leak list and the report come after the program's own destructors, however it is linked. */
+#include "programs.h"
+
+#define LEAK "cmbuffer: leaked buffer \"lost\": 8 bytes, reference count 1\n"
+#define DOWNLOADS "2>&1 | awk '/\"late\"/ { print $6, $7, $8 }'"
+
+SUITE_TEST(a_buffer_that_a_destructor_drops_is_no_leak)
+{
+    assert_prints(ONLY "CM_CHECK=1" PROGRAM("late_user_static"), "");
+    assert_prints(ONLY "CM_CHECK=1" PROGRAM("late_user_shared"), "");
+    assert_prints(ONLY "CM_CHECK=1" PROGRAM("late_user_static") "lost", LEAK);
+    assert_prints(ONLY "CM_CHECK=1" PROGRAM("late_user_shared") "lost", LEAK);
+}
+
+SUITE_TEST(the_report_counts_what_a_destructor_moves)
+{
+    needs_sim(); /* CUDA has ended by then. */
+    assert_prints(ONLY "CM_REPORT=1" PROGRAM("late_user_static") DOWNLOADS, "1 100 B\n");
+    assert_prints(ONLY "CM_REPORT=1" PROGRAM("late_user_shared") DOWNLOADS, "1 100 B\n");
+}
