@@ -15,6 +15,7 @@ sources = files(
   'backend/sim/sim.c',
   'backend/sim/step.c',
   'backend/sim/streams.c',
+  'base/cpus.c',
   'base/error.c',
   'base/fault.c',
   'base/heap.c',

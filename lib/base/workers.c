@@ -1,5 +1,6 @@
 #include "base/workers.h"
 
+#include "base/cpus.h"
 #include "base/fault.h"
 #include "base/settings.h"
 
@@ -7,7 +8,6 @@
 #include <sched.h>
 #include <signal.h>
 #include <stdatomic.h>
-#include <unistd.h>
 
 /* A staged copy posts jobs back to back, and waking a sleeper would cost a good part of one. */
 enum {
@@ -32,17 +32,10 @@ static struct {
     pthread_t threads[CM_MAX_THREADS];
 } pool = {.lock = PTHREAD_MUTEX_INITIALIZER, .posted = PTHREAD_COND_INITIALIZER};
 
-/* The main thread's CPUs, since the calling thread may be bound to one of them. This fails only
- * with more CPUs than the set can hold. */
-static bool get_process_cpus(cpu_set_t *cpus)
-{
-    return sched_getaffinity(getpid(), sizeof *cpus, cpus) == 0;
-}
-
 size_t cm_workers_default_count(void)
 {
     cpu_set_t cpus;
-    return get_process_cpus(&cpus) ? cm_min(8, (size_t)CPU_COUNT(&cpus)) : 8;
+    return cm_process_cpus(&cpus) ? cm_min(8, (size_t)CPU_COUNT(&cpus)) : 8;
 }
 
 static void take_shares(job *job)
@@ -66,9 +59,6 @@ static void await_posting(unsigned seen)
 
 static void *work(void *unused)
 {
-    cpu_set_t cpus;
-    if (get_process_cpus(&cpus))
-        sched_setaffinity(0, sizeof cpus, &cpus);
     for (;;) {
         unsigned seen = pool.postings;
         if (pool.stopping)
@@ -84,12 +74,18 @@ static void *work(void *unused)
 
 static void start_workers(void)
 {
-    sigset_t all, before; /* signals belong to the application's threads */
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
+    cpu_set_t cpus; /* the calling thread may be bound to one of them */
+    bool cpus_known = cm_process_cpus(&cpus);
+    sigset_t blocked, before; /* signals belong to the application's threads */
+    sigfillset(&blocked);
+    pthread_sigmask(SIG_SETMASK, &blocked, &before);
     while (pool.count + 1 < cm_settings[CM_SETTING_COPY_THREADS] && !cm_fault() &&
-           pthread_create(&pool.threads[pool.count], NULL, work, NULL) == 0)
-        pthread_setname_np(pool.threads[pool.count++], "cmbuffer");
+           pthread_create(&pool.threads[pool.count], NULL, work, NULL) == 0) {
+        pthread_t worker = pool.threads[pool.count++];
+        pthread_setname_np(worker, "cmbuffer");
+        if (cpus_known)
+            pthread_setaffinity_np(worker, sizeof cpus, &cpus);
+    }
     pthread_sigmask(SIG_SETMASK, &before, NULL);
 }
 
