@@ -72,12 +72,23 @@ static void *work(void *unused)
     }
 }
 
+/* Signals belong to the program's threads. But a fault goes to the thread that caused it, and kills
+ * the process if it is blocked there. */
+static sigset_t all_but_faults(void)
+{
+    static const int faults[] = {SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGTRAP, SIGSYS};
+    sigset_t signals;
+    sigfillset(&signals);
+    for (size_t i = 0; i < sizeof faults / sizeof *faults; i++)
+        sigdelset(&signals, faults[i]);
+    return signals;
+}
+
 static void start_workers(void)
 {
     cpu_set_t cpus; /* the calling thread may be bound to one of them */
     bool cpus_known = cm_process_cpus(&cpus);
-    sigset_t blocked, before; /* signals belong to the application's threads */
-    sigfillset(&blocked);
+    sigset_t blocked = all_but_faults(), before;
     pthread_sigmask(SIG_SETMASK, &blocked, &before);
     while (pool.count + 1 < cm_settings[CM_SETTING_COPY_THREADS] && !cm_fault() &&
            pthread_create(&pool.threads[pool.count], NULL, work, NULL) == 0) {

@@ -29,7 +29,7 @@ foreach linkage, library : linkages
   endforeach
 endforeach
 
-process_tests = executable('process_tests', 'exit.c', 'messages.c',
+process_tests = executable('process_tests', 'exit.c', 'faults.c', 'messages.c',
   openmp_dep.found() ? 'cpus.c' : [],
   c_args: ['-DPROGRAMS="@0@"'.format(meson.current_build_dir()),
            '-DBOUND_USERS=' + ','.join(bound_users)],
