@@ -5,7 +5,8 @@
 module cmbuffer
     use, intrinsic :: iso_c_binding
     implicit none
-    private :: buffer_options, options_from, fortran_string
+    private :: buffer_options, options_from, length_of, copy_text
+    private :: c_buffer_name, c_backend_name, c_status_name, c_last_error
     private :: floats, doubles, int32s, int64s, float_complexes, double_complexes
 
     integer(c_int), parameter :: CM_CURRENT_DEVICE = -1
@@ -479,52 +480,89 @@ contains
         cm_configure = configure(key//c_null_char, value//c_null_char)
     end function
 
-    function cm_buffer_name(buffer) result(text)
+    pure type(c_ptr) function c_buffer_name(buffer)
         type(c_ptr), intent(in) :: buffer
-        character(:), allocatable :: text
         interface
-            type(c_ptr) function buffer_name(buffer) bind(C, name="cm_buffer_name")
+            pure type(c_ptr) function buffer_name(buffer) bind(C, name="cm_buffer_name")
                 import
                 type(c_ptr), value :: buffer
             end function
         end interface
 
-        text = fortran_string(buffer_name(buffer))
+        c_buffer_name = buffer_name(buffer)
     end function
 
-    function cm_backend_name() result(text)
-        character(:), allocatable :: text
+    pure type(c_ptr) function c_backend_name()
         interface
-            type(c_ptr) function backend_name() bind(C, name="cm_backend_name")
+            pure type(c_ptr) function backend_name() bind(C, name="cm_backend_name")
                 import
             end function
         end interface
 
-        text = fortran_string(backend_name())
+        c_backend_name = backend_name()
     end function
 
-    function cm_status_name(status) result(text)
+    pure type(c_ptr) function c_status_name(status)
         integer(c_int), intent(in) :: status
-        character(:), allocatable :: text
         interface
-            type(c_ptr) function status_name(status) bind(C, name="cm_status_name")
+            pure type(c_ptr) function status_name(status) bind(C, name="cm_status_name")
                 import
                 integer(c_int), value :: status
             end function
         end interface
 
-        text = fortran_string(status_name(status))
+        c_status_name = status_name(status)
     end function
 
-    function cm_last_error() result(text)
-        character(:), allocatable :: text
+    pure type(c_ptr) function c_last_error()
         interface
-            type(c_ptr) function last_error() bind(C, name="cm_last_error")
+            pure type(c_ptr) function last_error() bind(C, name="cm_last_error")
                 import
             end function
         end interface
 
-        text = fortran_string(last_error())
+        c_last_error = last_error()
+    end function
+
+    pure integer function length_of(c_text)
+        type(c_ptr), intent(in) :: c_text
+        interface
+            pure integer(c_size_t) function strlen(text) bind(C)
+                import
+                type(c_ptr), value :: text
+            end function
+        end interface
+
+        length_of = 0
+        if (c_associated(c_text)) length_of = int(strlen(c_text))
+    end function
+
+    ! These results state their lengths. gfortran keeps a deferred length in a static variable of
+    ! the caller, which threads would share.
+    function cm_buffer_name(buffer) result(text)
+        type(c_ptr), intent(in) :: buffer
+        character(length_of(c_buffer_name(buffer))) :: text
+
+        call copy_text(c_buffer_name(buffer), text)
+    end function
+
+    function cm_backend_name() result(text)
+        character(length_of(c_backend_name())) :: text
+
+        call copy_text(c_backend_name(), text)
+    end function
+
+    function cm_status_name(status) result(text)
+        integer(c_int), intent(in) :: status
+        character(length_of(c_status_name(status))) :: text
+
+        call copy_text(c_status_name(status), text)
+    end function
+
+    function cm_last_error() result(text)
+        character(length_of(c_last_error())) :: text
+
+        call copy_text(c_last_error(), text)
     end function
 
     ! Stops the program with the library's message, unless the status is CM_OK.
@@ -555,22 +593,19 @@ contains
         end if
     end function
 
-    function fortran_string(c_text) result(text)
+    subroutine copy_text(c_text, text)
         type(c_ptr), intent(in) :: c_text
-        character(:), allocatable :: text
+        character(*), intent(out) :: text
         character(kind=c_char), pointer :: letters(:)
-        interface
-            integer(c_size_t) function strlen(text) bind(C)
-                import
-                type(c_ptr), value :: text
-            end function
-        end interface
+        integer :: i
 
         text = ""
         if (.not. c_associated(c_text)) return
-        call c_f_pointer(c_text, letters, [strlen(c_text)])
-        text = transfer(letters, repeat(" ", size(letters)))
-    end function
+        call c_f_pointer(c_text, letters, [min(len(text), length_of(c_text))])
+        do i = 1, size(letters)
+            text(i:i) = letters(i)
+        end do
+    end subroutine
 
     subroutine floats(access, array)
         type(cm_access), intent(in) :: access

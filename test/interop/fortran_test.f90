@@ -70,7 +70,15 @@ contains
         call expect(cm_status_name(cm_buffer_wait(x, cm_range(0_z, 33_z))) == "CM_ERROR_RANGE", &
                     "status")
         call expect(index(cm_last_error(), "cm_buffer_wait") > 0, "message")
+        call expect(len(cm_buffer_name(c_null_ptr)) == 0, "no name")
+        call expect(cm_status_name(grow_x())//"." == "CM_OK.", "status of a call")
+        call expect(cm_buffer_size(x) == 33, "an argument is evaluated once")
+        call cm_check(cm_buffer_resize(x, 32_z, stream))
     end subroutine
+
+    integer(c_int) function grow_x()
+        grow_x = cm_buffer_resize(x, cm_buffer_size(x) + 1, stream)
+    end function
 
     subroutine test_regions()
         integer, target :: picks(2) = [8, 1]

@@ -44,6 +44,10 @@ if add_languages('fortran', required: false, native: false)
   fortran = {'dependencies': cmbuffer_dep, 'override_options': ['fortran_std=f2018']}
   fortran += {'link_with': static_library('cmbuffer_fortran', fortran_module, kwargs: fortran)}
   interop_programs += {'fortran': executable('fortran_test', 'fortran_test.f90', kwargs: fortran)}
+  interop_programs += {
+    'fortran-threads': executable('fortran_threads_test', 'fortran_threads_test.f90',
+                                  link_args: '-pthread', kwargs: fortran),
+  }
   plate = executable('plate', examples_dir / 'fortran/plate.f90', examples_dir / 'fortran/probe.c',
                      link_language: 'fortran', kwargs: fortran)
   test('fortran-example', plate, kwargs: test_variants['seeded'])
