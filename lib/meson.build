@@ -70,7 +70,7 @@ version_script = meson.current_source_dir() / 'cmbuffer.map'
 libraries = both_libraries('cmbuffer', sources, cuda_sources, interop_sources,
   include_directories: public_includes,
   c_args: ['-ftree-vectorize', have_cuda ? '-DCM_HAVE_CUDA' : []],
-  dependencies: [threads_dep, cudart_dep, interop_deps],
+  dependencies: [threads_dep, cudart_dep],
   gnu_symbol_visibility: 'hidden',
   # A hidden cudart leaves the caller's last CUDA error alone. The library stays loaded, since its
   # threads outlive a dlclose().

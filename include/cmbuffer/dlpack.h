@@ -1,8 +1,7 @@
 /** @file
  * DLPack: exchange with array libraries, without a copy.
  *
- * This header does not need DLPack's. In a library built without it, both calls are
- * ::CM_ERROR_UNSUPPORTED.
+ * Neither this header nor the library needs DLPack's.
  */
 #ifndef CMBUFFER_DLPACK_H
 #define CMBUFFER_DLPACK_H

@@ -1,16 +1,16 @@
 /* DLPack export and import, over the public calls. */
 #include <cmbuffer.h>
 
-#include <dlpack/dlpack.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/error.h"
+#include "interop/tensor.h"
 
 /* Checks a tensor's type and shape, and gives the bytes that it takes if it is dense. */
-static cm_status measure(DLDataType type, int32_t ndim, const int64_t *shape, size_t *size)
+static cm_status measure(cm_dl_type type, int32_t ndim, const int64_t *shape, size_t *size)
 {
     size_t element_bits = (size_t)type.bits * type.lanes;
     if (element_bits == 0 || element_bits % 8 != 0)
@@ -45,23 +45,23 @@ static void row_major_strides(int32_t ndim, const int64_t *shape, int64_t *strid
 }
 
 typedef struct exported_tensor {
-    DLManagedTensorVersioned managed;
+    cm_dl_managed managed;
     cm_access access;
     int64_t shape_and_strides[];
 } exported_tensor;
 
-static void end_export(DLManagedTensorVersioned *managed)
+static void end_export(struct DLManagedTensorVersioned *tensor)
 {
-    exported_tensor *exported = managed->manager_ctx;
+    exported_tensor *exported = ((cm_dl_managed *)tensor)->manager_ctx;
     /* A deleter has no way to fail, and checking mode must not go unheard. */
     if (cm_release(&exported->access) == CM_ERROR_CHECK)
         fprintf(stderr, "cmbuffer: %s\n", cm_last_error());
     free(exported);
 }
 
-static DLDataType element_type(const cm_tensor_layout *layout)
+static cm_dl_type element_type(const cm_tensor_layout *layout)
 {
-    return (DLDataType){layout->code, layout->bits, layout->lanes ? layout->lanes : 1};
+    return (cm_dl_type){layout->code, layout->bits, layout->lanes ? layout->lanes : 1};
 }
 
 static cm_status check_export(const cm_buffer *buffer, const cm_tensor_layout *layout, cm_side side,
@@ -83,7 +83,7 @@ static cm_status open_export(exported_tensor *exported, cm_buffer *buffer, cm_re
 
     CM_TRY(cm_buffer_acquire_device(buffer, range, intent, stream, &exported->access));
     if (strcmp(cm_backend_name(), "cuda") == 0) {
-        exported->managed.dl_tensor.device = (DLDevice){kDLCUDA, cm_buffer_device(buffer)};
+        exported->managed.dl_tensor.device = (cm_dl_device){CM_DL_CUDA, cm_buffer_device(buffer)};
         return CM_OK;
     }
     /* The consumer of simulated memory is CPU code, which knows no streams. */
@@ -91,7 +91,8 @@ static cm_status open_export(exported_tensor *exported, cm_buffer *buffer, cm_re
 }
 
 cm_status cm_buffer_to_dlpack(cm_buffer *buffer, const cm_tensor_layout *layout, cm_side side,
-                              cm_intent intent, cm_stream stream, DLManagedTensorVersioned **out)
+                              cm_intent intent, cm_stream stream,
+                              struct DLManagedTensorVersioned **out)
 {
     const char *name = buffer ? cm_buffer_name(buffer) : NULL;
     size_t size = 0;
@@ -107,25 +108,26 @@ cm_status cm_buffer_to_dlpack(cm_buffer *buffer, const cm_tensor_layout *layout,
     for (int32_t i = 0; i < ndim; i++)
         shape[i] = layout->shape[i];
     row_major_strides(ndim, shape, shape + ndim);
-    exported->managed = (DLManagedTensorVersioned){
-        .version = {DLPACK_MAJOR_VERSION, DLPACK_MINOR_VERSION},
+    exported->managed = (cm_dl_managed){
+        .version = {CM_DL_MAJOR, CM_DL_MINOR},
         .manager_ctx = exported,
         .deleter = end_export,
-        .flags = intent == CM_READ || intent == CM_SNAPSHOT ? DLPACK_FLAG_BITMASK_READ_ONLY : 0,
-        .dl_tensor = {NULL, {kDLCPU, 0}, ndim, element_type(layout), shape, shape + ndim, 0},
+        .flags = intent == CM_READ || intent == CM_SNAPSHOT ? CM_DL_READ_ONLY : 0,
+        .dl_tensor = {NULL, {CM_DL_CPU, 0}, ndim, element_type(layout), shape, shape + ndim, 0},
     };
 
+    struct DLManagedTensorVersioned *tensor = (void *)&exported->managed;
     status = open_export(exported, buffer, cm_range(layout->offset, size), side, intent, stream);
     if (status != CM_OK) {
-        end_export(&exported->managed);
+        end_export(tensor);
         return status;
     }
     exported->managed.dl_tensor.data = exported->access.data;
-    *out = &exported->managed;
+    *out = tensor;
     return CM_OK;
 }
 
-static cm_status check_row_major(const DLTensor *tensor)
+static cm_status check_row_major(const cm_dl_tensor *tensor)
 {
     int64_t dense[CM_MAX_DIMENSIONS];
     row_major_strides(tensor->ndim, tensor->shape, dense);
@@ -137,23 +139,24 @@ static cm_status check_row_major(const DLTensor *tensor)
     return CM_OK;
 }
 
-static bool claims_gpu(const DLTensor *tensor)
+static bool claims_gpu(const cm_dl_tensor *tensor)
 {
-    return tensor->device.device_type == kDLCUDA || tensor->device.device_type == kDLCUDAManaged;
+    return tensor->device.device_type == CM_DL_CUDA ||
+           tensor->device.device_type == CM_DL_CUDA_MANAGED;
 }
 
-static cm_status check_import(const DLManagedTensorVersioned *managed, size_t *size)
+static cm_status check_import(const cm_dl_managed *managed, size_t *size)
 {
     /* Nothing else may be read from a tensor of another major version. */
-    if (managed->version.major != DLPACK_MAJOR_VERSION)
+    if (managed->version.major != CM_DL_MAJOR)
         return cm_fail(CM_ERROR_UNSUPPORTED, "the tensor is of DLPack %u", managed->version.major);
-    if (managed->flags & DLPACK_FLAG_BITMASK_READ_ONLY)
+    if (managed->flags & CM_DL_READ_ONLY)
         return cm_fail(CM_ERROR_UNSUPPORTED, "the tensor is read-only");
 
-    const DLTensor *tensor = &managed->dl_tensor;
-    DLDeviceType place = tensor->device.device_type;
-    if (place != kDLCPU && place != kDLCUDAHost && !claims_gpu(tensor))
-        return cm_fail(CM_ERROR_UNSUPPORTED, "the tensor is on device type %d", (int)place);
+    const cm_dl_tensor *tensor = &managed->dl_tensor;
+    int32_t place = tensor->device.device_type;
+    if (place != CM_DL_CPU && place != CM_DL_CUDA_HOST && !claims_gpu(tensor))
+        return cm_fail(CM_ERROR_UNSUPPORTED, "the tensor is on device type %d", place);
     cm_status status = measure(tensor->dtype, tensor->ndim, tensor->shape, size);
     if (status != CM_OK || *size == 0)
         return status;
@@ -164,7 +167,7 @@ static cm_status check_import(const DLManagedTensorVersioned *managed, size_t *s
 
 /* `owned` is set last, so that a buffer dropped on failure leaves the tensor to the caller. */
 typedef struct imported_tensor {
-    DLManagedTensorVersioned *owned;
+    cm_dl_managed *owned;
 } imported_tensor;
 
 static void end_import(void *memory, void *user)
@@ -172,28 +175,30 @@ static void end_import(void *memory, void *user)
     (void)memory;
     imported_tensor *imported = user;
     if (imported->owned && imported->owned->deleter)
-        imported->owned->deleter(imported->owned);
+        imported->owned->deleter((void *)imported->owned);
     free(imported);
 }
 
-cm_status cm_buffer_from_dlpack(DLManagedTensorVersioned *tensor, const cm_buffer_options *options,
-                                cm_stream stream, cm_buffer **out)
+cm_status cm_buffer_from_dlpack(struct DLManagedTensorVersioned *tensor,
+                                const cm_buffer_options *options, cm_stream stream, cm_buffer **out)
 {
     const char *name = options ? options->name : NULL;
     if (!tensor || !out)
         return cm_blame(cm_fail(CM_ERROR_INVALID, "tensor or out is NULL"), __func__, name);
+    cm_dl_managed *managed = (void *)tensor;
     size_t size = 0;
-    cm_status status = check_import(tensor, &size);
+    cm_status status = check_import(managed, &size);
     if (status != CM_OK)
         return cm_blame(status, __func__, name);
 
     /* An empty tensor need not point anywhere. */
     static char nothing;
-    char *memory = size ? (char *)tensor->dl_tensor.data + tensor->dl_tensor.byte_offset : &nothing;
+    char *memory =
+        size ? (char *)managed->dl_tensor.data + managed->dl_tensor.byte_offset : &nothing;
     cm_memory_kind kind;
     CM_TRY(cm_pointer_query(memory, &kind, NULL));
     cm_side side = kind == CM_MEMORY_DEVICE || kind == CM_MEMORY_MANAGED ? CM_DEVICE : CM_HOST;
-    if (size && side == CM_HOST && claims_gpu(&tensor->dl_tensor))
+    if (size && side == CM_HOST && claims_gpu(&managed->dl_tensor))
         return cm_blame(cm_fail(CM_ERROR_UNSUPPORTED, "the %s back end does not know GPU memory %p",
                                 cm_backend_name(), (void *)memory),
                         __func__, name);
@@ -213,7 +218,7 @@ cm_status cm_buffer_from_dlpack(DLManagedTensorVersioned *tensor, const cm_buffe
         cm_buffer_decref(buffer);
         return status;
     }
-    imported->owned = tensor;
+    imported->owned = managed;
     *out = buffer;
     return CM_OK;
 }

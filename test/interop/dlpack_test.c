@@ -5,6 +5,9 @@
 
 #include <suite.h>
 
+/* dlpack.h 1.0 and 1.1 lack this. */
+typedef struct DLManagedTensorVersioned DLManagedTensorVersioned;
+
 static int64_t two_by_three[] = {2, 3};
 static const cm_tensor_layout matrix = {kDLUInt, 32, .ndim = 2, .shape = two_by_three};
 static const uint32_t counting[8] = {0, 1, 2, 3, 4, 5, 6, 7};

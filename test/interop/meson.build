@@ -2,10 +2,14 @@ examples_dir = meson.project_source_root() / 'docs' / 'examples'
 
 # Programs that run in every test variant, and those that need a GPU.
 gpu_programs = {}
-interop_programs = {
-  'dlpack': executable('dlpack_test', have_dlpack ? 'dlpack_test.c' : 'dlpack_absent_test.c',
-                       dependencies: test_suite_dep),
-}
+interop_programs = {}
+
+if cc.has_header_symbol('dlpack/dlpack.h', 'DLPACK_FLAG_BITMASK_READ_ONLY')
+  interop_programs += {
+    'dlpack': executable('dlpack_test', 'dlpack_test.c', 'dlpack_layout_test.c',
+                         include_directories: '../../lib', dependencies: test_suite_dep),
+  }
+endif
 
 check_headers = find_program('check_headers.sh')
 strict = ['-Wall', '-Wextra', '-Wpedantic', '-Wconversion', '-Werror']
@@ -66,8 +70,7 @@ endforeach
 sanitized = get_option('b_sanitize').contains('address') or get_option('b_sanitize').contains('thread')
 python = find_program('python3')
 numpy = run_command(python, '-c', 'import numpy; print(numpy.__version__)', check: false)
-if (have_dlpack and not sanitized
-    and numpy.returncode() == 0 and numpy.stdout().strip().version_compare('>=2.3'))
+if not sanitized and numpy.returncode() == 0 and numpy.stdout().strip().version_compare('>=2.3')
   python_env = ['CMBUFFER_LIBRARY=' + cmbuffer_lib.full_path(), 'PYTHONPATH=' + examples_dir / 'python']
   scripts = [['python', files('python_test.py'), 'seeded'],
              ['numpy', examples_dir / 'python/with_numpy.py', 'seeded']]
