@@ -29,7 +29,7 @@ typedef struct cm_tensor_layout {
 
 /** Acquires the bytes of `layout` on `side`, and describes the access as a tensor whose deleter
  * releases it. An intent that only reads marks the tensor read-only. On the device, the consumer
- * works on `stream`, which must outlive the tensor.
+ * works on `stream`, which must outlive the tensor. An empty tensor's `data` is NULL.
  *
  * The simulated device's side is given as `kDLCPU`, once `stream` has caught up. */
 CM_API cm_status cm_buffer_to_dlpack(cm_buffer *buffer, const cm_tensor_layout *layout,
@@ -37,7 +37,9 @@ CM_API cm_status cm_buffer_to_dlpack(cm_buffer *buffer, const cm_tensor_layout *
                                      struct DLManagedTensorVersioned **out);
 
 /** Wraps the memory of `tensor`, as cm_buffer_wrap() does, and calls its deleter when the buffer
- * ends. For device memory, later uses wait for what is now queued on `stream`.
+ * ends. For device memory, later uses wait for what is now queued on `stream`. Pinned host
+ * memory that is given as the GPU's, as a single copy's device side is, becomes a single copy; if
+ * this library registered it for another buffer, it becomes a host side and the call waits.
  *
  * ::CM_ERROR_UNSUPPORTED unless the tensor is writable, dense, row-major, of DLPack 1.x, and in
  * host or CUDA memory. If this call fails, the caller keeps `tensor`. */

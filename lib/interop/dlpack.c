@@ -1,4 +1,4 @@
-/* DLPack export and import, over the public calls. */
+/* DLPack export and import. */
 #include <cmbuffer.h>
 
 #include <inttypes.h>
@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "backend/backend.h"
 #include "base/error.h"
 #include "interop/tensor.h"
 
@@ -47,6 +48,7 @@ static void row_major_strides(int32_t ndim, const int64_t *shape, int64_t *strid
 typedef struct exported_tensor {
     cm_dl_managed managed;
     cm_access access;
+    cm_side side;
     int64_t shape_and_strides[];
 } exported_tensor;
 
@@ -78,6 +80,7 @@ static cm_status check_export(const cm_buffer *buffer, const cm_tensor_layout *l
 static cm_status open_export(exported_tensor *exported, cm_buffer *buffer, cm_region range,
                              cm_side side, cm_intent intent, cm_stream stream)
 {
+    exported->side = side;
     if (side == CM_HOST)
         return cm_buffer_acquire_host(buffer, range, intent, &exported->access);
 
@@ -87,7 +90,10 @@ static cm_status open_export(exported_tensor *exported, cm_buffer *buffer, cm_re
         return CM_OK;
     }
     /* The consumer of simulated memory is CPU code, which knows no streams. */
-    return cm_stream_synchronize(stream);
+    cm_queue queue;
+    bool captures =
+        cm_backend->identify(stream, cm_buffer_device(buffer), &queue) == CM_ERROR_CAPTURE;
+    return captures ? CM_OK : cm_stream_synchronize(stream);
 }
 
 cm_status cm_buffer_to_dlpack(cm_buffer *buffer, const cm_tensor_layout *layout, cm_side side,
@@ -122,7 +128,7 @@ cm_status cm_buffer_to_dlpack(cm_buffer *buffer, const cm_tensor_layout *layout,
         end_export(tensor);
         return status;
     }
-    exported->managed.dl_tensor.data = exported->access.data;
+    exported->managed.dl_tensor.data = size ? exported->access.data : NULL;
     *out = tensor;
     return CM_OK;
 }
@@ -179,6 +185,40 @@ static void end_import(void *memory, void *user)
     free(imported);
 }
 
+/* The simulated device's side goes out as CPU memory, but is still the device's. */
+static bool is_for_device(const cm_dl_managed *managed)
+{
+    if (managed->deleter == end_export)
+        return ((const exported_tensor *)managed->manager_ctx)->side == CM_DEVICE;
+    return claims_gpu(&managed->dl_tensor);
+}
+
+static cm_status wrap_pinned_for_device(const cm_dl_tensor *tensor, void *memory, size_t size,
+                                        imported_tensor *imported, cm_buffer_options options,
+                                        cm_buffer **out)
+{
+    options.flags &= ~(uint32_t)(CM_BUFFER_PAGEABLE | CM_BUFFER_WRITE_COMBINED); /* no shadow */
+    if (claims_gpu(tensor) && !(options.flags & CM_BUFFER_ON_DEVICE) && options.device <= 0) {
+        options.flags |= CM_BUFFER_ON_DEVICE;
+        options.device = tensor->device.device_id;
+    }
+    cm_buffer_options single = options;
+    single.flags |= CM_BUFFER_SINGLE_COPY;
+    cm_status status = cm_buffer_wrap(CM_HOST, memory, size, end_import, imported, &single, out);
+    /* What the library pinned for another buffer cannot be a second single copy. */
+    if (status == CM_ERROR_HOST_MEMORY)
+        return cm_buffer_wrap(CM_HOST, memory, size, end_import, imported, &options, out);
+    return status;
+}
+
+/* Makes later uses follow the producer's work on `stream`. */
+static cm_status follow_producer(cm_buffer *buffer, cm_side wrapped, cm_stream stream)
+{
+    if (wrapped == CM_HOST && !cm_buffer_is_single_copy(buffer))
+        return cm_stream_synchronize(stream);
+    return cm_buffer_mark_modified(buffer, cm_all(), CM_DEVICE, stream);
+}
+
 cm_status cm_buffer_from_dlpack(struct DLManagedTensorVersioned *tensor,
                                 const cm_buffer_options *options, cm_stream stream, cm_buffer **out)
 {
@@ -198,7 +238,8 @@ cm_status cm_buffer_from_dlpack(struct DLManagedTensorVersioned *tensor,
     cm_memory_kind kind;
     CM_TRY(cm_pointer_query(memory, &kind, NULL));
     cm_side side = kind == CM_MEMORY_DEVICE || kind == CM_MEMORY_MANAGED ? CM_DEVICE : CM_HOST;
-    if (size && side == CM_HOST && claims_gpu(&managed->dl_tensor))
+    bool pinned_for_device = kind == CM_MEMORY_PINNED && is_for_device(managed);
+    if (size && kind == CM_MEMORY_PAGEABLE && claims_gpu(&managed->dl_tensor))
         return cm_blame(cm_fail(CM_ERROR_UNSUPPORTED, "the %s back end does not know GPU memory %p",
                                 cm_backend_name(), (void *)memory),
                         __func__, name);
@@ -207,13 +248,17 @@ cm_status cm_buffer_from_dlpack(struct DLManagedTensorVersioned *tensor,
     if (!imported)
         return cm_blame(cm_fail(CM_ERROR_HOST_MEMORY, "no memory for a tensor"), __func__, name);
     cm_buffer *buffer;
-    status = cm_buffer_wrap(side, memory, size, end_import, imported, options, &buffer);
+    if (pinned_for_device)
+        status = wrap_pinned_for_device(&managed->dl_tensor, memory, size, imported,
+                                        options ? *options : (cm_buffer_options){0}, &buffer);
+    else
+        status = cm_buffer_wrap(side, memory, size, end_import, imported, options, &buffer);
     if (status != CM_OK) {
         free(imported);
         return status;
     }
-    if (side == CM_DEVICE)
-        status = cm_buffer_mark_modified(buffer, cm_all(), CM_DEVICE, stream);
+    if (side == CM_DEVICE || pinned_for_device)
+        status = follow_producer(buffer, side, stream);
     if (status != CM_OK) {
         cm_buffer_decref(buffer);
         return status;

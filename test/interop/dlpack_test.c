@@ -113,6 +113,61 @@ SUITE_TEST(device_work_is_ordered_through_an_export_and_an_import)
     assert_ok(cm_stream_destroy(stream));
 }
 
+/* Imports an export of the device side, on which a slow kernel has yet to add 100. */
+static cm_buffer *import_busy_export(cm_buffer *buffer, bool as_cuda,
+                                     const cm_buffer_options *options)
+{
+    cm_stream stream = new_stream();
+    DLManagedTensorVersioned *tensor;
+    cm_buffer *imported;
+    assert_ok(cm_buffer_write(buffer, cm_all(), counting, stream));
+    assert_ok(cm_buffer_to_dlpack(buffer, &matrix, CM_DEVICE, CM_READ_WRITE, stream, &tensor));
+    if (as_cuda)
+        tensor->dl_tensor.device.device_type = kDLCUDA;
+    kernel_add(busy(stream), tensor->dl_tensor.data, 6, 100);
+    assert_ok(cm_buffer_from_dlpack(tensor, options, stream, &imported));
+    return own_buffer(imported);
+}
+
+SUITE_TEST(a_single_copy_comes_back_as_one)
+{
+    cm_buffer *buffer = new_buffer_with(sizeof counting, CM_BUFFER_SINGLE_COPY);
+    const uint8_t *device = address_of(buffer, CM_DEVICE);
+    const cm_buffer_options pageable = {.flags = CM_BUFFER_PAGEABLE};
+    for (int round = 0; round < 4; round++) {
+        cm_buffer *imported = import_busy_export(buffer, round % 2, round < 2 ? NULL : &pageable);
+        assert_true(cm_buffer_is_single_copy(imported));
+        assert_int_equal(word_at(imported, 5), 105);
+        assert_ptr_equal(address_of(imported, CM_DEVICE), device);
+        device_add(imported, cm_all(), 100, new_stream());
+        drop(imported);
+        assert_int_equal(word_at(buffer, 5), 205);
+    }
+}
+
+SUITE_TEST(a_wrapped_single_copy_comes_back_as_a_host_side)
+{
+    uint8_t *memory = new_memory(CM_MEMORY_PAGEABLE, sizeof counting);
+    cm_buffer *buffer = new_wrap(CM_HOST, memory, sizeof counting, CM_BUFFER_SINGLE_COPY);
+    cm_buffer *imported = import_busy_export(buffer, true, NULL);
+    assert_int_equal(word_at(imported, 5), 105);
+    assert_ptr_equal(address_of(imported, CM_HOST), memory);
+    drop(imported);
+}
+
+SUITE_TEST(an_export_leaves_a_capture_intact)
+{
+    cm_stream stream = new_stream();
+    cm_buffer *buffer = new_words(sizeof counting, 1, CM_DEVICE);
+    const uint8_t *device = address_of(buffer, CM_DEVICE);
+    DLManagedTensorVersioned *tensor;
+    begin_capture(stream);
+    assert_ok(cm_buffer_to_dlpack(buffer, &matrix, CM_DEVICE, CM_READ, stream, &tensor));
+    assert_ptr_equal(tensor->dl_tensor.data, device);
+    tensor->deleter(tensor);
+    end_capture();
+}
+
 SUITE_TEST(scalars_and_empty_tensors_make_the_round_trip)
 {
     const struct {
@@ -129,6 +184,7 @@ SUITE_TEST(scalars_and_empty_tensors_make_the_round_trip)
             DLManagedTensorVersioned *tensor;
             assert_ok(
                 cm_buffer_to_dlpack(buffer, &cases[i].layout, side, CM_READ_WRITE, NULL, &tensor));
+            assert_int_equal(tensor->dl_tensor.data == NULL, cases[i].size == 0);
             assert_ok(cm_buffer_from_dlpack(tensor, NULL, NULL, &imported));
             assert_int_equal(cm_buffer_size(imported), cases[i].size);
             cm_buffer_decref(imported);
