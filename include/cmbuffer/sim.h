@@ -14,8 +14,15 @@
 
 CM_BEGIN_DECLS
 
-/** Queues `kernel(argument)` on `stream`. `argument` must live until it has run, and `kernel` must
- * not call this library. ::CM_ERROR_UNSUPPORTED on the CUDA back end. */
+/** Queues `kernel(argument)` on `stream`. `argument` must live until it has run.
+ * ::CM_ERROR_UNSUPPORTED on the CUDA back end.
+ *
+ * Without `sim_seed`, the kernel runs within this call if the stream is idle, and else on another
+ * thread as soon as it can. With a seed, it runs on the thread that waits for it. A kernel that
+ * blocks holds up that thread, its stream and what waits for it, and nothing else.
+ *
+ * Like a CUDA host function, `kernel` may cm_release() a host access. It must make no other call of
+ * this library. */
 CM_API cm_status cm_sim_launch(cm_stream stream, void (*kernel)(void *), void *argument);
 
 /** Makes `stream` look as if it were capturing a graph, or no longer. No graph is made: queueing

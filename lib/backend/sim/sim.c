@@ -1,14 +1,16 @@
 /* The simulated back end's table. */
+#include "backend/sim/events.h"
 #include "backend/sim/kernels.h"
 #include "backend/sim/memory.h"
 #include "backend/sim/step.h"
 #include "backend/sim/streams.h"
+#include "backend/sim/waits.h"
 #include "base/settings.h"
 
 static cm_status start(int *device_count)
 {
     CM_TRY(cm_sim_step("start"));
-    cm_sim_streams_start();
+    cm_sim_waits_start();
     *device_count = (int)cm_settings[CM_SETTING_SIM_DEVICES];
     return CM_OK;
 }
@@ -26,21 +28,6 @@ static cm_status run_on_device(int device, void (*function)(void *), void *argum
     return CM_OK;
 }
 
-static cm_status synchronize_device(int device)
-{
-    (void)device;
-    cm_sim_drain();
-    return cm_sim_step("wait for the device");
-}
-
-static cm_status confirm(const cm_queue *queue, bool *same)
-{
-    cm_queue now;
-    CM_TRY(cm_sim_identify(queue->stream, queue->device, &now));
-    *same = now.id == queue->id;
-    return CM_OK;
-}
-
 static void begin_trace(const char *text)
 {
     (void)text;
@@ -51,12 +38,12 @@ static void end_trace(void) {}
 const cm_backend_table cm_sim_backend = {
     .name = "sim",
     .start = start,
-    .stop = cm_sim_drain,
+    .stop = cm_sim_streams_stop,
     .current_device = current_device,
     .run_on_device = run_on_device,
     .device_memory = cm_sim_device_memory,
     .enable_peer = cm_sim_are_peers,
-    .synchronize_device = synchronize_device,
+    .synchronize_device = cm_sim_synchronize_device,
     .allocate = cm_sim_allocate,
     .free = cm_sim_forget,
     .allocate_write_combined = cm_sim_allocate_write_combined,
@@ -69,7 +56,7 @@ const cm_backend_table cm_sim_backend = {
     .create_stream = cm_sim_create_stream,
     .destroy_stream = cm_sim_destroy_stream,
     .identify = cm_sim_identify,
-    .confirm = confirm,
+    .confirm = cm_sim_confirm,
     .synchronize = cm_sim_synchronize,
     .create_event = cm_sim_create_event,
     .destroy_event = cm_sim_destroy_event,
