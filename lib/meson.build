@@ -11,6 +11,7 @@ sources = files(
   'api/shutdown.c',
   'backend/backend.c',
   'backend/sim/events.c',
+  'backend/sim/handles.c',
   'backend/sim/kernels.c',
   'backend/sim/memory.c',
   'backend/sim/sim.c',

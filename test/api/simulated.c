@@ -1,6 +1,7 @@
 /* The simulated device itself: how it runs work, and that it is as strict as CUDA. */
 #include <suite.h>
 
+#include <malloc.h>
 #include <pthread.h>
 #include <semaphore.h>
 #include <stdatomic.h>
@@ -10,6 +11,9 @@ enum {
     SIZE = 64,
     PATIENCE_SECONDS = 30 /* only a test that fails runs out of it */
 };
+
+#define LEGACY ((cm_stream)1)
+#define PER_THREAD ((cm_stream)2)
 
 static bool await_signal(sem_t *signal)
 {
@@ -163,6 +167,7 @@ SUITE_TEST(a_kernel_may_release_a_host_access)
 
 typedef struct errand {
     cm_buffer *buffer;
+    cm_access access;
     cm_status status;
 } errand;
 
@@ -240,4 +245,124 @@ SUITE_TEST(a_seed_fixes_the_order)
     assert_string_not_equal(order, first);
     sign_with_seed("1");
     assert_string_equal(order, first);
+}
+
+static void *sign_on_own_stream(void *argument)
+{
+    errand *task = argument;
+    task->status = cm_sim_launch(PER_THREAD, sign, "t");
+    return NULL;
+}
+
+static void *sign_and_wait_on_own_stream(void *argument)
+{
+    errand *task = argument;
+    sign_on_own_stream(task);
+    if (task->status == CM_OK)
+        task->status = cm_stream_synchronize(PER_THREAD);
+    return NULL;
+}
+
+SUITE_TEST(each_thread_has_its_own_per_thread_stream)
+{
+    restart_with_seed("1");
+    order[0] = '\0';
+    assert_ok(cm_sim_launch(PER_THREAD, sign, "m"));
+    run_on_small_stack(sign_and_wait_on_own_stream, &(errand){0});
+    assert_string_equal(order, "t");
+    assert_ok(cm_stream_synchronize(PER_THREAD));
+    assert_string_equal(order, "tm");
+}
+
+SUITE_TEST(the_legacy_stream_orders_against_per_thread_streams_and_no_others)
+{
+    static const char *const seeds[] = {"1", "2", "3", "4"};
+    foreach (seed, seeds) {
+        restart_with_seed(*seed);
+        order[0] = '\0';
+        assert_ok(cm_sim_launch(new_stream(), sign, "c"));
+        assert_ok(cm_sim_launch(NULL, sign, "0"));
+        run_on_small_stack(sign_on_own_stream, &(errand){0});
+        assert_ok(cm_sim_launch(LEGACY, sign, "1"));
+        assert_ok(cm_sim_launch(PER_THREAD, sign, "m"));
+        assert_ok(cm_stream_synchronize(PER_THREAD));
+        assert_string_equal(order, "0t1m");
+
+        assert_ok(cm_sim_launch(PER_THREAD, sign, "n"));
+        assert_ok(cm_stream_synchronize(NULL));
+        assert_string_equal(order, "0t1mn");
+        release_owned();
+    }
+}
+
+SUITE_TEST(the_legacy_stream_is_refused_while_a_per_thread_stream_captures)
+{
+    cm_buffer *buffer = new_words(SIZE, 1, CM_DEVICE);
+    begin_capture(PER_THREAD);
+    assert_status(CM_ERROR_CAPTURE, cm_buffer_fill(buffer, cm_all(), "", 1, NULL));
+    end_capture();
+    assert_words(buffer, cm_all(), 1);
+}
+
+static void *release(void *argument)
+{
+    errand *task = argument;
+    task->status = cm_release(&task->access);
+    return NULL;
+}
+
+SUITE_TEST(a_release_by_another_thread_does_not_trust_that_threads_stream)
+{
+    errand task = {.buffer = new_words(SIZE, 0, CM_DEVICE)};
+    assert_ok(
+        cm_buffer_acquire_device(task.buffer, cm_all(), CM_OVERWRITE, PER_THREAD, &task.access));
+    kernel_set(busy(PER_THREAD), task.access.data, SIZE / 4, 7);
+    run_on_small_stack(release, &task);
+    assert_words(task.buffer, cm_all(), 7);
+}
+
+SUITE_TEST(a_destroyed_streams_handle_is_reused_and_its_work_still_runs)
+{
+    restart_with_seed("1");
+    for (int reused = 0; reused <= 1; reused++) {
+        cm_buffer *buffer = new_words(SIZE, 0, CM_DEVICE);
+        cm_stream stream = disown(new_stream());
+        cm_access *access = open_device(buffer, cm_all(), CM_OVERWRITE, stream);
+        const void *device = access->data;
+        kernel_set(stream, access->data, SIZE / 4, 3);
+        assert_ok(cm_stream_destroy(stream));
+        if (reused) {
+            assert_ptr_equal(new_stream(), stream);
+            assert_ok(cm_stream_synchronize(stream));
+        }
+        assert_words_at(device, SIZE, 0);
+        assert_ok(cm_release(access));
+        assert_words(buffer, cm_all(), 3);
+    }
+}
+
+static size_t heap_after_using_streams(size_t count)
+{
+    restart_with_seed("1");
+    cm_stream *streams = calloc(count, sizeof(cm_stream));
+    for (size_t i = 0; i < count; i++) {
+        assert_ok(cm_stream_create(CM_CURRENT_DEVICE, &streams[i]));
+        kernel_delay(streams[i], 0);
+        kernel_delay(i % 2 ? PER_THREAD : NULL, 0);
+    }
+    for (size_t i = 0; i < count; i++)
+        assert_ok(cm_stream_destroy(streams[i]));
+    free(streams);
+    stop_runtime();
+    return mallinfo2().uordblks;
+}
+
+SUITE_TEST(stopping_frees_destroyed_streams_and_keeps_live_ones)
+{
+    needs_sim();
+    cm_stream live = new_stream();
+    const size_t few = heap_after_using_streams(100);
+    /* malloc() counts the few blocks that it keeps at hand as used. */
+    assert_in_range(heap_after_using_streams(10000), 0, few + 8 * KIB);
+    assert_ok(cm_stream_synchronize(live));
 }

@@ -1,5 +1,6 @@
 /* The simulated back end's table. */
 #include "backend/sim/events.h"
+#include "backend/sim/handles.h"
 #include "backend/sim/kernels.h"
 #include "backend/sim/memory.h"
 #include "backend/sim/step.h"

@@ -1,116 +1,38 @@
 #include "backend/sim/streams.h"
 
+#include "backend/sim/handles.h"
 #include "backend/sim/step.h"
 #include "backend/sim/waits.h"
-#include "geometry/addresses.h"
-
-#include <stdlib.h>
 
 enum {
     QUEUE_DEPTH = 4096 /* as on hardware, queueing more than this waits for the oldest */
 };
 
-struct CUstream_st {
-    cm_span key; /* its own address, so that handles can be checked */
-    cm_sim_line *line;
-    uint64_t id;
-    int device;
-    bool capturing;
-};
-
-static cm_sim_line legacy_line = {.references = 1};
-static struct CUstream_st legacy = {.line = &legacy_line, .id = 1};
-static void *handles;
-static uint64_t last_id = 1;
-
-static cm_status find(cm_stream handle, cm_stream *out)
+static cm_status join(cm_sim_line *line, cm_sim_line *other)
 {
-    *out = cm_stream_is_default(handle) ? &legacy
-                                        : cm_addresses_find(&handles, cm_addresses(handle, 1));
-    return *out ? CM_OK
-                : cm_fail(CM_ERROR_INVALID, "%p is no live stream of the simulated device",
-                          (void *)handle);
+    cm_sim_moment end = cm_sim_end_of(other);
+    if (end.serial <= line->joined)
+        return CM_OK;
+    return cm_sim_append(line, end, NULL, NULL, 0);
 }
 
-static cm_status create(int device, cm_stream *out)
-{
-    cm_stream stream = malloc(sizeof *stream);
-    cm_sim_line *line = calloc(1, sizeof *line);
-    if (stream && line) {
-        line->references = 1;
-        *stream = (struct CUstream_st){cm_addresses(stream, 1), line, ++last_id, device, false};
-        if (cm_addresses_insert(&handles, &stream->key)) {
-            *out = stream;
-            return CM_OK;
-        }
-    }
-    free(stream);
-    free(line);
-    return cm_fail(CM_ERROR_HOST_MEMORY, "out of host memory for a stream");
-}
-
-cm_status cm_sim_create_stream(int device, cm_stream *out)
-{
-    CM_TRY(cm_sim_step("create a stream"));
-    return CM_SIM_LOCKED(create(device, out));
-}
-
-static cm_status destroy(cm_stream handle)
-{
-    cm_stream stream;
-    CM_TRY(find(handle, &stream));
-    cm_addresses_remove(&handles, &stream->key);
-    cm_sim_drop(stream->line);
-    free(stream);
-    return CM_OK;
-}
-
-cm_status cm_sim_destroy_stream(cm_stream handle)
-{
-    return CM_SIM_LOCKED(destroy(handle));
-}
-
-static cm_status mark_capturing(cm_stream handle, bool capturing)
-{
-    cm_stream stream;
-    CM_TRY(find(handle, &stream));
-    stream->capturing = capturing;
-    return CM_OK;
-}
-
-cm_status cm_sim_mark_capturing(cm_stream stream, bool capturing)
-{
-    return CM_SIM_LOCKED(mark_capturing(stream, capturing));
-}
-
-static cm_status identify(cm_stream handle, int device, cm_queue *out)
-{
-    cm_stream stream;
-    CM_TRY(find(handle, &stream));
-    *out = (cm_queue){handle, stream->id, cm_stream_is_default(handle) ? device : stream->device,
-                      stream->capturing};
-    return out->capturing ? cm_fail(CM_ERROR_CAPTURE, "the stream is capturing a graph") : CM_OK;
-}
-
-cm_status cm_sim_identify(cm_stream handle, int device, cm_queue *out)
-{
-    return CM_SIM_LOCKED(identify(handle, device, out));
-}
-
-cm_status cm_sim_confirm(const cm_queue *queue, bool *same)
-{
-    cm_queue now;
-    CM_TRY(cm_sim_identify(queue->stream, queue->device, &now));
-    *same = now.id == queue->id;
-    return CM_OK;
-}
-
-/* The line on which an operation on the stream takes its place. */
+/* The line on which an operation on the stream takes its place. The legacy stream and the
+ * per-thread ones wait for each other's earlier work; created streams are non-blocking. */
 static cm_status enter(cm_stream handle, cm_sim_line **out)
 {
-    cm_stream stream;
-    CM_TRY(find(handle, &stream));
-    *out = stream->line;
+    CM_TRY(cm_sim_line_of(handle, out));
+    if (!cm_stream_is_default(handle))
+        return CM_OK;
+    if (handle == CM_PER_THREAD_STREAM) {
+        cm_sim_line *legacy;
+        CM_TRY(cm_sim_line_of(NULL, &legacy));
+        CM_TRY(join(*out, legacy));
+    } else {
+        const cm_link *head = &cm_sim_busy_per_thread_lines;
+        for (cm_link *link = cm_list_first(head); link; link = cm_list_next(head, link))
+            CM_TRY(join(*out, CM_OWNER(link, cm_sim_line, busy_per_thread)));
+    }
+    (*out)->joined = cm_sim_last_serial;
     return CM_OK;
 }
 
@@ -148,10 +70,13 @@ cm_status cm_sim_mark(cm_stream handle, cm_sim_moment *out)
 
 static cm_status synchronize(cm_stream handle)
 {
-    cm_stream stream;
-    CM_TRY(find(handle, &stream));
-    cm_sim_await(cm_sim_end_of(stream->line));
-    return CM_OK;
+    cm_sim_moment end;
+    cm_status status = cm_sim_mark(handle, &end);
+    if (status == CM_OK)
+        cm_sim_await(end);
+    else
+        cm_sim_await_all(); /* even after a failure, the stream's work must be over */
+    return status;
 }
 
 cm_status cm_sim_synchronize(const cm_queue *queue)
@@ -178,6 +103,6 @@ void cm_sim_streams_stop(void)
     pthread_mutex_lock(&cm_sim_lock);
     cm_sim_await_all();
     cm_sim_await_runners();
-    legacy.capturing = false;
+    cm_sim_handles_stop();
     pthread_mutex_unlock(&cm_sim_lock);
 }

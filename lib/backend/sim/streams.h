@@ -1,14 +1,10 @@
-/* Simulated streams: which line of tasks a handle stands for. */
+/* Queueing on simulated streams, and waiting for them. */
 #ifndef CM_BACKEND_SIM_STREAMS_H
 #define CM_BACKEND_SIM_STREAMS_H
 
 #include "backend/backend.h"
 #include "backend/sim/tasks.h"
 
-cm_status cm_sim_create_stream(int device, cm_stream *out);
-cm_status cm_sim_destroy_stream(cm_stream handle);
-cm_status cm_sim_identify(cm_stream handle, int device, cm_queue *out);
-cm_status cm_sim_confirm(const cm_queue *queue, bool *same);
 cm_status cm_sim_synchronize(const cm_queue *queue);
 cm_status cm_sim_synchronize_device(int device);
 void cm_sim_streams_stop(void);

@@ -7,11 +7,11 @@
 #include <string.h>
 
 pthread_mutex_t cm_sim_lock = PTHREAD_MUTEX_INITIALIZER;
-cm_link cm_sim_busy_lines;
+cm_link cm_sim_busy_lines, cm_sim_busy_per_thread_lines;
 uint64_t cm_sim_last_serial;
 
 static pthread_cond_t progress = PTHREAD_COND_INITIALIZER;
-static cm_link ready_lines;
+static cm_link ready_lines = {&ready_lines, &ready_lines};
 
 /* Without a seed, work that had to queue is run by threads that last as long as there is some. The
  * thread ahead of it will not do: it may hold a storage's lock, and a kernel may block. */
@@ -61,12 +61,14 @@ cm_status cm_sim_append(cm_sim_line *line, cm_sim_moment after, void (*run)(void
     if (run)
         memcpy(task->argument, argument, size);
 
-    *(line->last ? &line->last->next : &line->first) = task;
+    *(line->length > 0 ? &line->last->next : &line->first) = task;
     line->last = task;
     if (++line->length > 1)
         return CM_OK;
     line->references++;
     cm_list_append(&cm_sim_busy_lines, &line->busy);
+    if (line->is_per_thread)
+        cm_list_append(&cm_sim_busy_per_thread_lines, &line->busy_per_thread);
     take_turn(line);
     if (is_eager() && cm_sim_has_passed(after))
         cm_sim_run_first(line);
@@ -86,6 +88,8 @@ static void finish_first(cm_sim_line *line)
     } else {
         line->last = NULL;
         cm_list_remove(&line->busy);
+        if (line->is_per_thread)
+            cm_list_remove(&line->busy_per_thread);
         cm_sim_drop(line);
     }
     cm_sim_drop(task->after.line);
@@ -124,8 +128,9 @@ void cm_sim_sleep(void)
 static void *run_ready_lines(void *unused)
 {
     pthread_mutex_lock(&cm_sim_lock);
-    for (cm_link *turn; (turn = cm_list_first(&ready_lines));)
-        run_first(CM_OWNER(turn, cm_sim_line, turn), true);
+    while (ready_lines.next != &ready_lines)
+        /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): a freed line has left the list */
+        run_first(CM_OWNER(ready_lines.next, cm_sim_line, turn), true);
     runners--;
     free_runners--;
     pthread_cond_broadcast(&progress);
