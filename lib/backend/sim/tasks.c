@@ -99,6 +99,7 @@ static void finish_first(cm_sim_line *line)
 
 static void run_first(cm_sim_line *line, bool as_runner)
 {
+    /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): a freed line has left the list */
     cm_sim_task *task = line->first;
     cm_list_remove(&line->turn);
     if (task->run) {
@@ -129,7 +130,6 @@ static void *run_ready_lines(void *unused)
 {
     pthread_mutex_lock(&cm_sim_lock);
     while (ready_lines.next != &ready_lines)
-        /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): a freed line has left the list */
         run_first(CM_OWNER(ready_lines.next, cm_sim_line, turn), true);
     runners--;
     free_runners--;
