@@ -1,5 +1,8 @@
 /* The table that both back ends fill. They do the work and nothing else: all policy lives above.
- * A failure notes its cause. No entry harms a graph capture, except synchronize_device. */
+ * A failure notes its cause. No entry harms a graph capture.
+ *
+ * Once the program has reset a device, and until stop, giving anything back to it does nothing, its
+ * events count as done, and other calls fail. Write-combined memory has gone with it. */
 #ifndef CM_BACKEND_BACKEND_H
 #define CM_BACKEND_BACKEND_H
 
@@ -49,7 +52,12 @@ typedef struct cm_backend_table {
     cm_status (*run_on_device)(int device, void (*function)(void *), void *argument);
     size_t (*device_memory)(int device);
     bool (*enable_peer)(int device, int peer); /* lets device's kernels reach peer's memory */
+    /* On CUDA, other threads' launches wait meanwhile. The simulated device may refuse it with
+     * CM_ERROR_CAPTURE. */
     cm_status (*synchronize_device)(int device);
+    /* Nothing can run there any more: a sticky error, a reset or the program's exit has ended it.
+     * It leaves the noted cause alone. */
+    bool (*work_is_over)(int device);
 
     /* Memory. Queued work on it has finished before it is freed or unpinned. */
     cm_status (*allocate)(int device, size_t size, cm_place *out);
@@ -69,9 +77,15 @@ typedef struct cm_backend_table {
     cm_status (*create_stream)(int device, cm_stream *out);
     cm_status (*destroy_stream)(cm_stream stream);
     cm_status (*identify)(cm_stream stream, int device, cm_queue *out);
-    /* The same later on. From another thread, the per-thread stream is not the same one. */
+    /* The same later on. A reused handle is not the same stream, nor is another thread's per-thread
+     * stream. */
     cm_status (*confirm)(const cm_queue *queue, bool *same);
     cm_status (*synchronize)(const cm_queue *queue);
+    /* Calls `release` once, on any thread, when the graph that the stream is capturing, its
+     * executables and their launches are gone; never after a failure. It may not block or call
+     * CUDA. */
+    cm_status (*hold_for_graph)(cm_stream capturing, int device, void (*release)(void *),
+                                void *argument);
 
     /* Events. Once a synchronize has returned, even with a failure, its work no longer runs. */
     cm_status (*create_event)(int device, cm_event **out);

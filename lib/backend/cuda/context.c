@@ -1,135 +1,122 @@
-/* Start, devices, and the thread state that each CUDA call borrows and gives back. */
-#include "backend/cuda/internal.h"
+#include "backend/cuda/context.h"
+
+#include "backend/backend.h"
+#include "backend/cuda/drain.h"
 #include "backend/cuda/library.h"
+#include "backend/cuda/trace.h"
 
 #include <pthread.h>
-#include <stdatomic.h>
 
-struct cm_cuda_driver cm_cuda_driver;
+atomic_ullong cm_cuda_context_ids[CM_MAX_DEVICES];
+_Thread_local bool cm_cuda_thread_had_context;
 
 static pthread_mutex_t opening = PTHREAD_MUTEX_INITIALIZER;
-static _Atomic(CUcontext) contexts[CM_MAX_DEVICES];
+static _Atomic(CUcontext) contexts[CM_MAX_DEVICES]; /* these outlast a stop and a reset */
 static size_t memory_sizes[CM_MAX_DEVICES];
 static atomic_int last_opened = CM_NO_DEVICE;
 
-static cm_status translate(cudaError_t error, const char *call)
-{
-    if (error == cudaSuccess)
-        return CM_OK;
-    cudaGetLastError(); /* a program that links the static library shares our cudart */
-    cm_note_cause((int)error, "%s failed with %s (%s)", call, cudaGetErrorName(error),
-                  cudaGetErrorString(error));
-    switch (error) {
-    case cudaErrorMemoryAllocation:
-        return CM_ERROR_DEVICE_MEMORY;
-    case cudaErrorNoDevice:
-    case cudaErrorStubLibrary:
-        return CM_ERROR_NO_DEVICE;
-    case cudaErrorStreamCaptureImplicit:
-        return CM_ERROR_CAPTURE;
-    default:
-        return CM_ERROR_DEVICE;
-    }
-}
-
-static cm_status find_driver_function(const char *name, void *function)
-{
-    void **slot = function;
-    cudaError_t error =
-        cudaGetDriverEntryPointByVersion(name, slot, 12000, cudaEnableDefault, NULL);
-    return translate(error || *slot ? error : cudaErrorSymbolNotFound, name);
-}
-
 cm_status cm_cuda_start(int *device_count)
 {
-    /* Without this, a missing driver would look like an old one. */
-    int version = 0;
-    CM_TRY(translate(cudaDriverGetVersion(&version), "cudaDriverGetVersion"));
-    if (version == 0)
-        return cm_fail(CM_ERROR_NO_DEVICE, "there is no CUDA driver");
-    CM_TRY(translate(cudaGetDeviceCount(device_count), "cudaGetDeviceCount"));
-    if (*device_count > CM_MAX_DEVICES)
-        return cm_fail(CM_ERROR_UNSUPPORTED, "%d devices are visible; the limit is %d",
-                       *device_count, CM_MAX_DEVICES);
-
-    struct cm_cuda_driver *driver = &cm_cuda_driver;
-    CM_TRY(find_driver_function("cuCtxGetCurrent", &driver->get_context));
-    CM_TRY(find_driver_function("cuCtxSetCurrent", &driver->set_context));
-    CM_TRY(
-        find_driver_function("cuThreadExchangeStreamCaptureMode", &driver->exchange_capture_mode));
-    CM_TRY(find_driver_function("cuPointerGetAttributes", &driver->describe_pointer));
+    for (int device = 0; device < CM_MAX_DEVICES; device++)
+        cm_cuda_context_ids[device] = CM_CUDA_CLOSED;
+    CM_TRY(cm_driver_start(device_count));
     cm_cuda_start_tracing();
     return CM_OK;
 }
 
 void cm_cuda_stop(void)
 {
-    if (last_opened != CM_NO_DEVICE)
-        CM_CUDA(last_opened, CM_CUDA_RELAXED, cm_cuda_unload_kernels, );
-    for (int device = 0; device < CM_MAX_DEVICES; device++)
-        contexts[device] = NULL;
+    for (int device = 0; device < cm_backend_devices; device++) {
+        if (cm_cuda_is_open(device))
+            (void)CM_IN_CONTEXT(device, CM_RELAXED(cm_cuda_drain_disarm(device)));
+        cm_cuda_drain_forget(device);
+        cm_cuda_context_ids[device] = CM_CUDA_CLOSED;
+    }
+    (void)CM_RELAXED(cm_cuda_unload_kernels());
     last_opened = CM_NO_DEVICE;
 }
 
 /* Kernels load now, because loading them at their first launch could wait for the whole device. */
-static cudaError_t open_device(int device)
+static CUresult furnish(int device, unsigned long long *id)
+{
+    size_t unused;
+    CM_DRIVER_TRY(cm_driver.cuCtxGetId(NULL, id));
+    CM_DRIVER_TRY(cm_driver.cuMemGetInfo(&unused, &memory_sizes[device]));
+    CM_DRIVER_TRY(cm_cuda_load_kernels(device));
+    cm_cuda_drain_arm(device); /* if this fails, the first drain tries again */
+    return CUDA_SUCCESS;
+}
+
+/* The context is never released: the program's streams and memory would end with it. */
+static CUresult open_device(int device)
 {
     CUcontext context = NULL;
-    size_t unused;
-    cudaError_t error = cudaSetDevice(device);
-    if (!error)
-        error = (cudaError_t)cm_cuda_driver.get_context(&context);
-    if (!error)
-        error = cudaMemGetInfo(&unused, &memory_sizes[device]);
-    if (!error)
-        error = cm_cuda_load_kernels(device);
-    if (!error) {
+    unsigned long long id = CM_CUDA_CLOSED;
+    CM_DRIVER_TRY(cm_driver.cuDevicePrimaryCtxRetain(&context, cm_driver_handle(device)));
+    CM_DRIVER_TRY(cm_driver.cuCtxPushCurrent(context));
+    CUresult result = furnish(device, &id);
+    cm_cuda_pop();
+    if (result == CUDA_SUCCESS) {
         contexts[device] = context;
+        cm_cuda_context_ids[device] = id;
         last_opened = device;
     }
-    return error;
+    return result;
 }
 
-cudaError_t cm_cuda_enter(int device, bool relaxed, cm_cuda_scope *scope)
+static CUresult check_context(int device)
 {
-    *scope = (cm_cuda_scope){.mode = CU_STREAM_CAPTURE_MODE_RELAXED};
-    cudaError_t error = (cudaError_t)cm_cuda_driver.get_context(&scope->context);
-    if (error)
-        return error;
-    CUcontext wanted = contexts[device];
-    scope->switched = !wanted || wanted != scope->context;
-    if (relaxed || !wanted)
-        scope->relaxed = cm_cuda_driver.exchange_capture_mode(&scope->mode) == CUDA_SUCCESS;
-    if (!wanted) {
+    unsigned long long id;
+    CM_DRIVER_TRY(cm_driver.cuCtxGetId(contexts[device], &id));
+    return id == cm_cuda_context_ids[device] ? CUDA_SUCCESS : CUDA_ERROR_CONTEXT_IS_DESTROYED;
+}
+
+static CUresult require_context(int device)
+{
+    if (!cm_cuda_is_open(device)) {
         pthread_mutex_lock(&opening);
-        error = contexts[device] ? cudaSuccess : open_device(device);
+        CUresult result = cm_cuda_is_open(device) ? CUDA_SUCCESS : CM_RELAXED(open_device(device));
         pthread_mutex_unlock(&opening);
+        CM_DRIVER_TRY(result);
     }
-    if (!error && scope->switched)
-        error = (cudaError_t)cm_cuda_driver.set_context(contexts[device]);
-    return error;
+    return check_context(device);
 }
 
-cm_status cm_cuda_leave(const cm_cuda_scope *scope, cudaError_t error, const char *call)
+bool cm_cuda_thread_has_context(void)
 {
-    cm_status status = translate(error, call);
-    CUstreamCaptureMode mode = scope->mode;
-    if (scope->relaxed)
-        cm_cuda_driver.exchange_capture_mode(&mode);
-    if (scope->switched)
-        cm_cuda_driver.set_context(scope->context);
-    return status;
+    CUcontext context = NULL;
+    cm_cuda_thread_had_context = cm_driver.cuCtxGetCurrent(&context) == CUDA_SUCCESS && context;
+    return cm_cuda_thread_had_context;
+}
+
+CUresult cm_cuda_push(int device)
+{
+    CM_DRIVER_TRY(require_context(device));
+    return cm_driver.cuCtxPushCurrent(contexts[device]);
+}
+
+void cm_cuda_pop(void)
+{
+    CUcontext unused;
+    cm_driver.cuCtxPopCurrent(&unused);
+}
+
+bool cm_cuda_was_reset(int device)
+{
+    return cm_cuda_is_open(device) && check_context(device) == CUDA_ERROR_CONTEXT_IS_DESTROYED;
 }
 
 cm_status cm_cuda_current_device(int *device)
 {
     CUcontext context = NULL;
-    CM_TRY(translate((cudaError_t)cm_cuda_driver.get_context(&context), "cuCtxGetCurrent"));
+    CM_TRY(cm_driver_status(cm_driver.cuCtxGetCurrent(&context), CM_NO_DEVICE, "cuCtxGetCurrent"));
     for (*device = 0; context && *device < cm_backend_devices; ++*device)
         if (contexts[*device] == context)
             return CM_OK;
     *device = 0; /* as the runtime assumes for a thread with no context */
-    return context ? translate(cudaGetDevice(device), "cudaGetDevice") : CM_OK;
+    return context
+               ? cm_driver_status(cm_driver_context_device(device), CM_NO_DEVICE, "cuCtxGetDevice")
+               : CM_OK;
 }
 
 int cm_cuda_any_device(void)
@@ -138,15 +125,16 @@ int cm_cuda_any_device(void)
     return device != CM_NO_DEVICE || cm_cuda_current_device(&device) == CM_OK ? device : 0;
 }
 
-static cudaError_t run(void (*function)(void *), void *argument)
+static CUresult run(void (*function)(void *), void *argument)
 {
     function(argument);
-    return cudaSuccess;
+    return CUDA_SUCCESS;
 }
 
 cm_status cm_cuda_run_on_device(int device, void (*function)(void *), void *argument)
 {
-    return CM_CUDA(device, CM_CUDA_RELAXED, run, function, argument);
+    return cm_driver_status(CM_IN_CONTEXT(device, CM_RELAXED(run(function, argument))), device,
+                            "entering the device's context");
 }
 
 size_t cm_cuda_device_memory(int device)
@@ -154,21 +142,49 @@ size_t cm_cuda_device_memory(int device)
     return memory_sizes[device];
 }
 
-static cudaError_t enable_peer_access(int device, int peer)
+static CUresult enable_peer_access(int device, int peer)
 {
     int possible = 0;
-    cudaError_t error = cudaDeviceCanAccessPeer(&possible, device, peer);
-    if (!error)
-        error = possible ? cudaDeviceEnablePeerAccess(peer, 0) : cudaErrorPeerAccessUnsupported;
-    return error == cudaErrorPeerAccessAlreadyEnabled ? (cudaGetLastError(), cudaSuccess) : error;
+    CM_DRIVER_TRY(cm_driver.cuDeviceCanAccessPeer(&possible, cm_driver_handle(device),
+                                                  cm_driver_handle(peer)));
+    if (!possible)
+        return CUDA_ERROR_PEER_ACCESS_UNSUPPORTED;
+    CM_DRIVER_TRY(require_context(peer));
+    return cm_driver.cuCtxEnablePeerAccess(contexts[peer], 0);
 }
 
 bool cm_cuda_enable_peer(int device, int peer)
 {
-    return CM_CUDA(device, CM_CUDA_RELAXED, enable_peer_access, device, peer) == CM_OK;
+    CUresult result = CM_IN_CONTEXT(device, CM_RELAXED(enable_peer_access(device, peer)));
+    return result == CUDA_ERROR_PEER_ACCESS_ALREADY_ENABLED ||
+           cm_driver_status(result, device, "cuCtxEnablePeerAccess") == CM_OK;
+}
+
+/* A context with a sticky error answers any question with it. This one harms no capture. */
+static CUresult sticky_error(void)
+{
+    CUstreamCaptureStatus unused;
+    CUresult result = cm_driver.cuStreamIsCapturing(CU_STREAM_LEGACY, &unused);
+    return result == CUDA_ERROR_STREAM_CAPTURE_IMPLICIT ? CUDA_SUCCESS : result;
+}
+
+static CUresult wait_for_device(int device)
+{
+    CUresult drained = cm_cuda_drain(device), sticky = sticky_error();
+    return sticky ? sticky : drained;
 }
 
 cm_status cm_cuda_synchronize_device(int device)
 {
-    return contexts[device] ? CM_CUDA(device, CM_CUDA_RELAXED, cudaDeviceSynchronize, ) : CM_OK;
+    if (!cm_cuda_is_open(device))
+        return CM_OK;
+    return cm_driver_status(CM_IN_CONTEXT(device, CM_RELAXED(wait_for_device(device))), device,
+                            "waiting for the device");
+}
+
+bool cm_cuda_work_is_over(int device)
+{
+    CUcontext unused;
+    return cm_driver_is_final(cm_cuda_is_open(device) ? CM_IN_CONTEXT(device, sticky_error())
+                                                      : cm_driver.cuCtxGetCurrent(&unused));
 }

@@ -11,45 +11,55 @@ enum {
 
 cm_status cm_cuda_copy(const cm_queue *queue, void *target, const void *source, size_t size)
 {
-    return CM_CUDA(queue->device, CM_CUDA_QUEUEING, cudaMemcpyAsync, target, source, size,
-                   cudaMemcpyDefault, queue->stream);
+    return CM_CUDA(queue->device, cuMemcpyAsync, (CUdeviceptr)target, (CUdeviceptr)source, size,
+                   queue->stream);
+}
+
+static CUresult copy_batch(CUstream stream, char *target, const char *source,
+                           const cm_piece *pieces, size_t count)
+{
+    CUdeviceptr targets[CM_SEVERAL], sources[CM_SEVERAL];
+    size_t sizes[CM_SEVERAL];
+    for (size_t i = 0; i < count; i++) {
+        targets[i] = (CUdeviceptr)(target + pieces[i].target);
+        sources[i] = (CUdeviceptr)(source + pieces[i].source);
+        sizes[i] = pieces[i].size;
+    }
+    CUmemcpyAttributes in_order = {.srcAccessOrder = CU_MEMCPY_SRC_ACCESS_ORDER_STREAM};
+    return cm_driver.copy_batch(targets, sources, sizes, count, &in_order, &(size_t){0}, 1, stream);
 }
 
 cm_status cm_cuda_copy_several(const cm_queue *queue, char *target, const char *source,
                                const cm_piece *pieces, size_t count)
 {
-    void *targets[CM_SEVERAL];
-    const void *sources[CM_SEVERAL];
-    size_t sizes[CM_SEVERAL];
-    for (size_t i = 0; i < count; i++) {
-        targets[i] = target + pieces[i].target;
-        sources[i] = source + pieces[i].source;
-        sizes[i] = pieces[i].size;
-    }
-#if CUDART_VERSION >= 13000 /* the call had other parameters before */
-    struct cudaMemcpyAttributes in_order = {.srcAccessOrder = cudaMemcpySrcAccessOrderStream};
-    if (!cm_stream_is_default(queue->stream)) /* a batch refuses the legacy stream */
-        return CM_CUDA(queue->device, CM_CUDA_QUEUEING, cudaMemcpyBatchAsync, targets, sources,
-                       sizes, count, &in_order, &(size_t){0}, 1, queue->stream);
-#endif
-    for (size_t i = 0; i < count; i++)
-        CM_TRY(cm_cuda_copy(queue, targets[i], sources[i], sizes[i]));
+    /* A batch refuses the legacy stream. */
+    if (cm_driver.copy_batch && !cm_stream_is_default(queue->stream))
+        return cm_driver_status(
+            CM_IN_CONTEXT(queue->device, copy_batch(queue->stream, target, source, pieces, count)),
+            queue->device, "cuMemcpyBatchAsync");
+    for (const cm_piece *piece = pieces; piece < pieces + count; piece++)
+        CM_TRY(cm_cuda_copy(queue, target + piece->target, source + piece->source, piece->size));
     return CM_OK;
 }
 
 cm_status cm_cuda_copy_rect(const cm_queue *queue, char *target, const cm_grid *target_grid,
                             const char *source, const cm_grid *source_grid)
 {
-    return CM_CUDA(queue->device, CM_CUDA_QUEUEING, cudaMemcpy2DAsync, target + target_grid->offset,
-                   target_grid->row_pitch, source + source_grid->offset, source_grid->row_pitch,
-                   target_grid->width, target_grid->rows, cudaMemcpyDefault, queue->stream);
+    CUDA_MEMCPY2D rect = {.srcMemoryType = CU_MEMORYTYPE_UNIFIED,
+                          .srcDevice = (CUdeviceptr)(source + source_grid->offset),
+                          .srcPitch = source_grid->row_pitch,
+                          .dstMemoryType = CU_MEMORYTYPE_UNIFIED,
+                          .dstDevice = (CUdeviceptr)(target + target_grid->offset),
+                          .dstPitch = target_grid->row_pitch,
+                          .WidthInBytes = target_grid->width,
+                          .Height = target_grid->rows};
+    return CM_CUDA(queue->device, cuMemcpy2DAsync, &rect, queue->stream);
 }
 
 static cm_status launch(const cm_queue *queue, int kernel, size_t blocks, const void **arguments)
 {
-    dim3 grid = {(unsigned)blocks, 1, 1}, block = {BLOCK, 1, 1};
-    return CM_CUDA(queue->device, CM_CUDA_QUEUEING, cudaLaunchKernel, cm_cuda_kernels[kernel], grid,
-                   block, (void **)arguments, 0, queue->stream);
+    return CM_CUDA(queue->device, cuLaunchKernel, (CUfunction)cm_cuda_kernels[kernel],
+                   (unsigned)blocks, 1, 1, BLOCK, 1, 1, 0, queue->stream, (void **)arguments, NULL);
 }
 
 /* A thread for each unit, up to what the device runs at once. A few blocks keep the bus busy, and
@@ -94,8 +104,8 @@ cm_status cm_cuda_fill(const cm_queue *queue, const cm_operand *target, const cm
 
     char *start = target->place.mapped + (target->shape.grid.offset + window.start);
     if (pattern->size == 1 && !cm_place_is_host(&target->place))
-        return CM_CUDA(queue->device, CM_CUDA_QUEUEING, cudaMemsetAsync, start, pattern->bytes[0],
-                       size, queue->stream);
+        return CM_CUDA(queue->device, cuMemsetD8Async, (CUdeviceptr)start, pattern->bytes[0], size,
+                       queue->stream);
     /* Short blocks write fastest, as long as they pay for setting up their table. */
     unsigned period = (unsigned)(pattern->size >> __builtin_ctzl(pattern->size | VECTOR));
     unsigned stores = 2 + period / 4;

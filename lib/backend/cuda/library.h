@@ -2,9 +2,8 @@
 #ifndef CM_BACKEND_CUDA_LIBRARY_H
 #define CM_BACKEND_CUDA_LIBRARY_H
 
+#include "backend/cuda/driver.h"
 #include "base/settings.h"
-
-#include <cuda_runtime_api.h>
 
 enum {
     CM_KERNEL_GATHER,
@@ -14,10 +13,10 @@ enum {
     CM_KERNELS
 };
 
-extern cudaKernel_t cm_cuda_kernels[CM_KERNELS];
+extern CUkernel cm_cuda_kernels[CM_KERNELS];
 extern int cm_cuda_processors[CM_MAX_DEVICES];
 
-cudaError_t cm_cuda_load_kernels(int device); /* with that device current */
-cudaError_t cm_cuda_unload_kernels(void);
+CUresult cm_cuda_load_kernels(int device); /* with that device current */
+CUresult cm_cuda_unload_kernels(void);
 
 #endif

@@ -1,22 +1,26 @@
 /* Device memory, pinning, and what pointers point to. */
 #include "backend/cuda/internal.h"
 
-/* Not cudaMallocAsync: GPU-aware MPI needs legacy IPC handles, which pools do not give. */
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+
+/* Not from a pool: GPU-aware MPI needs legacy IPC handles, which pools do not give. */
 cm_status cm_cuda_allocate(int device, size_t size, cm_place *out)
 {
-    void *memory = NULL;
-    cm_status status = CM_CUDA(device, CM_CUDA_RELAXED, cudaMalloc, &memory, size);
+    CUdeviceptr memory = 0;
+    cm_status status = CM_CUDA_RELAXED(device, cuMemAlloc, &memory, size);
     if (status == CM_ERROR_DEVICE_MEMORY)
-        cm_note_cause(cudaErrorMemoryAllocation,
+        cm_note_cause(CUDA_ERROR_OUT_OF_MEMORY,
                       "device %d has no room for %zu bytes (cudaErrorMemoryAllocation)", device,
                       size);
-    *out = (cm_place){memory, memory, device, false};
+    *out = (cm_place){(char *)memory, (char *)memory, device, false};
     return status;
 }
 
 void cm_cuda_free(int device, void *memory)
 {
-    CM_CUDA(device, CM_CUDA_RELAXED, cudaFree, memory);
+    CM_CUDA_DISPOSE(device, cuMemFree, (CUdeviceptr)memory);
 }
 
 /* Finishes an allocation or a registration that gave `status`, or undoes it. */
@@ -25,10 +29,10 @@ static cm_status map(cm_status status, int device, void *memory, void (*undo)(in
 {
     if (status != CM_OK)
         return status == CM_ERROR_DEVICE_MEMORY ? CM_ERROR_HOST_MEMORY : status;
-    void *mapped = NULL;
-    status = CM_CUDA(device, CM_CUDA_RELAXED, cudaHostGetDevicePointer, &mapped, memory, 0);
+    CUdeviceptr mapped = 0;
+    status = CM_CUDA_RELAXED(device, cuMemHostGetDevicePointer, &mapped, memory, 0);
     if (status == CM_OK)
-        *out = (cm_place){memory, mapped, CM_NO_DEVICE, false};
+        *out = (cm_place){memory, (char *)mapped, CM_NO_DEVICE, false};
     else
         undo(device, memory);
     return status;
@@ -37,26 +41,64 @@ static cm_status map(cm_status status, int device, void *memory, void (*undo)(in
 cm_status cm_cuda_allocate_write_combined(int device, size_t size, cm_place *out)
 {
     void *memory = NULL;
-    unsigned flags = cudaHostAllocPortable | cudaHostAllocMapped | cudaHostAllocWriteCombined;
-    cm_status status = CM_CUDA(device, CM_CUDA_RELAXED, cudaHostAlloc, &memory, size, flags);
+    unsigned flags =
+        CU_MEMHOSTALLOC_PORTABLE | CU_MEMHOSTALLOC_DEVICEMAP | CU_MEMHOSTALLOC_WRITECOMBINED;
+    cm_status status = CM_CUDA_RELAXED(device, cuMemHostAlloc, &memory, size, flags);
     return map(status, device, memory, cm_cuda_free_write_combined, out);
 }
 
 void cm_cuda_free_write_combined(int device, void *memory)
 {
-    CM_CUDA(device, CM_CUDA_RELAXED, cudaFreeHost, memory);
+    CM_CUDA_DISPOSE(device, cuMemFreeHost, memory);
+}
+
+/* Whether the CPU's rights to all of the memory begin with `rights`, as in "rw-p". Slow. */
+static bool has_rights(const void *memory, size_t size, const char *rights)
+{
+    FILE *mappings = fopen("/proc/self/maps", "re");
+    if (!mappings)
+        return false;
+    uintptr_t checked = (uintptr_t)memory, start, end;
+    char found[5];
+    while (checked - (uintptr_t)memory < size &&
+           fscanf(mappings, "%" SCNxPTR "-%" SCNxPTR " %4s%*[^\n]", &start, &end, found) == 3)
+        if (start <= checked && checked < end && strncmp(found, rights, strlen(rights)) == 0)
+            checked = end;
+    fclose(mappings);
+    return checked - (uintptr_t)memory >= size;
+}
+
+static bool can_pin_read_only(int device)
+{
+    int supported = 0;
+    cm_driver.cuDeviceGetAttribute(&supported,
+                                   CU_DEVICE_ATTRIBUTE_READ_ONLY_HOST_REGISTER_SUPPORTED,
+                                   cm_driver_handle(device));
+    return supported;
+}
+
+/* CUDA also refuses some writable memory, such as a shared file's pages. Pinning that as read-only
+ * would make the next download fault. */
+static CUresult register_memory(int device, void *memory, size_t size)
+{
+    unsigned flags = CU_MEMHOSTREGISTER_PORTABLE | CU_MEMHOSTREGISTER_DEVICEMAP;
+    CUresult result = cm_driver.cuMemHostRegister(memory, size, flags);
+    if (result == CUDA_ERROR_INVALID_VALUE && can_pin_read_only(device) &&
+        has_rights(memory, size, "r-"))
+        return cm_driver.cuMemHostRegister(memory, size, flags | CU_MEMHOSTREGISTER_READ_ONLY);
+    return result;
 }
 
 cm_status cm_cuda_pin(int device, void *memory, size_t size, cm_place *out)
 {
-    unsigned flags = cudaHostRegisterPortable | cudaHostRegisterMapped;
-    cm_status status = CM_CUDA(device, CM_CUDA_RELAXED, cudaHostRegister, memory, size, flags);
-    return map(status, device, memory, cm_cuda_unpin, out);
+    CUresult result = CM_IN_CONTEXT(device, CM_RELAXED(register_memory(device, memory, size)));
+    return map(cm_driver_status(result, device, "cuMemHostRegister"), device, memory, cm_cuda_unpin,
+               out);
 }
 
 void cm_cuda_unpin(int device, void *memory)
 {
-    CM_CUDA(device, CM_CUDA_RELAXED, cudaHostUnregister, memory);
+    CM_CUDA_DISPOSE(device, cuMemHostUnregister, memory);
 }
 
 typedef struct description {
@@ -66,7 +108,7 @@ typedef struct description {
     size_t size;
 } description;
 
-static cudaError_t describe_pointer(const void *memory, description *out)
+static CUresult describe_pointer(const void *memory, description *out)
 {
     CUpointer_attribute attributes[] = {CU_POINTER_ATTRIBUTE_MEMORY_TYPE,
                                         CU_POINTER_ATTRIBUTE_IS_MANAGED,
@@ -77,8 +119,8 @@ static cudaError_t describe_pointer(const void *memory, description *out)
                                         CU_POINTER_ATTRIBUTE_IS_LEGACY_CUDA_IPC_CAPABLE};
     void *values[] = {&out->type,  &out->managed, &out->device,     &out->mapped,
                       &out->start, &out->size,    &out->from_malloc};
-    return (cudaError_t)cm_cuda_driver.describe_pointer(sizeof values / sizeof *values, attributes,
-                                                        values, (CUdeviceptr)memory);
+    return cm_driver.cuPointerGetAttributes(sizeof values / sizeof *values, attributes, values,
+                                            (CUdeviceptr)memory);
 }
 
 static bool holds(const description *found, CUdeviceptr start, size_t size)
@@ -89,14 +131,20 @@ static bool holds(const description *found, CUdeviceptr start, size_t size)
 cm_status cm_cuda_locate(const void *memory, size_t size, cm_place *out, cm_memory_kind *kind)
 {
     description found = {0};
-    CM_TRY(CM_CUDA(cm_cuda_any_device(), CM_CUDA_QUEUEING, describe_pointer, memory, &found));
+    int asker = cm_cuda_any_device();
+    CUresult result = CM_IN_CONTEXT(asker, describe_pointer(memory, &found));
+    /* Without the device, what the host holds can still be saved into the host's own memory. */
+    if (cm_driver_is_final(result) && has_rights(memory, size, "r"))
+        found = (description){0};
+    else
+        CM_TRY(cm_driver_status(result, asker, "cuPointerGetAttributes"));
     *out = cm_pageable_place(memory);
     *kind = CM_MEMORY_PAGEABLE;
     if (found.managed || found.type == CU_MEMORYTYPE_DEVICE) {
         *kind = found.managed ? CM_MEMORY_MANAGED : CM_MEMORY_DEVICE;
         out->mapped = out->address;
         out->unshared = !found.from_malloc; /* pools and mappings grant access on their own */
-        out->device = found.device >= 0 ? found.device : cm_cuda_any_device();
+        out->device = found.device >= 0 ? found.device : asker;
     } else if (found.type == CU_MEMORYTYPE_HOST && found.mapped &&
                (holds(&found, (CUdeviceptr)memory, size) || holds(&found, found.mapped, size))) {
         *kind = CM_MEMORY_PINNED;

@@ -5,66 +5,73 @@
 #include <stdlib.h>
 
 struct cm_event {
-    cudaEvent_t handle;
+    CUevent handle;
     int device;
 };
 
 cm_status cm_cuda_create_stream(int device, cm_stream *out)
 {
-    return CM_CUDA(device, CM_CUDA_RELAXED, cudaStreamCreateWithFlags, out, cudaStreamNonBlocking);
+    return CM_CUDA_RELAXED(device, cuStreamCreate, out, CU_STREAM_NON_BLOCKING);
 }
 
+/* A stream that went with a reset cannot even be asked whose it was, so any reset spares all. */
 cm_status cm_cuda_destroy_stream(cm_stream stream)
 {
-    return CM_CUDA(cm_cuda_any_device(), CM_CUDA_RELAXED, cudaStreamDestroy, stream);
+    for (int device = 0; device < cm_backend_devices; device++)
+        if (cm_cuda_was_reset(device))
+            return CM_OK;
+    int device = cm_cuda_any_device();
+    return CM_CUDA_RELAXED(device, cuStreamDestroy, stream);
 }
-
-enum {
-    ASK_ID = 1,
-    ASK_DEVICE = 2
-};
 
 /* Asking a capturing stream for its id or device would invalidate the capture. */
-static cudaError_t describe_stream(cm_queue *queue, int questions)
+static inline CUresult ask_stream(cm_queue *queue, bool ask_device)
 {
-    enum cudaStreamCaptureStatus capture = cudaStreamCaptureStatusNone;
-    cudaError_t error = cudaStreamIsCapturing(queue->stream, &capture);
-    queue->capturing = !error && capture != cudaStreamCaptureStatusNone;
-    if (error || queue->capturing)
-        return error;
-    unsigned long long id = queue->id;
-    if (questions & ASK_ID)
-        error = cudaStreamGetId(queue->stream, &id);
+    CUstreamCaptureStatus capture;
+    CM_DRIVER_TRY(cm_driver.cuStreamIsCapturing(queue->stream, &capture));
+    queue->capturing = capture != CU_STREAM_CAPTURE_STATUS_NONE;
+    if (queue->capturing)
+        return CUDA_SUCCESS;
+
+    unsigned long long id;
+    CM_DRIVER_TRY(cm_driver.cuStreamGetId(queue->stream, &id));
     queue->id = id;
-    return !error && questions & ASK_DEVICE ? cudaStreamGetDevice(queue->stream, &queue->device)
-                                            : error;
+    if (ask_device) {
+        CUdevice handle;
+        CM_DRIVER_TRY(cm_driver.cuStreamGetDevice(queue->stream, &handle));
+        queue->device = cm_driver_device(handle);
+    }
+    return CUDA_SUCCESS;
 }
 
-static cm_status describe(cm_queue *queue, int questions)
+static inline __attribute__((always_inline)) cm_status describe(cm_queue *queue, int asker,
+                                                                bool ask_device)
 {
-    CM_TRY(CM_CUDA(questions & ASK_DEVICE ? cm_cuda_any_device() : queue->device, CM_CUDA_QUEUEING,
-                   describe_stream, queue, questions));
+    CUresult result = CM_IN_CONTEXT(asker, ask_stream(queue, ask_device));
+    if (result != CUDA_SUCCESS)
+        return cm_driver_failure(result, asker, "identifying the stream");
     return queue->capturing ? cm_fail(CM_ERROR_CAPTURE, "the stream is capturing a graph") : CM_OK;
 }
 
 cm_status cm_cuda_identify(cm_stream stream, int device, cm_queue *out)
 {
     *out = (cm_queue){.stream = stream, .device = device};
-    bool elsewhere = cm_backend_devices > 1 && !cm_stream_is_default(stream);
-    return describe(out, elsewhere ? ASK_ID | ASK_DEVICE : ASK_ID);
+    if (cm_backend_devices == 1 || cm_stream_is_default(stream))
+        return describe(out, device, false);
+    return describe(out, cm_cuda_is_open(device) ? device : cm_cuda_any_device(), true);
 }
 
 cm_status cm_cuda_confirm(const cm_queue *queue, bool *same)
 {
-    cm_queue now = *queue;
-    CM_TRY(describe(&now, queue->stream == cudaStreamPerThread ? ASK_ID : 0));
+    cm_queue now = {.stream = queue->stream};
+    CM_TRY(describe(&now, queue->device, false));
     *same = now.id == queue->id;
     return CM_OK;
 }
 
 cm_status cm_cuda_synchronize(const cm_queue *queue)
 {
-    return CM_CUDA(queue->device, CM_CUDA_RELAXED, cudaStreamSynchronize, queue->stream);
+    return CM_CUDA_RELAXED(queue->device, cuStreamSynchronize, queue->stream);
 }
 
 cm_status cm_cuda_create_event(int device, cm_event **out)
@@ -73,8 +80,8 @@ cm_status cm_cuda_create_event(int device, cm_event **out)
     if (!event)
         return CM_ERROR_HOST_MEMORY;
     event->device = device;
-    cm_status status = CM_CUDA(device, CM_CUDA_RELAXED, cudaEventCreateWithFlags, &event->handle,
-                               cudaEventDisableTiming);
+    cm_status status =
+        CM_CUDA_RELAXED(device, cuEventCreate, &event->handle, CU_EVENT_DISABLE_TIMING);
     if (status == CM_OK)
         *out = event;
     else
@@ -84,34 +91,43 @@ cm_status cm_cuda_create_event(int device, cm_event **out)
 
 void cm_cuda_destroy_event(cm_event *event)
 {
-    CM_CUDA(event->device, CM_CUDA_RELAXED, cudaEventDestroy, event->handle);
+    CM_CUDA_DISPOSE(event->device, cuEventDestroy, event->handle);
     free(event);
 }
 
 cm_status cm_cuda_record(const cm_queue *queue, cm_event *event)
 {
-    return CM_CUDA(queue->device, CM_CUDA_QUEUEING, cudaEventRecord, event->handle, queue->stream);
+    return CM_CUDA(queue->device, cuEventRecord, event->handle, queue->stream);
 }
 
 cm_status cm_cuda_wait(const cm_queue *queue, cm_event *event)
 {
-    return CM_CUDA(queue->device, CM_CUDA_QUEUEING, cudaStreamWaitEvent, queue->stream,
-                   event->handle, cudaEventWaitDefault);
+    if (event->device != queue->device && cm_cuda_was_reset(event->device))
+        return CM_OK;
+    return CM_CUDA(queue->device, cuStreamWaitEvent, queue->stream, event->handle,
+                   CU_EVENT_WAIT_DEFAULT);
+}
+
+/* A reset has ended the work of the device's events. */
+static bool has_ended(CUresult result)
+{
+    return result == CUDA_SUCCESS || result == CUDA_ERROR_CONTEXT_IS_DESTROYED;
 }
 
 cm_status cm_cuda_synchronize_event(cm_event *event)
 {
-    return CM_CUDA(event->device, CM_CUDA_RELAXED, cudaEventSynchronize, event->handle);
-}
-
-static cudaError_t query_event(cudaEvent_t event, bool *done)
-{
-    cudaError_t error = cudaEventQuery(event);
-    *done = error == cudaSuccess;
-    return error == cudaErrorNotReady ? cudaSuccess : error;
+    CUresult result =
+        CM_IN_CONTEXT(event->device, CM_RELAXED(cm_driver.cuEventSynchronize(event->handle)));
+    return has_ended(result) ? CM_OK
+                             : cm_driver_failure(result, event->device, "cuEventSynchronize");
 }
 
 cm_status cm_cuda_query(cm_event *event, bool *done)
 {
-    return CM_CUDA(event->device, CM_CUDA_RELAXED, query_event, event->handle, done);
+    CUresult result =
+        CM_IN_CONTEXT(event->device, CM_RELAXED(cm_driver.cuEventQuery(event->handle)));
+    *done = has_ended(result);
+    return *done || result == CUDA_ERROR_NOT_READY
+               ? CM_OK
+               : cm_driver_failure(result, event->device, "cuEventQuery");
 }

@@ -1,5 +1,4 @@
-/* NVTX ranges. With no profiler attached, each is a test of one pointer. */
-#include "backend/cuda/internal.h"
+#include "backend/cuda/trace.h"
 
 #include <nvtx3/nvToolsExt.h>
 

@@ -36,6 +36,13 @@ static void begin_trace(const char *text)
 
 static void end_trace(void) {}
 
+/* The simulated device has no sticky errors, and is never reset. */
+static bool work_is_over(int device)
+{
+    (void)device;
+    return false;
+}
+
 const cm_backend_table cm_sim_backend = {
     .name = "sim",
     .start = start,
@@ -45,6 +52,7 @@ const cm_backend_table cm_sim_backend = {
     .device_memory = cm_sim_device_memory,
     .enable_peer = cm_sim_are_peers,
     .synchronize_device = cm_sim_synchronize_device,
+    .work_is_over = work_is_over,
     .allocate = cm_sim_allocate,
     .free = cm_sim_forget,
     .allocate_write_combined = cm_sim_allocate_write_combined,

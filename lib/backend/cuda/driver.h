@@ -1,0 +1,107 @@
+/* The driver's functions, and what their failures mean. The runtime only finds them: a static link
+ * shares it with the program, whose version of it and whose pending error are its own. */
+#ifndef CM_BACKEND_CUDA_DRIVER_H
+#define CM_BACKEND_CUDA_DRIVER_H
+
+#include "base/error.h"
+
+#include <cudaTypedefs.h>
+
+/* Each is asked for in the version whose signature we call. cuda.h renames many with macros, which
+ * is harmless as long as the names are pasted and quoted before those expand. */
+#define CM_DRIVER_FUNCTIONS(X)                                                                     \
+    X(cuCtxEnablePeerAccess, 4000)                                                                 \
+    X(cuCtxGetCurrent, 4000)                                                                       \
+    X(cuCtxGetDevice, 2000)                                                                        \
+    X(cuCtxGetId, 12000)                                                                           \
+    X(cuCtxPopCurrent, 4000)                                                                       \
+    X(cuCtxPushCurrent, 4000)                                                                      \
+    X(cuDeviceCanAccessPeer, 4000)                                                                 \
+    X(cuDeviceGet, 2000)                                                                           \
+    X(cuDeviceGetAttribute, 2000)                                                                  \
+    X(cuDevicePrimaryCtxRetain, 7000)                                                              \
+    X(cuEventCreate, 2000)                                                                         \
+    X(cuEventDestroy, 4000)                                                                        \
+    X(cuEventQuery, 2000)                                                                          \
+    X(cuEventRecord, 2000)                                                                         \
+    X(cuEventSynchronize, 2000)                                                                    \
+    X(cuFuncLoad, 12040)                                                                           \
+    X(cuGraphRetainUserObject, 11030)                                                              \
+    X(cuKernelGetFunction, 12000)                                                                  \
+    X(cuLaunchKernel, 4000)                                                                        \
+    X(cuLibraryGetKernel, 12000)                                                                   \
+    X(cuLibraryLoadData, 12000)                                                                    \
+    X(cuLibraryUnload, 12000)                                                                      \
+    X(cuMemAlloc, 3020)                                                                            \
+    X(cuMemFree, 3020)                                                                             \
+    X(cuMemFreeHost, 2000)                                                                         \
+    X(cuMemGetInfo, 3020)                                                                          \
+    X(cuMemHostAlloc, 2020)                                                                        \
+    X(cuMemHostGetDevicePointer, 3020)                                                             \
+    X(cuMemHostRegister, 6050)                                                                     \
+    X(cuMemHostUnregister, 4000)                                                                   \
+    X(cuMemcpy2DAsync, 3020)                                                                       \
+    X(cuMemcpyAsync, 4000)                                                                         \
+    X(cuMemsetD8Async, 3020)                                                                       \
+    X(cuPointerGetAttributes, 7000)                                                                \
+    X(cuStreamCreate, 2000)                                                                        \
+    X(cuStreamDestroy, 4000)                                                                       \
+    X(cuStreamGetCaptureInfo, 12030)                                                               \
+    X(cuStreamGetDevice, 12080)                                                                    \
+    X(cuStreamGetId, 12000)                                                                        \
+    X(cuStreamIsCapturing, 10000)                                                                  \
+    X(cuStreamSynchronize, 2000)                                                                   \
+    X(cuStreamWaitEvent, 3020)                                                                     \
+    X(cuThreadExchangeStreamCaptureMode, 10010)                                                    \
+    X(cuUserObjectCreate, 11030)                                                                   \
+    X(cuUserObjectRelease, 11030)
+
+extern __attribute__((visibility("hidden"))) struct cm_driver {
+#define CM_DRIVER_MEMBER(name, version) PFN_##name##_v##version name;
+    CM_DRIVER_FUNCTIONS(CM_DRIVER_MEMBER)
+#undef CM_DRIVER_MEMBER
+    /* cuMemcpyBatchAsync as of 13.0, which older headers lack. NULL with an older driver. */
+    CUresult (*copy_batch)(CUdeviceptr *targets, CUdeviceptr *sources, size_t *sizes, size_t count,
+                           CUmemcpyAttributes *attributes, size_t *attribute_starts,
+                           size_t attribute_count, CUstream stream);
+} cm_driver;
+
+cm_status cm_driver_start(int *device_count);
+
+/* Between the numbers of devices and the driver's handles for them. */
+CUdevice cm_driver_handle(int device);
+int cm_driver_device(CUdevice handle);
+
+/* The device of the thread's context, which must exist but may have been reset. */
+CUresult cm_driver_context_device(int *device);
+
+/* Notes the cause. `device` may be CM_NO_DEVICE. */
+__attribute__((cold)) cm_status cm_driver_failure(CUresult result, int device, const char *call);
+
+static inline cm_status cm_driver_status(CUresult result, int device, const char *call)
+{
+    return result == CUDA_SUCCESS ? CM_OK : cm_driver_failure(result, device, call);
+}
+
+/* After such a result, nothing runs in that context ever again. */
+bool cm_driver_is_final(CUresult result);
+
+/* Calls that allocate, query or block would invalidate other streams' captures unless relaxed. */
+#define CM_RELAXED(call)                                                                           \
+    __extension__({                                                                                \
+        CUstreamCaptureMode mode_ = CU_STREAM_CAPTURE_MODE_RELAXED;                                \
+        CUresult relaxed_ = cm_driver.cuThreadExchangeStreamCaptureMode(&mode_);                   \
+        CUresult called_ = (call);                                                                 \
+        if (relaxed_ == CUDA_SUCCESS)                                                              \
+            cm_driver.cuThreadExchangeStreamCaptureMode(&mode_);                                   \
+        called_;                                                                                   \
+    })
+
+#define CM_DRIVER_TRY(call)                                                                        \
+    do {                                                                                           \
+        CUresult tried_ = (call);                                                                  \
+        if (tried_ != CUDA_SUCCESS)                                                                \
+            return tried_;                                                                         \
+    } while (0)
+
+#endif
