@@ -2,6 +2,9 @@
 #include <cuda_checks.h>
 #include <suite.h>
 
+#include <sys/mman.h>
+#include <unistd.h>
+
 static size_t free_memory(void)
 {
     size_t available = 0;
@@ -80,4 +83,99 @@ BARE_TEST(a_second_process_opens_a_buffer_through_ipc)
     for (size_t i = 0; i < sizeof handle; i++)
         length += sprintf(command + length, "%02x", (unsigned char)handle.reserved[i]);
     assert_prints(command, "12345 12345\n");
+}
+
+static struct filling {
+    void *blocks[1 << 16];
+    size_t count;
+} filling;
+
+static void empty_device(void *unused)
+{
+    (void)unused;
+    while (filling.count > 0)
+        assert_cuda(cudaFree(filling.blocks[--filling.count]));
+}
+
+/* As other code might, down to the last small block. Kernels that ran before can still run. */
+static void fill_device(void)
+{
+    own(OWNED_BLOCKAGE, &filling, empty_device);
+    for (size_t size = 1024 * GIB; size >= 256; size /= 2)
+        while (cudaMalloc(&filling.blocks[filling.count], size) == cudaSuccess)
+            assert_true(++filling.count < COUNT_OF(filling.blocks));
+    assert_int_equal(cudaGetLastError(), cudaErrorMemoryAllocation);
+}
+
+BARE_TEST(the_first_host_acquire_saves_the_bytes_of_a_full_device)
+{
+    const size_t sizes[] = {4000, 70 * MIB};
+    foreach (size, sizes) {
+        note("%zu bytes", *size);
+        assert_ok(cm_shutdown());
+        cm_buffer *buffer = new_buffer(*size);
+        device_set(buffer, cm_all(), 7, NULL);
+        fill_device();
+        assert_words(buffer, cm_all(), 7);
+        release_owned();
+    }
+}
+
+/* A release on a stream that has begun to capture leaves only the whole device to wait for. */
+BARE_TEST(a_full_device_can_be_waited_for_again_and_again)
+{
+    cm_stream stream = busy(new_stream());
+    cm_buffer *buffer = new_words(4000, 1, CM_DEVICE);
+    fill_device();
+    for (int round = 0; round < 3; round++) {
+        note("round %d", round);
+        cm_access access;
+        cudaGraph_t graph = NULL;
+        assert_ok(cm_buffer_acquire_device(buffer, cm_all(), CM_READ_WRITE, stream, &access));
+        kernel_delay(stream, 30000);
+        assert_cuda(cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal));
+        cm_status released = cm_release(&access);
+        assert_cuda(cudaStreamEndCapture(stream, &graph));
+        assert_cuda(cudaGraphDestroy(graph));
+        assert_status(CM_ERROR_CAPTURE, released);
+        assert_ok(cm_buffer_wait(buffer, cm_all()));
+        assert_cuda(cudaStreamQuery(stream));
+    }
+}
+
+SUITE_TEST(a_constant_table_can_be_pinned)
+{
+    static const _Alignas(4096) uint8_t table[8192] = {1, 2, 3, [8191] = 4};
+    int supported = 0;
+    assert_cuda(cudaDeviceGetAttribute(&supported, cudaDevAttrHostRegisterReadOnlySupported, 0));
+    if (!supported)
+        skip();
+    uint64_t failures = cm_count(NULL, CM_COUNT_PIN_FAILURES);
+    cm_buffer *wrap = new_wrap(CM_HOST, (void *)table, sizeof table, CM_BUFFER_PIN_WRAPPED);
+    assert_int_equal(cm_count(NULL, CM_COUNT_PIN_FAILURES), failures);
+    assert_int_equal(kind_of(table), CM_MEMORY_PINNED);
+    assert_holds(seen_by_kernel(wrap, new_stream()), table);
+    drop(wrap);
+    assert_int_equal(kind_of(table), CM_MEMORY_PAGEABLE);
+}
+
+static void unmap(void *memory)
+{
+    assert_int_equal(munmap(memory, MIB), 0);
+}
+
+/* Some file systems let such pages be pinned only for reading. */
+SUITE_TEST(a_writable_file_is_never_pinned_as_read_only)
+{
+    FILE *file = tmpfile();
+    assert_non_null(file);
+    assert_int_equal(ftruncate(fileno(file), MIB), 0);
+    void *memory = mmap(NULL, MIB, PROT_READ | PROT_WRITE, MAP_SHARED, fileno(file), 0);
+    fclose(file);
+    assert_true(memory != MAP_FAILED);
+    own(OWNED_MEMORY, memory, unmap);
+
+    cm_buffer *wrap = new_wrap(CM_HOST, memory, MIB, CM_BUFFER_PIN_WRAPPED);
+    device_set(wrap, cm_all(), 9, NULL);
+    assert_words(wrap, cm_all(), 9);
 }

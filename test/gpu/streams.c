@@ -2,6 +2,7 @@
 #include <cuda_checks.h>
 #include <suite.h>
 
+#include <cudaTypedefs.h>
 #include <pthread.h>
 
 enum {
@@ -145,4 +146,76 @@ SUITE_TEST(the_legacy_stream_is_refused_while_a_blocking_stream_captures)
     begin_capture(blocking);
     assert_status(CM_ERROR_CAPTURE, try_acquire(buffer, CM_DEVICE, cm_all(), CM_READ, NULL));
     end_capture();
+}
+
+/* CUDA crashes on a destroyed stream's handle until that is reused, so the release waits for it. */
+SUITE_TEST(a_release_notices_that_its_streams_handle_was_reused)
+{
+    cm_buffer *buffer = new_words(SIZE, 0, CM_DEVICE);
+    cudaStream_t first = NULL, next = NULL;
+    cm_access access;
+    assert_cuda(cudaStreamCreateWithFlags(&first, cudaStreamNonBlocking));
+    assert_ok(cm_buffer_acquire_device(buffer, cm_all(), CM_OVERWRITE, first, &access));
+    kernel_delay(first, LONG_MICROSECONDS);
+    kernel_set(first, access.data, SIZE / 4, 5);
+    assert_cuda(cudaStreamDestroy(first));
+    for (int tries = 0; next != first; tries++) {
+        if (tries == 64) {
+            disown(buffer);
+            fail_at(__FILE__, __LINE__, "CUDA did not reuse the handle");
+        }
+        assert_cuda(cudaStreamCreateWithFlags(&next, cudaStreamNonBlocking));
+        own(OWNED_STREAM, next, destroy_stream);
+    }
+    assert_ok(cm_release(&access));
+    assert_words(buffer, cm_all(), 5);
+}
+
+static void *wait_for_buffer(void *argument)
+{
+    errand *task = argument;
+    task->status = cm_buffer_wait(task->buffer, cm_all());
+    return NULL;
+}
+
+/* A release on a stream that has begun to capture leaves only the whole device to wait for. */
+SUITE_TEST(waiting_for_the_whole_device_harms_no_threads_capture)
+{
+    cm_stream stream = new_stream();
+    for (uint32_t elsewhere = 0; elsewhere <= 1; elsewhere++) {
+        note("waiting on %s thread", elsewhere ? "another" : "the capturing");
+        errand task = {.buffer = new_words(SIZE, 0, CM_DEVICE)};
+        assert_ok(
+            cm_buffer_acquire_device(task.buffer, cm_all(), CM_OVERWRITE, stream, &task.access));
+        kernel_delay(stream, LONG_MICROSECONDS);
+        kernel_set(stream, task.access.data, SIZE / 4, 6);
+        begin_capture(stream);
+        assert_status(CM_ERROR_CAPTURE, cm_release(&task.access));
+        if (elsewhere)
+            run_on_thread(wait_for_buffer, &task);
+        assert_words(task.buffer, cm_all(), 6);
+        end_capture();
+    }
+}
+
+static PFN_cuCtxGetCurrent_v4000 get_context;
+static CUcontext context_after_fill;
+
+static void *fill_and_look(void *argument)
+{
+    errand *task = argument;
+    task->status = cm_buffer_fill(task->buffer, cm_all(), &(uint32_t){8}, 4, NULL);
+    if (get_context(&context_after_fill) != CUDA_SUCCESS)
+        task->status = CM_ERROR_DEVICE;
+    return NULL;
+}
+
+SUITE_TEST(a_thread_without_a_context_is_left_without_one)
+{
+    assert_cuda(cudaGetDriverEntryPointByVersion("cuCtxGetCurrent", (void **)&get_context, 4000,
+                                                 cudaEnableLegacyStream, NULL));
+    errand task = {.buffer = new_words(SIZE, 0, CM_DEVICE)};
+    run_on_thread(fill_and_look, &task);
+    assert_null(context_after_fill);
+    assert_words(task.buffer, cm_all(), 8);
 }
