@@ -1,45 +1,66 @@
-/* Opening accesses: validate, lock, reserve, order, move, record. */
-#include "coherence/check.h"
-#include "coherence/ensure.h"
-#include "coherence/validity.h"
+/* Opening accesses, which are claims that stay open. */
+#include "base/heap.h"
+#include "coherence/claims.h"
+#include "coherence/idle.h"
 #include "geometry/region.h"
-#include "storage/locks.h"
-#include "storage/opens.h"
-#include "storage/sides.h"
+
+#include <stdlib.h>
 
 enum {
-    PREFETCHED_BYTES = 512
+    PREFETCHED_BYTES = 512,
+    REQUESTS_ON_STACK = 64
 };
 
 static cm_status require_intent(cm_intent intent, cm_side side)
 {
-    if (intent == CM_SNAPSHOT && side == CM_DEVICE)
-        return cm_fail(CM_ERROR_INVALID, "CM_SNAPSHOT is for the host");
-    if (intent != CM_SNAPSHOT && (intent < CM_READ || intent > CM_READ_WRITE))
+    if (intent >= CM_READ && intent <= CM_READ_WRITE)
+        return CM_OK;
+    if (intent != CM_SNAPSHOT)
         return cm_fail(CM_ERROR_INVALID, "intent %d is unknown", (int)intent);
+    return side == CM_HOST ? CM_OK : cm_fail(CM_ERROR_INVALID, "CM_SNAPSHOT is for the host");
+}
+
+static cm_status resolve_shape(const cm_region *region, cm_span window, cm_claim *claim)
+{
+    cm_shape shape;
+    CM_TRY(cm_region_resolve(region, window, &shape));
+    claim->bytes = cm_shape_footprint(&shape);
+    claim->origin = shape.grid.offset;
+    claim->bounds = shape.bounds;
+    claim->fetches |= !cm_shape_is_dense(&shape);
+    if (claim->side == CM_HOST)
+        return cm_require_contiguous(&shape);
+    return claim->writes ? cm_require_writable(&shape) : CM_OK;
+}
+
+static cm_status describe(cm_claim *claim, const cm_buffer *buffer, const cm_region *region,
+                          cm_intent intent, cm_side side)
+{
+    CM_TRY(require_intent(intent, side));
+    cm_storage *storage = claim->storage = buffer->root->storage;
+    claim->side = (uint8_t)side;
+    claim->intent =
+        (uint8_t)(intent == CM_SNAPSHOT && cm_is_single_copy(storage) ? CM_READ : intent);
+    claim->outcome = cm_intent_writes(intent) ? CM_BECOMES_NEWER : CM_STAYS;
+    claim->writes = cm_intent_writes(intent);
+    claim->fetches = intent != CM_OVERWRITE;
+    claim->mirrors = claim->exclusive = false;
+
+    cm_span window = cm_window(buffer, storage), bounds;
+    if (!cm_region_is_plain(region, window, &bounds))
+        return resolve_shape(region, window, claim);
+    claim->bytes = cm_grid_of(bounds);
+    claim->bounds = bounds;
+    claim->origin = bounds.start;
     return CM_OK;
 }
 
-/* Opens the access that `open` describes, unless it conflicts with another. */
-static inline cm_status admit(cm_storage *storage, cm_open *open)
+static cm_access access_for(const cm_claim *claim, cm_side side)
 {
-    if (storage->open_count > 0)
-        CM_TRY(cm_opens_allow_access(storage, open));
-    if (cm_checking())
-        CM_TRY(cm_check_access(storage, open));
-    open->original = NULL;
-    open->ticket = ++storage->last_ticket;
-    storage->open_count++;
-    return CM_OK;
-}
-
-/* The last step, which cannot fail. */
-static inline void start(cm_storage *storage, cm_open *open, cm_span bounds)
-{
-    if (cm_intent_writes(open->intent))
-        cm_mark_written(storage, open->side, bounds);
-    if (cm_checking())
-        cm_check_access_began(storage, open);
+    return (cm_access){cm_side_address(claim->storage, side) + claim->origin,
+                       claim->bounds.end - claim->origin,
+                       {(uintptr_t)claim->storage,
+                        atomic_load_explicit(&claim->open->ticket, memory_order_relaxed)}};
 }
 
 /* A small access is likely a cache miss, which can pass while the records are kept. */
@@ -51,200 +72,211 @@ static inline void prefetch(const char *shadow, cm_span span)
         __builtin_prefetch(shadow + offset, 1);
 }
 
-static cm_status acquire_host(cm_storage *storage, cm_span window, const cm_region *range,
-                              cm_intent intent, cm_access *out)
+static cm_status acquire_host(cm_claims *set, cm_claim *claim, cm_access *out)
 {
-    cm_span span;
-    cm_open *open;
-    CM_TRY(cm_require(out));
-    CM_TRY(require_intent(intent, CM_HOST));
-    if (!cm_region_is_plain(range, window, &span)) {
-        cm_shape shape;
-        CM_TRY(cm_region_resolve(range, window, &shape));
-        CM_TRY(cm_require_contiguous(&shape));
-        span = shape.bounds;
-    }
-    if (cm_side_block(storage, CM_HOST)) {
-        prefetch(cm_side_address(storage, CM_HOST), span);
-    } else if (span.start == span.end) { /* no reason to pin a shadow */
+    if (!claim->storage->host_block && claim->bounds.start == claim->bounds.end) { /* pin nothing */
         *out = (cm_access){.data = cm_no_bytes()};
         return CM_OK;
     }
-    CM_TRY(cm_opens_next(storage, &open));
-    open->bytes = cm_grid_of(span);
-    open->side = CM_HOST;
-    open->intent = intent == CM_SNAPSHOT && cm_is_single_copy(storage) ? CM_READ : intent;
-    CM_TRY(admit(storage, open));
-
-    cm_status status = cm_prepare(storage, CM_HOST, span, 1);
-    if (status == CM_OK && intent != CM_OVERWRITE && cm_is_stale(storage, CM_HOST, span))
-        status = cm_refresh(storage, CM_HOST, span, NULL);
-    if (status == CM_OK && cm_side_block(storage, CM_HOST)->uses.count > 0)
-        status = cm_side_await(storage, CM_HOST, &open->bytes, cm_intent_writes(intent));
-    if (status != CM_OK) {
-        storage->open_count--;
-        return status;
-    }
-    start(storage, open, span);
-    *out = (cm_access){cm_side_address(storage, CM_HOST) + span.start,
-                       cm_span_size(span),
-                       {(uintptr_t)storage, open->ticket}};
+    CM_TRY(cm_claims_admit(set, claim));
+    if (set->needs)
+        CM_TRY(cm_claims_make_ready(set));
+    *out = access_for(claim, CM_HOST);
     return CM_OK;
+}
+
+static inline cm_storage *storage_of(const void *buffer, size_t unused)
+{
+    (void)unused;
+    return ((const cm_buffer *)buffer)->root->storage;
+}
+
+static inline bool open_idle_on_host(const cm_buffer *buffer, const cm_region *range,
+                                     cm_intent intent, cm_access *out)
+{
+    cm_span span;
+    cm_storage *storage = cm_lock(buffer);
+    bool is_idle =
+        storage->host_block && cm_region_is_plain(range, cm_window(buffer, storage), &span);
+    if (is_idle)
+        prefetch(storage->host_block->place.address, span);
+    is_idle = is_idle && cm_is_idle_on_host(storage, span, intent) &&
+              (intent == CM_READ || cm_validity_write(storage, CM_HOST, span) == CM_OK);
+    if (is_idle) {
+        storage->first_open.bytes = cm_grid_of(span);
+        *out = cm_open_idle(storage, CM_HOST, intent);
+    }
+    cm_unlock(storage);
+    return is_idle;
+}
+
+__attribute__((noinline)) static cm_status
+claim_on_host(const cm_buffer *buffer, const cm_region *range, cm_intent intent, cm_access *out)
+{
+    CM_TRY(cm_require_buffer(buffer));
+    CM_TRY(cm_require(out));
+    cm_status status;
+    cm_claims set;
+    cm_claim claim;
+    cm_storage *locked;
+    cm_claims_init(&set, &claim, &locked);
+    do {
+        cm_claims_lock(&set, storage_of, buffer, 1);
+        status = describe(&claim, buffer, range, intent, CM_HOST);
+        if (status == CM_OK)
+            status = acquire_host(&set, &claim, out);
+    } while (cm_claims_end(&set, &status));
+    return status;
 }
 
 cm_status cm_buffer_acquire_host(cm_buffer *buffer, cm_region range, cm_intent intent,
                                  cm_access *out)
 {
-    cm_status status = cm_require_buffer(buffer);
-    if (status == CM_OK) {
-        cm_storage *storage = cm_lock(buffer);
-        status = acquire_host(storage, cm_window(buffer, storage), &range, intent, out);
-        cm_unlock(storage);
-    }
-    return status == CM_OK ? CM_OK : cm_blame(status, __func__, cm_name_of(buffer));
-}
-
-/* One request of a device acquire. */
-typedef struct claim {
-    cm_storage *storage;
-    size_t origin; /* where the caller's pointer will point */
-    cm_span bounds;
-    uint32_t open; /* which of the storage's */
-    bool fetches;
-} claim;
-
-typedef struct acquisition {
-    const cm_request *requests;
-    claim *claims;
-    size_t count;
-    size_t culprit; /* the request being worked on */
-    cm_queue queue;
-} acquisition;
-
-static inline cm_status resolve(const cm_request *request, claim *claim, cm_grid *bytes)
-{
-    cm_storage *storage = request->buffer->root->storage;
-    cm_span window = cm_window(request->buffer, storage);
-    CM_TRY(require_intent(request->intent, CM_DEVICE));
-    claim->storage = storage;
-    claim->open = storage->open_count;
-    claim->fetches = request->intent != CM_OVERWRITE;
-    if (cm_region_is_plain(&request->region, window, &claim->bounds)) {
-        *bytes = cm_grid_of(claim->bounds);
-        claim->origin = claim->bounds.start;
+    if (buffer && out && !cm_checking() && open_idle_on_host(buffer, &range, intent, out))
         return CM_OK;
+    cm_status status = claim_on_host(buffer, &range, intent, out);
+    return cm_blame(status, __func__, cm_name_of(buffer));
+}
+
+/* Opens all and unlocks them, if all are idle. Each request has a storage of its own. */
+static inline bool open_all_idle(cm_storage *const *storages, const cm_request *requests,
+                                 size_t count, cm_queue queue, cm_access *out)
+{
+    for (size_t i = 0; i < count; i++) {
+        const cm_request *request = &requests[i];
+        cm_storage *storage = storages[i];
+        cm_span span;
+        if (!cm_region_is_plain(&request->region, cm_window(request->buffer, storage), &span) ||
+            !cm_is_idle_on_device(storage, span, request->intent, &queue))
+            return false;
+        storage->first_open.bytes = cm_grid_of(span);
     }
-
-    cm_shape shape;
-    CM_TRY(cm_region_resolve(&request->region, window, &shape));
-    *bytes = cm_shape_footprint(&shape);
-    claim->origin = shape.grid.offset;
-    claim->bounds = shape.bounds;
-    claim->fetches |= !cm_shape_is_dense(&shape);
-    return cm_intent_writes(request->intent) ? cm_require_writable(&shape) : CM_OK;
-}
-
-static cm_status admit_request(acquisition *all, size_t i)
-{
-    claim *claim = &all->claims[i];
-    cm_open *open;
-    CM_TRY(cm_opens_next(all->requests[i].buffer->root->storage, &open));
-    CM_TRY(resolve(&all->requests[i], claim, &open->bytes));
-    open->queue = all->queue;
-    open->side = CM_DEVICE;
-    open->intent = all->requests[i].intent;
-    return admit(claim->storage, open);
-}
-
-static cm_status bring_up_to_date(const claim *claim, const cm_queue *queue)
-{
-    cm_storage *storage = claim->storage;
-    const cm_open *open = &storage->opens[claim->open];
-    if (claim->fetches && cm_is_stale(storage, CM_DEVICE, claim->bounds))
-        CM_TRY(cm_refresh(storage, CM_DEVICE, claim->bounds, queue));
-    return cm_uses_order(&cm_side_block(storage, CM_DEVICE)->uses, &open->bytes,
-                         cm_intent_writes(open->intent), queue);
-}
-
-static cm_access access_for(const claim *claim)
-{
-    return (cm_access){.data = cm_side_address(claim->storage, CM_DEVICE) + claim->origin,
-                       .size = claim->bounds.end - claim->origin};
-}
-
-static cm_status open_all(acquisition *all, size_t most_per_storage, cm_access *out)
-{
-    cm_status status = CM_OK;
-    size_t admitted = 0;
-    while (admitted < all->count && (status = admit_request(all, all->culprit = admitted)) == CM_OK)
-        admitted++;
-    for (size_t i = 0; i < admitted && status == CM_OK; i++) {
-        const claim *claim = &all->claims[all->culprit = i];
-        status = cm_prepare(claim->storage, CM_DEVICE, claim->bounds, most_per_storage);
+    for (size_t i = 0; i < count; i++) {
+        cm_storage *storage = storages[i];
+        cm_intent intent = requests[i].intent;
+        if (storage->ranges.states != CM_DEVICE_ONLY && intent != CM_READ)
+            cm_validity_write(storage, CM_DEVICE, cm_whole(storage));
+        storage->provisional = false;
+        storage->first_open.queue = queue;
+        out[i] = cm_open_idle(storage, CM_DEVICE, intent);
+        cm_locks_release_one(storage);
     }
-    for (size_t i = 0; i < admitted && status == CM_OK; i++)
-        status = bring_up_to_date(&all->claims[all->culprit = i], &all->queue);
+    return true;
+}
 
-    for (size_t i = 0; i < admitted; i++) {
-        const claim *claim = &all->claims[i];
-        if (status != CM_OK) {
-            claim->storage->open_count--;
-            continue;
+__attribute__((noinline)) static cm_status open_all(cm_claims *set, const cm_request *requests,
+                                                    size_t count, cm_access *out)
+{
+    cm_claim *claims = set->items;
+    for (size_t i = 0; i < count; i++) {
+        const cm_request *request = &requests[i];
+        cm_status status =
+            describe(&claims[i], request->buffer, &request->region, request->intent, CM_DEVICE);
+        if (status != CM_OK || (status = cm_claims_admit(set, &claims[i])) != CM_OK) {
+            set->culprit = i;
+            return status;
         }
-        cm_open *open = &claim->storage->opens[claim->open];
-        start(claim->storage, open, claim->bounds);
-        out[i] = access_for(claim);
-        out[i].private_[0] = (uintptr_t)claim->storage;
-        out[i].private_[1] = open->ticket;
     }
-    return status;
-}
-
-/* A graph keeps only the pointers. The acquire around its launch does the rest. */
-static cm_status point_to_all(acquisition *all, cm_access *out)
-{
-    for (size_t i = 0; i < all->count; i++) {
-        cm_grid unused;
-        CM_TRY(resolve(&all->requests[all->culprit = i], &all->claims[i], &unused));
-        if (!cm_side_block(all->claims[i].storage, CM_DEVICE))
-            return cm_fail(CM_ERROR_CAPTURE, "the device side cannot be made during a capture");
-    }
-    for (size_t i = 0; i < all->count; i++)
-        out[i] = access_for(&all->claims[i]);
+    if (set->needs)
+        CM_TRY(cm_claims_make_ready(set));
+    for (size_t i = 0; i < count; i++)
+        out[i] = access_for(&claims[i], CM_DEVICE);
     return CM_OK;
 }
 
-static cm_status blame(cm_status status, const char *function, const cm_request *requests,
-                       size_t count, size_t culprit)
+/* A graph keeps only the pointers. The acquire around its launch does the rest. */
+static cm_status point_to_all(cm_claims *set, const cm_request *requests, size_t count,
+                              cm_access *out)
 {
-    if (status != CM_OK && count > 1)
-        cm_note_subject("requests[%zu]", culprit);
-    return cm_blame(status, function, cm_name_of(requests[culprit].buffer));
+    for (size_t i = 0; i < count; i++) {
+        const cm_request *request = &requests[set->culprit = i];
+        cm_claim *claim = &set->items[i];
+        CM_TRY(describe(claim, request->buffer, &request->region, request->intent, CM_DEVICE));
+        if (!cm_side_block(claim->storage, CM_DEVICE))
+            return cm_fail(CM_ERROR_CAPTURE, "the device side cannot be made during a capture");
+    }
+    for (size_t i = 0; i < count; i++) {
+        const cm_claim *claim = &set->items[i];
+        claim->storage->provisional = false;
+        out[i] = (cm_access){.data = cm_side_address(claim->storage, CM_DEVICE) + claim->origin,
+                             .size = claim->bounds.end - claim->origin};
+    }
+    return CM_OK;
 }
 
-/* cm_require_count() bounds the arrays here. */
+static inline cm_storage *storage_of_request(const void *requests, size_t i)
+{
+    return ((const cm_request *)requests)[i].buffer->root->storage;
+}
+
+static cm_status acquire_with(cm_claims *set, const cm_request *requests, size_t count,
+                              cm_stream stream, cm_access *out)
+{
+    bool checking = cm_checking();
+    for (size_t i = 0; i < count; i++)
+        if (!requests[i].buffer || checking)
+            CM_TRY(cm_require_buffer(requests[set->culprit = i].buffer));
+    set->culprit = 0;
+    CM_TRY(cm_require(out));
+    cm_status status;
+    cm_queue queue;
+    do {
+        cm_claims_lock(set, storage_of_request, requests, count);
+        set->queue = &queue;
+        status = cm_backend->identify(stream, storage_of_request(requests, 0)->device, &queue);
+        if (status == CM_OK && !checking && set->locks.count == count &&
+            open_all_idle(set->locks.storages, requests, count, queue, out))
+            return CM_OK;
+        if (status == CM_OK)
+            status = open_all(set, requests, count, out);
+        else if (queue.capturing) /* not the legacy stream during another's capture */
+            status = point_to_all(set, requests, count, out);
+    } while (cm_claims_end(set, &status));
+    return status;
+}
+
+/* The claims of a call with many requests would not fit on a small stack. */
+typedef struct room {
+    cm_claim claims[CM_MAX_REQUESTS];
+    cm_storage *locked[CM_MAX_REQUESTS];
+} room;
+
+static cm_status acquire_many(cm_claims *set, const cm_request *requests, size_t count,
+                              cm_stream stream, cm_access *out)
+{
+    static room shared;
+    static atomic_bool is_taken;
+    room *taken = atomic_exchange(&is_taken, true) ? cm_reallocate(NULL, sizeof *taken) : &shared;
+    set->culprit = 0;
+    if (!taken)
+        return CM_ERROR_HOST_MEMORY;
+    cm_claims_init(set, taken->claims, taken->locked);
+    cm_status status = acquire_with(set, requests, count, stream, out);
+    if (taken == &shared)
+        is_taken = false;
+    else
+        free(taken);
+    return status;
+}
+
 static cm_status acquire_all(const cm_request *requests, size_t count, cm_stream stream,
                              cm_access *out, const char *function)
 {
-    cm_buffer *buffers[count];
-    for (size_t i = 0; i < count; i++) {
-        buffers[i] = requests[i].buffer;
-        cm_status status = cm_first_failure(cm_require_buffer(buffers[i]), cm_require(out));
-        if (status != CM_OK)
-            return blame(status, function, requests, count, i);
+    cm_claims set;
+    cm_status status;
+    if (count <= REQUESTS_ON_STACK) {
+        cm_claim claims[count];
+        cm_storage *locked[count];
+        cm_claims_init(&set, claims, locked);
+        status = acquire_with(&set, requests, count, stream, out);
+    } else {
+        status = acquire_many(&set, requests, count, stream, out);
     }
-    cm_storage *locked[count];
-    size_t storages = cm_lock_buffers(buffers, count, locked);
-
-    claim claims[count];
-    acquisition all = {.requests = requests, .claims = claims, .count = count};
-    cm_status status = cm_backend->identify(stream, buffers[0]->root->storage->device, &all.queue);
     if (status == CM_OK)
-        status = open_all(&all, count - storages + 1, out);
-    else if (all.queue.capturing) /* not the legacy stream during another's capture */
-        status = point_to_all(&all, out);
-    cm_unlock_all(locked, storages);
-    return blame(status, function, requests, count, all.culprit);
+        return CM_OK;
+    if (count > 1)
+        cm_note_subject("requests[%zu]", set.culprit);
+    return cm_blame(status, function, cm_name_of(requests[set.culprit].buffer));
 }
 
 cm_status cm_buffer_acquire_device(cm_buffer *buffer, cm_region region, cm_intent intent,

@@ -1,15 +1,14 @@
 /* Making buffers and views, and counting their references. */
-#include "base/heap.h"
 #include "base/totals.h"
 #include "coherence/call.h"
-#include "coherence/check.h"
 #include "coherence/ensure.h"
 #include "geometry/region.h"
+#include "memory/sources.h"
 #include "runtime/runtime.h"
+#include "storage/handles.h"
 #include "storage/life.h"
-#include "storage/locks.h"
-#include "storage/pool.h"
 #include "storage/sides.h"
+#include "transfer/devices.h"
 
 #include <string.h>
 
@@ -47,9 +46,9 @@ static cm_status read_options(const cm_buffer_options *options, size_t size, int
 static cm_status finish(cm_buffer *buffer, cm_status status, cm_buffer **out)
 {
     cm_storage *storage = buffer->storage;
-    if (status == CM_OK &&
+    if (status == CM_OK && !cm_side_block(storage, CM_DEVICE) &&
         (cm_is_single_copy(storage) || !(storage->flags & CM_BUFFER_LAZY_DEVICE)))
-        status = cm_side_ensure(storage, CM_DEVICE);
+        status = cm_side_provide(storage);
     if (status != CM_OK) {
         cm_buffer_decref(buffer);
         return status;
@@ -88,8 +87,9 @@ static cm_status attach(cm_storage *storage, cm_side side, void *memory)
                            place->device, storage->device);
         storage->device = place->device;
     }
+    CM_TRY(side == CM_DEVICE ? cm_device_prepare(storage->device) : CM_OK);
     storage->exposed = (uint8_t)side;
-    storage->ranges = cm_ranges_make(size, single ? CM_BOTH : cm_only_on(side));
+    cm_validity_change(storage, side, cm_whole(storage), CM_BECOMES_NEWER);
     return CM_OK;
 }
 
@@ -124,13 +124,10 @@ static cm_status make_view(cm_buffer *root, const cm_shape *range, cm_buffer **o
 {
     CM_TRY(cm_require(out));
     CM_TRY(cm_require_contiguous(range));
-    cm_buffer *view = cm_allocate_zeroed(sizeof *view);
+    cm_buffer *view = cm_handle_create_view(root, range->bounds);
     if (!view)
         return CM_ERROR_HOST_MEMORY;
-    atomic_init(&view->references, 1);
-    view->root = cm_buffer_incref(root);
-    view->window = range->bounds;
-    cm_list_append(&root->views, &view->views);
+    cm_buffer_incref(root);
     cm_total_add(CM_COUNT_LIVE_BUFFERS, 1);
     *out = view;
     return CM_OK;
@@ -139,10 +136,10 @@ static cm_status make_view(cm_buffer *root, const cm_shape *range, cm_buffer **o
 cm_status cm_buffer_view(cm_buffer *parent, cm_region range, cm_buffer **out)
 {
     cm_call call;
-    cm_status status = cm_call_begin(&call, parent, range, NULL);
-    if (status == CM_OK)
-        status = make_view(parent->root, &call.parts[0].shape, out);
-    return cm_call_end(&call, status, __func__);
+    cm_call_init(&call, parent, &range, NULL);
+    while (cm_call_attempt(&call))
+        call.status = make_view(parent->root, &call.parts[0].shape, out);
+    return cm_call_end(&call, __func__);
 }
 
 cm_buffer *cm_buffer_incref(cm_buffer *buffer)
@@ -161,12 +158,15 @@ void cm_buffer_decref(cm_buffer *buffer)
     cm_storage *storage = cm_lock(buffer);
     if (buffer == root) {
         storage->orphaned = true;
-        cm_storage_abandon(storage);
+        bool is_over = cm_storage_is_over(storage);
+        cm_unlock(storage);
+        if (is_over)
+            cm_storage_end(storage);
         return;
     }
-    cm_list_remove(&buffer->views);
+    cm_intervals_remove(&root->views, cm_view_window(buffer));
     cm_unlock(storage);
-    cm_handle_free(
-        buffer); /* before its root, so that a quarantined view can still tell its name */
+    /* Before its root, so that a quarantined view can still tell its name. */
+    cm_handle_free(buffer);
     cm_buffer_decref(root);
 }

@@ -2,52 +2,53 @@
 #include "coherence/check.h"
 #include "coherence/ensure.h"
 #include "coherence/store.h"
-#include "coherence/validity.h"
 #include "geometry/region.h"
-#include "storage/opens.h"
-#include "storage/sides.h"
 
 #include <cmbuffer/manual.h>
 #include <string.h>
 
-static cm_status expose(const cm_part *part, cm_side side, void **out)
+static cm_status expose(cm_call *call, cm_side side, void **out)
 {
-    cm_storage *storage = part->storage;
+    cm_storage *storage = call->parts[0].storage;
     CM_TRY(cm_require_side(side));
     CM_TRY(cm_require(out));
-    CM_TRY(cm_side_ensure(storage, side));
-    CM_TRY(cm_side_await(storage, side, &cm_all_bytes, true));
+    CM_TRY(cm_call_claim_storages(call));
+    CM_TRY(cm_side_ensure(storage, side, NULL));
+    CM_TRY(cm_waiter_await(&call->claims.waiter, storage, &cm_side_block(storage, side)->uses,
+                           &cm_all_bytes, true));
     storage->exposed |= side;
-    *out = cm_side_address(storage, side) + part->shape.bounds.start;
+    *out = cm_side_address(storage, side) + call->parts[0].shape.bounds.start;
     return CM_OK;
 }
 
 cm_status cm_buffer_pointer(cm_buffer *buffer, cm_side side, void **out)
 {
     cm_call call;
-    cm_status status = cm_call_begin(&call, buffer, cm_all(), NULL);
-    return cm_call_end(&call, status == CM_OK ? expose(call.parts, side, out) : status, __func__);
+    cm_call_init(&call, buffer, NULL, NULL);
+    while (cm_call_attempt(&call))
+        call.status = expose(&call, side, out);
+    return cm_call_end(&call, __func__);
 }
 
-static cm_status mark_modified(const cm_part *part, cm_side side, const cm_queue *queue)
+static cm_status mark_modified(cm_call *call, cm_side side)
 {
-    cm_storage *storage = part->storage;
-    cm_span span = part->shape.bounds;
+    const cm_part *part = call->parts;
+    cm_claims *set = &call->claims;
     CM_TRY(cm_require_side(side));
     CM_TRY(cm_require_contiguous(&part->shape));
     if (part->shape.size == 0)
         return CM_OK;
-    if (!cm_side_block(storage, side))
+    if (!cm_side_block(part->storage, side))
         return cm_fail(CM_ERROR_INVALID, "there is no %s side to have been modified",
                        cm_side_name(side));
-    CM_TRY(cm_opens_allow_call(storage, side, &part->shape.grid, true));
-    CM_TRY(cm_prepare(storage, side, span, 1));
+    CM_TRY(cm_call_claim(call, part,
+                         (cm_claim){.side = side, .outcome = CM_BECOMES_NEWER, .writes = true}));
+    CM_TRY(cm_claims_reserve(set));
     if (side == CM_DEVICE) {
-        cm_uses *uses = &cm_side_block(storage, side)->uses;
-        CM_TRY(cm_uses_order(uses, &part->shape.grid, true, queue));
-        CM_TRY(cm_uses_record(uses, &part->shape.grid, queue));
+        CM_TRY(cm_claims_order(set));
+        CM_TRY(cm_claims_record(set));
     }
-    cm_mark_written(storage, side, span);
+    cm_claims_paint(set);
     return CM_OK;
 }
 
@@ -55,63 +56,57 @@ cm_status cm_buffer_mark_modified(cm_buffer *buffer, cm_region range, cm_side si
                                   cm_stream stream)
 {
     cm_call call;
-    cm_status status = cm_call_begin(&call, buffer, range, &stream);
-    if (status == CM_OK)
-        status = mark_modified(call.parts, side, &call.queue);
-    return cm_call_end(&call, status, __func__);
+    cm_call_init(&call, buffer, &range, &stream);
+    while (cm_call_attempt(&call))
+        call.status = mark_modified(&call, side);
+    return cm_call_end(&call, __func__);
 }
 
-/* Makes the caller's later work on the stream, and waits, follow the work on these bytes. */
-static cm_status mirror_single_copy(const cm_part *part, const cm_queue *queue)
+/* Makes the caller's later work on the stream, and waits, follow the work on these bytes. To open
+ * accesses it is a read, and to queued work a write. */
+static cm_status mirror_single_copy(cm_call *call)
 {
-    cm_uses *uses = &cm_side_block(part->storage, CM_HOST)->uses;
-    cm_grid bytes = cm_shape_footprint(&part->shape);
-    CM_TRY(cm_opens_allow_call(part->storage, CM_EITHER_SIDE, &bytes, false));
-    CM_TRY(cm_uses_order(uses, &bytes, true, queue));
-    return cm_uses_record(uses, &bytes, queue);
-}
-
-static cm_status prepare_mirror(cm_part *part, cm_side side, bool forced, const cm_queue *queue)
-{
-    cm_storage *storage = part->storage;
-    cm_grid bytes = cm_shape_footprint(&part->shape);
-    CM_TRY(cm_opens_allow_call(storage, side, &bytes, forced));
-    if (side == CM_HOST)
-        CM_TRY(cm_opens_allow_download(storage, part->shape.bounds));
-    CM_TRY(cm_indices_prepare(part, queue));
-    CM_TRY(cm_prepare(storage, side, part->shape.bounds, CM_PARTS_OF_A_CALL));
-    if (!cm_checking())
-        return CM_OK;
-    if (forced && cm_shape_is_dense(&part->shape))
-        CM_TRY(cm_check_keeps_newer(storage, side, part->shape.bounds));
-    return cm_check_list(part, false, queue);
+    CM_TRY(cm_call_claim(call, call->parts, (cm_claim){.side = CM_EITHER_SIDE, .mirrors = true}));
+    CM_TRY(cm_claims_reserve(&call->claims));
+    cm_uses *uses = &call->parts[0].storage->host_block->uses;
+    const cm_grid *bytes = &call->items[0].bytes;
+    CM_TRY(cm_uses_order(uses, bytes, true, &call->queue));
+    return cm_uses_record(uses, bytes, &call->queue);
 }
 
 /* A transfer to `side` from the other side of the same bytes. */
-static cm_status mirror(cm_part *part, cm_side side, const cm_queue *queue)
+static cm_status mirror(cm_call *call, cm_side side)
 {
+    const cm_part *part = call->parts;
     cm_storage *storage = part->storage;
-    cm_span bounds = part->shape.bounds;
     CM_TRY(cm_require_writable(&part->shape));
     if (cm_is_single_copy(storage))
-        return mirror_single_copy(part, queue);
+        return mirror_single_copy(call);
 
     bool forced = cm_is_exposed(storage, cm_other(side)), dense = cm_shape_is_dense(&part->shape);
-    CM_TRY(prepare_mirror(part, side, forced, queue));
-    if (dense && !forced)
-        return cm_refresh(storage, side, bounds, queue);
-    if (!forced && !cm_is_stale(storage, side, bounds))
+    cm_claim how = {.side = side,
+                    .outcome = forced && dense ? CM_BECOMES_SYNCED : CM_STAYS,
+                    .writes = forced,
+                    .fetches = forced ? !dense && !cm_is_exposed(storage, side) : dense,
+                    .mirrors = true};
+    CM_TRY(cm_call_claim(call, part, how));
+    CM_TRY(cm_call_claim_list(call, part));
+    CM_TRY(cm_call_reserve(call));
+    if (cm_checking()) {
+        CM_TRY(forced && dense ? cm_check_keeps_newer(storage, side, part->shape.bounds) : CM_OK);
+        CM_TRY(cm_check_list(part, false, &call->queue));
+    }
+    if (!forced && !cm_is_stale(storage, side, part->shape.bounds))
+        return CM_OK;
+    CM_TRY(cm_claims_fetch(&call->claims));
+    if (!forced && dense)
         return CM_OK;
 
-    CM_TRY(cm_indices_refresh(part, queue));
-    if (!dense && forced && !cm_is_exposed(storage, side))
-        CM_TRY(cm_refresh(storage, side, bounds, queue));
-    cm_end target = cm_side_end(part, side), source = cm_side_end(part, cm_other(side));
-    target.operand.shape.list.counts = false; /* skipped indices count once */
+    cm_endpoint target = cm_side_endpoint(part, side),
+                source = cm_side_endpoint(part, cm_other(side));
     CM_TRY(cm_flow_run(&(cm_flow){&target, &source, .only = forced ? 0 : cm_stale_on(storage, side),
-                                  .queue = queue}));
-    if (dense)
-        cm_ranges_paint(&storage->ranges, bounds, CM_ANY_STATE, CM_BOTH);
+                                  .queue = &call->queue, .waiter = &call->claims.waiter}));
+    cm_claims_paint(&call->claims);
     return CM_OK;
 }
 
@@ -127,32 +122,53 @@ static bool are_same_bytes(const cm_part *a, const cm_part *b)
            memcmp(x->indices, y->indices, a->shape.grid.rows * x->size) == 0;
 }
 
-static cm_status transfer(cm_part *target, cm_side target_side, cm_part *source,
-                          cm_side source_side, const cm_queue *queue)
+/* The caller answers for the record of sparse bytes on an exposed side. Unwritten ones count as its
+ * own already, but only until the other side is exposed too. */
+static cm_status claim_exposed_target(cm_call *call, cm_side side, const cm_origin *origin)
 {
+    const cm_part *target = call->parts;
+    cm_storage *storage = target->storage;
+    cm_side other = cm_other(side);
+    if (cm_is_exposed(storage, other))
+        return cm_store_claim(call, side, CM_STAYS, origin);
+    CM_TRY(cm_store_claim(call, side, CM_BECOMES_WRITTEN, origin));
+    return cm_ranges_find(&storage->ranges, target->shape.bounds, cm_current_on(storage, other))
+               ? cm_store_claim(call, other, CM_STAYS, origin)
+               : CM_OK;
+}
+
+static cm_status transfer(cm_call *call, cm_side target_side, cm_side source_side)
+{
+    const cm_part *target = &call->parts[0], *source = &call->parts[call->part_count - 1];
     CM_TRY(cm_require_side(target_side));
     CM_TRY(cm_require_side(source_side));
     CM_TRY(cm_require_equal_sizes(&target->shape, &source->shape));
     if (target->shape.size == 0)
         return CM_OK;
-    if (cm_checking()) {
-        CM_TRY(cm_check_guard(source->storage, source_side, queue));
-        CM_TRY(cm_check_guard(target->storage, target_side, queue));
-    }
     if (target_side != source_side && are_same_bytes(target, source))
-        return mirror(target, target_side, queue);
+        return mirror(call, target_side);
 
-    cm_storage *storage = target->storage;
-    cm_side other = cm_other(target_side);
-    cm_landing landing = {.part = target, .side = target_side};
-    landing.keeps_state = !cm_shape_is_dense(&target->shape) && cm_is_exposed(storage, target_side);
-    landing.both_sides =
-        landing.keeps_state && !cm_is_exposed(storage, other) &&
-        cm_ranges_find(&storage->ranges, target->shape.bounds, cm_current_on(storage, other));
     cm_origin origin = {.part = source,
                         .side = source_side,
                         .as_it_stands = cm_is_exposed(source->storage, source_side)};
-    return cm_store(&landing, &origin, queue);
+    CM_TRY(!cm_shape_is_dense(&target->shape) && cm_is_exposed(target->storage, target_side)
+               ? claim_exposed_target(call, target_side, &origin)
+               : cm_store_claim(call, target_side, CM_BECOMES_NEWER, &origin));
+    return cm_store(call, &origin);
+}
+
+/* Any other failure is for the transfer itself to report. */
+static bool has_overrun(cm_call *call, cm_buffer *buffer, cm_side side, cm_stream stream)
+{
+    if (!cm_checking() || cm_require_side(side) != CM_OK || cm_require_buffer(buffer) != CM_OK)
+        return false;
+    cm_call check;
+    cm_call_init(&check, buffer, NULL, &stream);
+    while (cm_call_attempt(&check))
+        if ((check.status = cm_call_claim_storages(&check)) == CM_OK)
+            check.status = cm_check_guard(check.parts[0].storage, side, &check.queue);
+    call->status = check.status;
+    return check.status == CM_ERROR_CHECK;
 }
 
 cm_status cm_buffer_transfer(cm_buffer *target, cm_side target_side, cm_region target_region,
@@ -160,34 +176,38 @@ cm_status cm_buffer_transfer(cm_buffer *target, cm_side target_side, cm_region t
                              cm_stream stream)
 {
     cm_call call;
-    cm_status status =
-        cm_call_begin_pair(&call, target, target_region, source, source_region, &stream);
-    if (status == CM_OK)
-        status = transfer(&call.parts[0], target_side, &call.parts[1], source_side, &call.queue);
-    return cm_call_end(&call, status, __func__);
+    cm_call_init(&call, target, &target_region, &stream);
+    cm_call_add_source(&call, source, &source_region);
+    if (!has_overrun(&call, source, source_side, stream) &&
+        !has_overrun(&call, target, target_side, stream))
+        while (cm_call_attempt(&call))
+            call.status = transfer(&call, target_side, source_side);
+    return cm_call_end(&call, __func__);
 }
 
-static cm_status mirror_and_wait(cm_buffer *buffer, cm_region region, cm_side side,
+static cm_status mirror_and_wait(cm_buffer *buffer, const cm_region *region, cm_side side,
                                  cm_stream stream, const char *function)
 {
     cm_call call;
-    cm_part *part = call.parts;
-    cm_status status = cm_call_begin(&call, buffer, region, &stream);
-    if (status == CM_OK)
-        status = transfer(part, side, part, cm_other(side), &call.queue);
-    if (status == CM_OK) {
-        cm_grid bytes = cm_shape_footprint(&part->shape);
-        status = cm_side_await(part->storage, side, &bytes, false);
+    cm_call_init(&call, buffer, region, &stream);
+    if (has_overrun(&call, buffer, cm_other(side), stream) ||
+        has_overrun(&call, buffer, side, stream))
+        return cm_call_end(&call, function);
+    while (cm_call_attempt(&call)) {
+        call.status = transfer(&call, side, cm_other(side));
+        if (call.status == CM_OK && call.claims.count > 0)
+            call.status = cm_waiter_await_at_end(&call.claims.waiter, call.parts[0].storage, side,
+                                                 &call.items[0].bytes, false);
     }
-    return cm_call_end(&call, status, function);
+    return cm_call_end(&call, function);
 }
 
 cm_status cm_buffer_host_to_device(cm_buffer *buffer, cm_region region, cm_stream stream)
 {
-    return mirror_and_wait(buffer, region, CM_DEVICE, stream, __func__);
+    return mirror_and_wait(buffer, &region, CM_DEVICE, stream, __func__);
 }
 
 cm_status cm_buffer_device_to_host(cm_buffer *buffer, cm_region region, cm_stream stream)
 {
-    return mirror_and_wait(buffer, region, CM_HOST, stream, __func__);
+    return mirror_and_wait(buffer, &region, CM_HOST, stream, __func__);
 }

@@ -1,69 +1,72 @@
 /* Starting transfers early, and asking how far things have come. */
 #include "coherence/call.h"
-#include "coherence/ensure.h"
-#include "coherence/validity.h"
 #include "geometry/region.h"
-#include "storage/opens.h"
-#include "storage/sides.h"
 
-static cm_status prefetch(const cm_part *part, cm_side side, const cm_queue *queue)
+static cm_status prefetch(cm_call *call, cm_side side)
 {
-    cm_storage *storage = part->storage;
-    cm_span span = part->shape.bounds;
+    const cm_part *part = call->parts;
     CM_TRY(cm_require_side(side));
     CM_TRY(cm_require_contiguous(&part->shape));
     if (part->shape.size == 0)
         return CM_OK;
-    CM_TRY(cm_opens_allow_call(storage, side, &part->shape.grid, false));
-    if (side == CM_HOST)
-        CM_TRY(cm_opens_allow_download(storage, span));
-    CM_TRY(cm_prepare(storage, side, span, 1));
-    return cm_refresh(storage, side, span, queue);
+    CM_TRY(cm_call_claim(call, part, (cm_claim){.side = side, .fetches = true}));
+    CM_TRY(cm_claims_reserve(&call->claims));
+    return cm_claims_fetch(&call->claims);
 }
 
 cm_status cm_buffer_prefetch(cm_buffer *buffer, cm_region range, cm_side side, cm_stream stream)
 {
     cm_call call;
-    cm_status status = cm_call_begin(&call, buffer, range, &stream);
-    if (status == CM_OK)
-        status = prefetch(call.parts, side, &call.queue);
-    return cm_call_end(&call, status, __func__);
+    cm_call_init(&call, buffer, &range, &stream);
+    while (cm_call_attempt(&call))
+        call.status = prefetch(&call, side);
+    return cm_call_end(&call, __func__);
 }
 
 /* The device's uses come first: they tend to be the later ones, which settle the rest. */
-static cm_status wait_for(const cm_part *part)
+static cm_status wait_for(cm_call *call)
 {
+    const cm_part *part = call->parts;
+    cm_waiter *waiter = &call->claims.waiter;
+    cm_claims_allow_pauses(&call->claims);
     cm_grid bytes = cm_shape_footprint(&part->shape);
-    CM_TRY(cm_side_await(part->storage, CM_DEVICE, &bytes, true));
-    return cm_side_await(part->storage, CM_HOST, &bytes, true);
+    CM_TRY(cm_waiter_await_at_end(waiter, part->storage, CM_DEVICE, &bytes, true));
+    return cm_waiter_await_at_end(waiter, part->storage, CM_HOST, &bytes, true);
 }
 
 cm_status cm_buffer_wait(cm_buffer *buffer, cm_region region)
 {
     cm_call call;
-    cm_status status = cm_call_begin(&call, buffer, region, NULL);
-    return cm_call_end(&call, status == CM_OK ? wait_for(call.parts) : status, __func__);
+    cm_call_init(&call, buffer, &region, NULL);
+    while (cm_call_attempt(&call))
+        call.status = wait_for(&call);
+    return cm_call_end(&call, __func__);
 }
 
-static cm_status test(const cm_part *part, bool *done)
+/* Polling may run the simulated device, so the fences are asked about with no lock held. */
+static cm_status collect(const cm_part *part, cm_awaited *awaited, bool *has_all)
 {
-    CM_TRY(cm_require(done));
     cm_grid bytes = cm_shape_footprint(&part->shape);
-    bool finished = true;
-    for (cm_side side = CM_DEVICE; side >= CM_HOST && finished; side--) {
-        cm_block *block = cm_side_block(part->storage, side);
-        if (block)
-            CM_TRY(cm_uses_test(&block->uses, &bytes, true, &finished));
+    for (cm_side side = CM_DEVICE; side >= CM_HOST; side--) {
+        cm_block *block = cm_used_block(part->storage, side);
+        *has_all &= !block || cm_uses_collect(&block->uses, &bytes, true, awaited);
     }
-    *done = finished;
     return CM_OK;
 }
 
 cm_status cm_buffer_test(cm_buffer *buffer, cm_region region, bool *done)
 {
     cm_call call;
-    cm_status status = cm_call_begin(&call, buffer, region, NULL);
-    return cm_call_end(&call, status == CM_OK ? test(call.parts, done) : status, __func__);
+    cm_awaited awaited;
+    bool finished = true;
+    cm_awaited_init(&awaited);
+    cm_call_init(&call, buffer, &region, NULL);
+    while (cm_call_attempt(&call))
+        call.status = done ? collect(call.parts, &awaited, &finished) : cm_require(done);
+    call.status = cm_first_failure(call.status, cm_awaited_poll(&awaited, &finished));
+    if (call.status == CM_OK)
+        *done = finished;
+    return cm_call_end(&call, __func__);
 }
 
 static cm_status state_of(const cm_part *part, cm_state *out)
@@ -86,6 +89,8 @@ static cm_status state_of(const cm_part *part, cm_state *out)
 cm_status cm_buffer_state(const cm_buffer *buffer, cm_region range, cm_state *out)
 {
     cm_call call;
-    cm_status status = cm_call_begin(&call, (cm_buffer *)buffer, range, NULL);
-    return cm_call_end(&call, status == CM_OK ? state_of(call.parts, out) : status, __func__);
+    cm_call_init(&call, (cm_buffer *)buffer, &range, NULL);
+    while (cm_call_attempt(&call))
+        call.status = state_of(call.parts, out);
+    return cm_call_end(&call, __func__);
 }

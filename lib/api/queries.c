@@ -1,6 +1,6 @@
 /* The public calls that only tell something about a buffer, and have no status. */
 #include "base/totals.h"
-#include "coherence/check.h"
+#include "storage/handles.h"
 #include "storage/locks.h"
 #include "storage/skipped.h"
 

@@ -2,81 +2,142 @@
 #include "coherence/check.h"
 #include "storage/life.h"
 #include "storage/locks.h"
-#include "storage/opens.h"
 
 /* The event that the accesses of one stream share. */
 typedef struct closing {
-    bool made;
-    uint64_t stream_id;
-    cm_fence *fence;
+    uint64_t stream_id; /* CM_ANY_STREAM until there is one */
     bool reachable;
+    cm_stamp stamp;
 } closing;
 
-static cm_status make_fence(closing *closing, const cm_queue *acquired)
+static cm_status mark_stream(closing *closing, const cm_queue *acquired)
 {
-    cm_fence_drop(closing->fence);
-    *closing = (struct closing){.made = true, .stream_id = acquired->id};
+    cm_stamp_end(&closing->stamp);
+    closing->stream_id = acquired->id;
     cm_status status = cm_backend->confirm(acquired, &closing->reachable);
-    if (status == CM_OK && closing->reachable)
-        return cm_fence_record(acquired, &closing->fence);
-    closing->fence = cm_fence_of_everything();
+    closing->reachable = status == CM_OK && closing->reachable;
+    if (closing->reachable)
+        return cm_stamp_begin(&closing->stamp, acquired);
+    closing->stamp = cm_stamp_of_everything();
     return status;
 }
 
-static cm_status end_on_device(cm_storage *storage, const cm_open *open, closing *closing)
+static cm_status record(cm_storage *storage, const cm_open *open, closing *closing)
 {
-    cm_status status = CM_OK;
-    if (!closing->made || closing->stream_id != open->queue.id)
-        status = make_fence(closing, &open->queue);
+    cm_status status =
+        closing->stream_id == open->queue.id ? CM_OK : mark_stream(closing, &open->queue);
     return cm_first_failure(status,
                             cm_uses_add(&cm_side_block(storage, CM_DEVICE)->uses, &open->bytes,
-                                        cm_intent_writes(open->intent), closing->fence));
+                                        cm_intent_writes(open->intent), &closing->stamp));
 }
 
-static cm_storage *storage_of(const cm_access *access)
+/* Later accesses get a later event: other threads may record theirs while the check pauses. */
+static cm_status check(cm_storage *storage, cm_open *open, closing *closing, cm_status status)
 {
-    return (cm_storage *)(uintptr_t)access->private_[0];
+    bool verifiable = status == CM_OK && (open->side == CM_HOST || closing->reachable);
+    closing->stream_id = CM_ANY_STREAM;
+    return cm_first_failure(status, cm_check_access_ended(storage, open, verifiable));
 }
 
-static inline cm_status end_access(const cm_access *access, closing *closing)
+static inline cm_storage *storage_at(const void *accesses, size_t i)
 {
-    cm_storage *storage = storage_of(access);
-    cm_open *open = cm_opens_find(storage, access->private_[1]);
+    return (cm_storage *)(uintptr_t)((const cm_access *)accesses)[i].private_[0];
+}
+
+static cm_status end_access(cm_storage *storage, uint64_t ticket, closing *closing)
+{
+    cm_open *open = cm_opens_redeem(storage, ticket);
     if (!open)
         return cm_fail(CM_ERROR_INVALID, "the access was already released");
-    cm_status status = open->side == CM_DEVICE ? end_on_device(storage, open, closing) : CM_OK;
-    if (cm_checking()) {
-        bool verifiable = status == CM_OK && (open->side == CM_HOST || closing->reachable);
-        status = cm_first_failure(status, cm_check_access_ended(storage, open, verifiable));
-    }
+    cm_status status = open->side == CM_DEVICE ? record(storage, open, closing) : CM_OK;
+    if (cm_checking())
+        status = check(storage, open, closing, status);
     cm_opens_remove(storage, open);
     return status;
 }
 
-static cm_status blame(cm_status status, const char *function, const cm_storage *storage)
+/* The short way for what the short acquire opened, once the stream has its event. */
+static inline bool end_idle_access(cm_storage *storage, uint64_t ticket, closing *closing)
 {
-    return status == CM_OK ? CM_OK : cm_blame(status, function, cm_name_of(storage->owner));
+    cm_open *open = &storage->first_open;
+    if (atomic_load_explicit(&open->ticket, memory_order_relaxed) != ticket ||
+        open->side != CM_DEVICE || open->queue.id != closing->stream_id || storage->orphaned ||
+        !cm_uses_renew(&cm_side_block(storage, CM_DEVICE)->uses, &open->bytes,
+                       cm_intent_writes(open->intent), &closing->stamp))
+        return false;
+    cm_opens_remove_first(storage);
+    return true;
+}
+
+/* Ending a storage may call on_free, which must find no lock held. */
+static void unlock_and_end_orphans(cm_locks *locks)
+{
+    size_t orphans = 0;
+    for (size_t i = 0; i < locks->count; i++) {
+        cm_storage *storage = locks->storages[i];
+        if (cm_storage_is_over(storage)) {
+            locks->storages[i] = locks->storages[orphans];
+            locks->storages[orphans++] = storage;
+        }
+    }
+    cm_locks_release(locks);
+    for (size_t i = 0; i < orphans; i++)
+        cm_storage_end(locks->storages[i]);
+}
+
+/* All locks are held while the event is recorded, so each storage sees its uses in order. */
+static cm_status release_all(cm_access *accesses, size_t count, const char *function)
+{
+    cm_storage *locked[count];
+    cm_locks locks;
+    locks.storages = locked;
+    cm_locks_take(&locks, storage_at, accesses, count);
+    cm_locks_allow_pauses(&locks);
+
+    closing closing = {.stream_id = CM_ANY_STREAM};
+    cm_status status = CM_OK;
+    bool has_orphans = false;
+    for (size_t i = 0; i < count; i++) {
+        cm_storage *storage = storage_at(accesses, i);
+        if (storage && !end_idle_access(storage, accesses[i].private_[1], &closing)) {
+            cm_status ended = end_access(storage, accesses[i].private_[1], &closing);
+            if (ended != CM_OK && status == CM_OK)
+                status = cm_blame(ended, function, cm_name_of(storage->owner));
+            has_orphans |= storage->orphaned;
+        }
+        accesses[i] = (cm_access){0};
+    }
+    cm_held_locks = NULL;
+    if (has_orphans)
+        unlock_and_end_orphans(&locks);
+    else
+        cm_locks_release(&locks);
+    cm_stamp_end(&closing.stamp);
+    return status;
+}
+
+/* A host access leaves no work behind, so it has nothing to record or to wait for. */
+static inline bool release_on_host(cm_storage *storage, uint64_t ticket)
+{
+    cm_mutex_lock(&storage->lock);
+    cm_open *open = &storage->first_open;
+    bool is_plain =
+        open->ticket == ticket && open->side == CM_HOST && !storage->orphaned && !cm_checking();
+    if (is_plain)
+        cm_opens_remove_first(storage);
+    cm_unlock(storage);
+    return is_plain;
 }
 
 cm_status cm_release(cm_access *access)
 {
     if (!access)
         return cm_blame(cm_require(access), __func__, NULL);
-    cm_storage *storage = storage_of(access);
-    cm_status status = CM_OK;
-    if (storage) {
-        closing closing = {0};
-        cm_mutex_lock(&storage->lock);
-        status = blame(end_access(access, &closing), __func__, storage);
-        if (closing.fence)
-            cm_fence_drop(closing.fence);
-        if (storage->orphaned)
-            cm_storage_abandon(storage);
-        else
-            cm_mutex_unlock(&storage->lock);
-    }
+    cm_storage *storage = storage_at(access, 0);
+    if (storage && !release_on_host(storage, access->private_[1]))
+        return release_all(access, 1, __func__);
     *access = (cm_access){0};
-    return status;
+    return CM_OK;
 }
 
 cm_status cm_release_all(cm_access *accesses, size_t count)
@@ -84,36 +145,6 @@ cm_status cm_release_all(cm_access *accesses, size_t count)
     if (count == 0)
         return CM_OK;
     cm_status status = cm_first_failure(cm_require_count(count), cm_require(accesses));
-    if (status != CM_OK)
-        return cm_blame(status, __func__, NULL);
-
-    /* All locks are held while the event is recorded, so each storage sees its uses in order. */
-    cm_storage *locked[count];
-    for (size_t i = 0; i < count; i++)
-        locked[i] = storage_of(&accesses[i]);
-    size_t storages = cm_lock_storages(locked, count);
-    closing closing = {0};
-    for (cm_access *access = accesses; access < accesses + count; access++) {
-        cm_status ended = storage_of(access) ? end_access(access, &closing) : CM_OK;
-        if (status == CM_OK)
-            status = blame(ended, __func__, storage_of(access));
-        *access = (cm_access){0};
-    }
-    cm_fence_drop(closing.fence);
-
-    /* Ending a storage may call on_free, which must find no lock held. */
-    size_t orphans = 0;
-    for (size_t i = 0; i < storages; i++) {
-        cm_storage *storage = locked[i];
-        if (storage->orphaned && storage->open_count == 0) {
-            storage->orphaned = false; /* so that no stale copy of an access ends it meanwhile */
-            locked[orphans++] = storage;
-        }
-        cm_mutex_unlock(&storage->lock);
-    }
-    for (size_t i = 0; i < orphans; i++) {
-        cm_mutex_lock(&locked[i]->lock);
-        cm_storage_abandon(locked[i]);
-    }
-    return status;
+    return status == CM_OK ? release_all(accesses, count, __func__)
+                           : cm_blame(status, __func__, NULL);
 }

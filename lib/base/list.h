@@ -21,6 +21,11 @@ static inline cm_link *cm_list_first(const cm_link *head)
     return cm_list_next(head, head);
 }
 
+static inline cm_link *cm_list_last(const cm_link *head)
+{
+    return head->previous == head ? NULL : head->previous;
+}
+
 static inline void cm_list_prepend(cm_link *head, cm_link *link)
 {
     link->previous = head;

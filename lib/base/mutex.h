@@ -1,5 +1,5 @@
-/* A mutex for the hot paths. Unlocking is a plain store, which makes a pair cost half as much as
- * pthread's, and an idle acquire is little else. Zeroed means unlocked. */
+/* A mutex for the locks that every launch takes. Unlocking is a plain store, which makes a pair
+ * cost half as much as pthread's, and an idle acquire is little else. Zeroed means unlocked. */
 #ifndef CM_BASE_MUTEX_H
 #define CM_BASE_MUTEX_H
 
@@ -28,6 +28,7 @@ static inline void cm_mutex_lock(cm_mutex *mutex)
 static inline void cm_mutex_unlock(cm_mutex *mutex)
 {
     atomic_store_explicit(&mutex->taken, 0, memory_order_release);
+    atomic_signal_fence(memory_order_seq_cst);
     if (atomic_load_explicit(&mutex->sleepers, memory_order_relaxed))
         cm_mutex_wake(mutex);
 }

@@ -1,10 +1,6 @@
 #include "coherence/call.h"
 
-#include "coherence/ensure.h"
-#include "coherence/validity.h"
 #include "geometry/region.h"
-#include "storage/locks.h"
-#include "storage/opens.h"
 #include "storage/skipped.h"
 
 static cm_status resolve_list(cm_part *part, const cm_buffer *indices)
@@ -33,79 +29,119 @@ static cm_status resolve(cm_part *part, const cm_buffer *buffer, const cm_region
     return indices && part->shape.size > 0 ? resolve_list(part, indices) : CM_OK;
 }
 
-static cm_status begin(cm_call *call, size_t count, const cm_region *const *regions,
-                       const cm_stream *stream)
+void cm_call_init(cm_call *call, cm_buffer *buffer, const cm_region *region,
+                  const cm_stream *stream)
 {
-    for (size_t i = 0; i < count; i++) {
-        CM_TRY(cm_require_buffer(call->buffers[i]));
-        if (regions[i]->kind == CM_REGION_INDEXED && regions[i]->index_buffer) {
-            call->buffers[2 + i] = regions[i]->index_buffer;
-            if (cm_require_buffer(regions[i]->index_buffer) != CM_OK)
-                return cm_fail(CM_ERROR_CHECK, "the index buffer %s was already freed",
-                               cm_quote(cm_name_of(regions[i]->index_buffer)).text);
-        }
-    }
-    call->locked_count = cm_lock_buffers(call->buffers, CM_PARTS_OF_A_CALL, call->locked);
+    call->part_count = 0;
+    call->has_begun = false;
+    call->stream = stream;
+    call->buffers[1] = call->buffers[2] = call->buffers[3] = NULL;
+    cm_claims_init(&call->claims, call->items, call->locked);
+    cm_call_add_source(call, buffer, region);
+}
 
-    for (size_t i = 0; i < count; i++) {
-        cm_status status = resolve(&call->parts[i], call->buffers[i], regions[i]);
-        if (status != CM_OK && count > 1)
+void cm_call_add_source(cm_call *call, cm_buffer *source, const cm_region *region)
+{
+    static const cm_region all;
+    size_t i = call->part_count++;
+    call->buffers[i] = source;
+    call->regions[i] = region ? region : &all;
+    if (call->regions[i]->kind == CM_REGION_INDEXED)
+        call->buffers[2 + i] = call->regions[i]->index_buffer;
+}
+
+static cm_status require_buffers(const cm_call *call)
+{
+    for (size_t i = 0; i < call->part_count; i++) {
+        const cm_buffer *indices = call->buffers[2 + i];
+        CM_TRY(cm_require_buffer(call->buffers[i]));
+        if (indices && cm_require_buffer(indices) != CM_OK)
+            return cm_fail(CM_ERROR_CHECK, "the index buffer %s was already freed",
+                           cm_quote(cm_name_of(indices)).text);
+    }
+    return CM_OK;
+}
+
+static cm_storage *storage_at(const void *buffers, size_t i)
+{
+    const cm_buffer *buffer = ((cm_buffer *const *)buffers)[i];
+    return buffer ? buffer->root->storage : NULL;
+}
+
+static cm_status begin(cm_call *call)
+{
+    cm_claims_lock(&call->claims, storage_at, call->buffers, CM_BUFFERS_OF_A_CALL);
+    for (size_t i = 0; i < call->part_count; i++) {
+        cm_status status = resolve(&call->parts[i], call->buffers[i], call->regions[i]);
+        if (status != CM_OK && call->part_count > 1)
             cm_note_subject(i == 0 ? "target" : "source");
         CM_TRY(status);
     }
-    return stream ? cm_backend->identify(*stream, call->parts[0].storage->device, &call->queue)
-                  : CM_OK;
+    if (!call->stream)
+        return CM_OK;
+    call->claims.queue = &call->queue;
+    return cm_backend->identify(*call->stream, call->parts[0].storage->device, &call->queue);
 }
 
-static void clear(cm_call *call, cm_buffer *first, cm_buffer *second)
+bool cm_call_attempt(cm_call *call)
 {
-    call->buffers[0] = first;
-    call->buffers[1] = second;
-    call->buffers[2] = call->buffers[3] = NULL;
-    call->locked_count = 0;
+    if (call->has_begun ? !cm_claims_end(&call->claims, &call->status)
+                        : (call->status = require_buffers(call)) != CM_OK)
+        return false;
+    call->has_begun = true;
+    call->status = begin(call);
+    return call->status == CM_OK || cm_claims_end(&call->claims, &call->status);
 }
 
-cm_status cm_call_begin(cm_call *call, cm_buffer *buffer, cm_region region, const cm_stream *stream)
+cm_status cm_call_end(const cm_call *call, const char *function)
 {
-    clear(call, buffer, NULL);
-    return begin(call, 1, (const cm_region *[]){&region}, stream);
-}
-
-cm_status cm_call_begin_pair(cm_call *call, cm_buffer *target, cm_region target_region,
-                             cm_buffer *source, cm_region source_region, const cm_stream *stream)
-{
-    clear(call, target, source);
-    return begin(call, 2, (const cm_region *[]){&target_region, &source_region}, stream);
-}
-
-cm_status cm_call_end(cm_call *call, cm_status status, const char *function)
-{
-    cm_unlock_all(call->locked, call->locked_count);
-    if (status != CM_OK)
+    if (call->status != CM_OK)
         cm_publish_error(function, call->buffers[0] ? cm_name_of(call->buffers[0]) : "",
                          cm_name_of(call->buffers[1]));
-    return status;
+    return call->status;
 }
 
-cm_status cm_indices_prepare(cm_part *part, const cm_queue *queue)
+cm_status cm_call_claim(cm_call *call, const cm_part *part, cm_claim how)
 {
-    cm_storage *storage = part->list_storage;
-    if (!storage)
-        return CM_OK;
-    cm_grid bytes = cm_grid_of(part->list_span);
-    CM_TRY(cm_opens_allow_call(storage, CM_DEVICE, &bytes, false));
-    CM_TRY(cm_prepare(storage, CM_DEVICE, part->list_span, CM_PARTS_OF_A_CALL));
+    cm_claim *claim = cm_claims_next(&call->claims);
+    *claim = how;
+    claim->storage = part->storage;
+    claim->bytes = cm_shape_footprint(&part->shape);
+    claim->bounds = part->shape.bounds;
+    return cm_claims_admit(&call->claims, claim);
+}
 
+cm_status cm_call_claim_list(cm_call *call, const cm_part *part)
+{
+    if (!part->list_storage)
+        return CM_OK;
+    cm_part list = {.storage = part->list_storage, .shape = cm_shape_of(part->list_span)};
+    return cm_call_claim(call, &list, (cm_claim){.side = CM_DEVICE, .fetches = true});
+}
+
+cm_status cm_call_claim_storages(cm_call *call)
+{
+    for (size_t i = 0; i < call->part_count; i++)
+        CM_TRY(cm_call_claim(call, &call->parts[i],
+                             (cm_claim){.side = CM_EITHER_SIDE, .exclusive = true}));
+    return cm_claims_reserve(&call->claims);
+}
+
+static cm_status point_to_list(cm_part *part, const cm_queue *queue)
+{
     cm_index_list *list = &part->shape.list;
-    list->indices = cm_side_block(storage, CM_DEVICE)->place.mapped + part->list_span.start;
-    list->device = storage->device;
+    list->indices = cm_side_address(part->list_storage, CM_DEVICE) + part->list_span.start;
+    list->device = part->list_storage->device;
     if ((uintptr_t)list->indices % list->size)
         return cm_fail(CM_ERROR_INVALID, "the index buffer is not aligned to %d bytes", list->size);
     return cm_skipped_attach(part->storage, list, queue);
 }
 
-cm_status cm_indices_refresh(const cm_part *part, const cm_queue *queue)
+cm_status cm_call_reserve(cm_call *call)
 {
-    return part->list_storage ? cm_refresh(part->list_storage, CM_DEVICE, part->list_span, queue)
-                              : CM_OK;
+    CM_TRY(cm_claims_reserve(&call->claims));
+    for (cm_part *part = call->parts; part < call->parts + call->part_count; part++)
+        if (part->list_storage)
+            CM_TRY(point_to_list(part, &call->queue));
+    return CM_OK;
 }

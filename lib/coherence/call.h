@@ -1,32 +1,55 @@
-/* The frame of a public call on one or two buffers: validate and lock, then unlock and report. */
+/* The frame of a public call on one or two buffers:
+ *
+ *     cm_call_init(&call, ...);
+ *     while (cm_call_attempt(&call))
+ *         call.status = ...;
+ *     return cm_call_end(&call, __func__); */
 #ifndef CM_COHERENCE_CALL_H
 #define CM_COHERENCE_CALL_H
 
+#include "coherence/claims.h"
 #include "coherence/flow.h"
 
-/* Two buffers, then their index buffers. All four may be one storage. */
 enum {
-    CM_PARTS_OF_A_CALL = 4
+    CM_BUFFERS_OF_A_CALL = 4, /* two, then their index buffers */
+    CM_CLAIMS_OF_A_CALL = 5   /* the target may have one for each side */
 };
 
 typedef struct cm_call {
-    cm_buffer *buffers[CM_PARTS_OF_A_CALL];
-    cm_storage *locked[CM_PARTS_OF_A_CALL];
-    size_t locked_count;
+    cm_status status;
     cm_part parts[2];
     cm_queue queue;
+    cm_claims claims;
+    /* The frame's own. */
+    size_t part_count;
+    bool has_begun;
+    cm_buffer *buffers[CM_BUFFERS_OF_A_CALL];
+    const cm_region *regions[2];
+    const cm_stream *stream;
+    cm_storage *locked[CM_BUFFERS_OF_A_CALL];
+    cm_claim items[CM_CLAIMS_OF_A_CALL];
 } cm_call;
 
-/* `stream` is NULL for a call that takes none. cm_call_end() must follow, whatever the status. */
-cm_status cm_call_begin(cm_call *call, cm_buffer *buffer, cm_region region,
-                        const cm_stream *stream);
-cm_status cm_call_begin_pair(cm_call *call, cm_buffer *target, cm_region target_region,
-                             cm_buffer *source, cm_region source_region, const cm_stream *stream);
-cm_status cm_call_end(cm_call *call, cm_status status, const char *function);
+/* A NULL region is the whole buffer, and `stream` is NULL for a call that takes none. */
+void cm_call_init(cm_call *call, cm_buffer *buffer, const cm_region *region,
+                  const cm_stream *stream);
+void cm_call_add_source(cm_call *call, cm_buffer *source, const cm_region *region);
 
-/* For a part with an index buffer: gets what reading the list needs, then brings it to the device.
- * Both do nothing for other parts. */
-cm_status cm_indices_prepare(cm_part *part, const cm_queue *queue);
-cm_status cm_indices_refresh(const cm_part *part, const cm_queue *queue);
+/* Ends the attempt before, if any. True once the buffers are locked and `parts` resolved. */
+bool cm_call_attempt(cm_call *call);
+
+cm_status cm_call_end(const cm_call *call, const char *function);
+
+/* Admits a claim on `part`. Of `how`, the side, the outcome and the flags count. */
+cm_status cm_call_claim(cm_call *call, const cm_part *part, cm_claim how);
+
+/* Claims the part's index buffer on the device, if it has one. */
+cm_status cm_call_claim_list(cm_call *call, const cm_part *part);
+
+/* Claims all storages as a whole, and reserves. */
+cm_status cm_call_claim_storages(cm_call *call);
+
+/* cm_claims_reserve(), which also points the parts to their index buffers. */
+cm_status cm_call_reserve(cm_call *call);
 
 #endif

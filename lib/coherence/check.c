@@ -16,17 +16,10 @@ cm_status cm_check_written(const cm_storage *storage, cm_span span)
     return CM_OK;
 }
 
-static bool take_first(void *first, cm_span run)
-{
-    *(cm_span *)first = run;
-    return false;
-}
-
 cm_status cm_check_keeps_newer(const cm_storage *storage, cm_side side, cm_span span)
 {
-    cm_span newer = {0, 0};
-    cm_ranges_visit(&storage->ranges, span, cm_only_on(side), take_first, &newer);
-    if (newer.start < newer.end)
+    cm_span newer;
+    if (cm_ranges_next(&storage->ranges, &span, cm_only_on(side), &newer))
         return cm_fail(CM_ERROR_CHECK,
                        "the transfer would overwrite %zu bytes at offset %zu that are newer on the "
                        "%s; call cm_buffer_mark_modified() first if that is meant",
@@ -48,8 +41,8 @@ static unsigned char *copy_out(cm_storage *storage, cm_side side, const cm_shape
 {
     cm_block *block = cm_side_block(storage, side);
     unsigned char *copy = shape->size ? cm_allocate_zeroed(shape->size) : NULL;
-    cm_end target = cm_memory_end(cm_pageable_place(copy), shape->size);
-    cm_end source = {{block->place, *shape}, block, NULL};
+    cm_endpoint target = cm_memory_endpoint(cm_pageable_place(copy), shape->size);
+    cm_endpoint source = {{block->place, *shape}, block, NULL};
     cm_flow flow = {&target, &source, .queue = side == CM_DEVICE ? queue : NULL, .waits = true,
                     .uncounted = true};
     if (copy && cm_flow_run(&flow) == CM_OK)
@@ -60,8 +53,9 @@ static unsigned char *copy_out(cm_storage *storage, cm_side side, const cm_shape
 
 cm_status cm_check_guard(cm_storage *storage, cm_side side, const cm_queue *queue)
 {
-    const cm_block *block = cm_side_block(storage, side);
-    if (!block || block->kind == CM_BLOCK_WRAPPED)
+    cm_block *block = cm_side_block(storage, side);
+    uint32_t moves = storage->guard_moves;
+    if (!block || block->kind == CM_BLOCK_WRAPPED || moves % 2)
         return CM_OK;
     size_t end = storage->ranges.size, intact = 0;
     cm_shape shape = cm_shape_of((cm_span){end, end + CM_GUARD_BYTES});
@@ -69,9 +63,9 @@ cm_status cm_check_guard(cm_storage *storage, cm_side side, const cm_queue *queu
     while (intact < CM_GUARD_BYTES && (!guard || guard[intact] == CM_GUARD_VALUE))
         intact++;
     free(guard);
-    if (intact == CM_GUARD_BYTES)
+    if (intact == CM_GUARD_BYTES || storage->guard_moves != moves)
         return CM_OK;
-    cm_check_arm(storage, side, (cm_span){end, end}); /* one report for each overrun */
+    cm_check_set_guard(block, end); /* one report for each overrun */
     return cm_fail(CM_ERROR_CHECK, "a write on the %s at offset %zu, past the end of %zu bytes",
                    cm_side_name(side), end + intact, end);
 }
@@ -120,7 +114,7 @@ cm_status cm_check_list(const cm_part *part, bool is_target, const cm_queue *que
                        cm_quote(part->list_storage->owner->name).text, part->list_span.start);
     cm_part indices = {.storage = part->list_storage, .shape = cm_shape_of(part->list_span)};
     void *copy = cm_allocate_zeroed(indices.shape.size);
-    cm_end target = cm_memory_end(cm_pageable_place(copy), indices.shape.size);
+    cm_endpoint target = cm_memory_endpoint(cm_pageable_place(copy), indices.shape.size);
     cm_flow flow = {&target, .queue = queue, .waits = true, .uncounted = true};
     list.indices = copy;
     cm_status status = copy && cm_flow_fetch(flow, &indices, CM_DEVICE) == CM_OK
@@ -130,38 +124,44 @@ cm_status cm_check_list(const cm_part *part, bool is_target, const cm_queue *que
     return status;
 }
 
-cm_status cm_check_access(const cm_storage *storage, const cm_open *open)
+cm_status cm_check_access(cm_storage *storage, cm_side side, const cm_grid *bytes)
 {
-    bool being_written = cm_intent_writes(open->intent) ||
-                         cm_opens_allow_call(storage, open->side, &open->bytes, false) != CM_OK;
-    return being_written ? CM_OK : cm_check_written(storage, cm_grid_bounds(&open->bytes));
+    bool being_written = cm_opens_allow_call(storage, side, bytes, false) != CM_OK;
+    return being_written ? CM_OK : cm_check_written(storage, cm_grid_bounds(bytes));
+}
+
+static bool shares_bytes(cm_open *other, const void *context)
+{
+    const cm_open *open = context;
+    return other->side == open->side && cm_open_overlaps(other, open->side, &open->bytes);
+}
+
+static bool forget_original(cm_open *other, const void *writer)
+{
+    if (shares_bytes(other, writer)) {
+        free(other->original);
+        other->original = NULL;
+    }
+    return false;
 }
 
 /* A read access under a write access may see its bytes change, so it is not compared. */
 void cm_check_access_began(cm_storage *storage, cm_open *open)
 {
-    bool comparable = !cm_intent_writes(open->intent);
-    for (cm_open *other = storage->opens; other < storage->opens + storage->open_count; other++) {
-        if (other == open || other->side != open->side ||
-            !cm_open_overlaps(other, open->side, &open->bytes))
-            continue;
-        comparable &= !cm_intent_writes(other->intent);
-        if (cm_intent_writes(open->intent)) {
-            free(other->original);
-            other->original = NULL;
-        }
-    }
     cm_shape shape = shape_of(&open->bytes);
-    if (comparable)
+    if (cm_intent_writes(open->intent))
+        cm_opens_find(storage, CM_OPEN_READS | CM_OPEN_SNAPSHOTS, shape.bounds, forget_original,
+                      open);
+    else if (!cm_opens_find(storage, CM_OPEN_WRITES, shape.bounds, shares_bytes, open))
         open->original = copy_out(storage, open->side, &shape, &open->queue);
 }
 
 static cm_status compare(cm_storage *storage, const cm_open *open)
 {
     cm_shape shape = shape_of(&open->bytes);
-    const unsigned char *original = open->original;
     unsigned char *now = copy_out(storage, open->side, &shape, &open->queue);
-    size_t same = now ? 0 : shape.size, unused;
+    const unsigned char *original = open->original; /* a writer may have come during the pause */
+    size_t same = now && original ? 0 : shape.size, unused;
     while (same < shape.size && now[same] == original[same])
         same++;
     free(now);
@@ -175,16 +175,14 @@ cm_status cm_check_access_ended(cm_storage *storage, cm_open *open, bool verifia
 {
     cm_status status = verifiable && open->original ? compare(storage, open) : CM_OK;
     free(open->original);
+    open->original = NULL;
     return verifiable && status == CM_OK ? cm_check_guard(storage, open->side, &open->queue)
                                          : status;
 }
 
-bool cm_is_usable(const cm_buffer *buffer, const char *function)
+static bool list_open(cm_open *open, const void *name)
 {
-    if (!buffer)
-        return false;
-    if (cm_blame(cm_require_buffer(buffer), function, cm_name_of(buffer)) == CM_OK)
-        return true;
+    cm_blame(cm_open_refuse(open), "open access", name);
     fprintf(stderr, "cmbuffer: %s\n", cm_last_error());
     return false;
 }
@@ -196,10 +194,7 @@ static void list_leak(cm_storage *storage)
         fprintf(stderr, "cmbuffer: leaked buffer %s: %zu bytes, reference count %ld\n",
                 *name ? cm_quote(name).text : "(unnamed)", storage->ranges.size,
                 (long)storage->owner->references);
-    for (uint32_t i = 0; i < storage->open_count; i++) {
-        cm_blame(cm_open_refuse(&storage->opens[i]), "open access", name);
-        fprintf(stderr, "cmbuffer: %s\n", cm_last_error());
-    }
+    cm_opens_find(storage, CM_ALL_OPENS, (cm_span){0, SIZE_MAX}, list_open, name);
 }
 
 /* A destructor runs after the program's own exit handlers, which may still drop buffers. */

@@ -5,17 +5,14 @@
 
 #include "coherence/flow.h"
 #include "coherence/poison.h"
-#include "storage/opens.h"
+#include "storage/conflicts.h"
 
 cm_status cm_check_written(const cm_storage *storage, cm_span span);
 cm_status cm_check_keeps_newer(const cm_storage *storage, cm_side side, cm_span span);
 cm_status cm_check_guard(cm_storage *storage, cm_side side, const cm_queue *queue);
 cm_status cm_check_list(const cm_part *part, bool is_target, const cm_queue *queue);
-cm_status cm_check_access(const cm_storage *storage, const cm_open *open);
+cm_status cm_check_access(cm_storage *storage, cm_side side, const cm_grid *bytes); /* to read */
 void cm_check_access_began(cm_storage *storage, cm_open *open);
 cm_status cm_check_access_ended(cm_storage *storage, cm_open *open, bool verifiable);
-
-/* For calls with no status: false for NULL, and for a freed buffer, which it reports. */
-bool cm_is_usable(const cm_buffer *buffer, const char *function);
 
 #endif

@@ -1,5 +1,6 @@
 #include "coherence/flow.h"
 
+#include "base/pause.h"
 #include "storage/current.h"
 #include "transfer/devices.h"
 #include "transfer/filter.h"
@@ -12,7 +13,7 @@ enum {
 typedef struct job {
     const cm_flow *flow;
     const cm_queue *queue, *ordered_on;
-    cm_status status;
+    bool blocks; /* the host waits for the uses that it touches */
     int runs, count;
     struct touch {
         cm_uses *uses;
@@ -21,22 +22,23 @@ typedef struct job {
     } touches[2 * EXACT_RUNS + 4];
 } job;
 
-/* A flow with no queue waits on the host, which keeps callers' kernels out of the service streams.
- * No queued work ever touches pageable memory. */
+/* No queued work ever touches pageable memory. */
 static void touch(job *job, cm_block *block, cm_grid bytes, bool writes)
 {
-    if (!block || !block->place.mapped || job->status != CM_OK)
+    if (!block || !block->place.mapped)
         return;
-    job->status = cm_uses_order(&block->uses, &bytes, writes, job->ordered_on);
+    cm_waiter *waiter = job->flow->waiter;
+    if (job->blocks && waiter && waiter->may_restart)
+        cm_uses_collect(&block->uses, &bytes, writes, &waiter->awaited);
     job->touches[job->count++] = (struct touch){&block->uses, bytes, writes};
 }
 
-static bool has_list_buffer(const cm_end *end)
+static bool has_list_buffer(const cm_endpoint *end)
 {
     return end && end->part && end->part->list_storage;
 }
 
-static void touch_list(job *job, const cm_end *end)
+static void touch_list(job *job, const cm_endpoint *end)
 {
     if (!has_list_buffer(end))
         return;
@@ -48,7 +50,7 @@ static void touch_list(job *job, const cm_end *end)
 static bool touch_run(void *context, cm_span run)
 {
     job *job = context;
-    const cm_end *target = job->flow->target, *source = job->flow->source;
+    const cm_endpoint *target = job->flow->target, *source = job->flow->source;
     cm_span from = source->operand.shape.bounds;
     if (++job->runs == EXACT_RUNS)
         run.end = from.end;
@@ -58,9 +60,9 @@ static bool touch_run(void *context, cm_span run)
     return job->runs < EXACT_RUNS;
 }
 
-static void order(job *job, const cm_ranges *filter)
+static void find_touches(job *job, const cm_ranges *filter)
 {
-    const cm_end *target = job->flow->target, *source = job->flow->source;
+    const cm_endpoint *target = job->flow->target, *source = job->flow->source;
     if (filter && cm_shape_is_dense(&target->operand.shape) &&
         cm_shape_is_dense(&source->operand.shape)) {
         cm_ranges_visit(filter, source->operand.shape.bounds, job->flow->only, touch_run, job);
@@ -73,14 +75,26 @@ static void order(job *job, const cm_ranges *filter)
     touch_list(job, target);
 }
 
+/* A flow with no queue waits on the host, which keeps callers' kernels out of the service streams.
+ */
+static cm_status order(const job *job)
+{
+    for (const struct touch *touch = job->touches; touch < job->touches + job->count; touch++)
+        CM_TRY(cm_uses_order(touch->uses, &touch->bytes, touch->writes, job->ordered_on));
+    return CM_OK;
+}
+
 static cm_status record(const job *job)
 {
-    cm_fence *fence;
-    cm_status status = cm_fence_record(job->queue, &fence);
+    cm_stamp stamp;
+    cm_status status = cm_stamp_begin(&stamp, job->queue);
     for (const struct touch *touch = job->touches; touch < job->touches + job->count; touch++)
-        status =
-            cm_first_failure(status, cm_uses_add(touch->uses, &touch->bytes, touch->writes, fence));
-    cm_fence_drop(fence);
+        status = cm_first_failure(status,
+                                  cm_uses_add(touch->uses, &touch->bytes, touch->writes, &stamp));
+    if (job->flow->waits && stamp.fence &&
+        !cm_awaited_add(&job->flow->waiter->awaited, stamp.fence))
+        status = cm_first_failure(status, cm_fence_wait(stamp.fence));
+    cm_stamp_end(&stamp);
     return status;
 }
 
@@ -98,11 +112,11 @@ static int device_of(const cm_flow *flow)
 }
 
 /* Whether the caller's own work on the stream may be using this host memory. */
-static bool may_have_unseen_work(const cm_end *end)
+static bool may_have_unseen_work(const cm_endpoint *end)
 {
     const cm_storage *storage = end && end->part ? end->part->storage : NULL;
     return end && end->operand.place.mapped &&
-           (!storage || (cm_is_single_copy(storage) && storage->exposed));
+           (!end->block || (storage && cm_is_single_copy(storage) && storage->exposed));
 }
 
 /* A flow within host memory that the caller waits for is the CPU's. One with no queue that involves
@@ -116,35 +130,56 @@ static cm_status choose_queue(job *job, cm_queue *service)
         job->queue = service;
         return cm_service_queue(device, service);
     }
-    if (!flow->queue || !flow->waits || device != CM_NO_DEVICE || has_list_buffer(flow->target) ||
-        has_list_buffer(flow->source))
-        return CM_OK;
-    job->queue = job->ordered_on = NULL;
-    return may_have_unseen_work(flow->target) || may_have_unseen_work(flow->source)
-               ? cm_queue_synchronize(flow->queue)
-               : CM_OK;
+    if (flow->waits && device == CM_NO_DEVICE && !has_list_buffer(flow->target) &&
+        !has_list_buffer(flow->source))
+        job->queue = job->ordered_on = NULL;
+    return CM_OK;
+}
+
+static bool is_left_queued(const job *job)
+{
+    return job->ordered_on && (!job->flow->waits || job->flow->waiter) &&
+           !cm_is_pageable(&job->flow->target->operand);
+}
+
+static cm_status move(const job *job, const cm_ranges *filter, size_t *moved)
+{
+    const cm_flow *flow = job->flow;
+    cm_operand target = flow->target->operand,
+               source = (flow->source ? flow->source : flow->target)->operand;
+    source.shape.list.counts &= !flow->repeats;
+    target.shape.list.counts &=
+        !flow->repeats && !(flow->source && flow->source->part == flow->target->part);
+
+    if (flow->queue && !job->queue &&
+        (may_have_unseen_work(flow->target) || may_have_unseen_work(flow->source)))
+        CM_TRY(cm_queue_synchronize(flow->queue));
+    cm_route route = {&target, flow->source ? &source : NULL, flow->pattern, job->queue};
+    cm_status status = filter ? cm_move_filtered(&route, filter, flow->only, moved)
+                              : CM_PAUSED(cm_move(&route, (cm_span){0, *moved}));
+    if (!job->queue || (status == CM_OK && cm_is_pageable(&target)))
+        return status; /* it has finished already */
+    /* Even a move that failed may have queued some of its work. */
+    return cm_first_failure(status,
+                            is_left_queued(job) ? record(job) : cm_queue_synchronize(job->queue));
 }
 
 static cm_status run(const cm_flow *flow, const cm_ranges *filter, size_t *moved)
 {
     job job; /* too large to zero */
     job.flow = flow;
-    job.status = CM_OK;
     job.runs = job.count = 0;
     cm_queue service;
     CM_TRY(choose_queue(&job, &service));
-    order(&job, filter);
-    CM_TRY(job.status);
-
-    cm_route route = {&flow->target->operand, flow->source ? &flow->source->operand : NULL,
-                      flow->pattern, job.queue};
-    cm_status status = filter ? cm_move_filtered(&route, filter, flow->only, moved)
-                              : cm_move(&route, (cm_span){0, *moved});
-    if (!job.queue || (status == CM_OK && cm_is_pageable(route.target)))
-        return status; /* it has finished already */
-    /* Even a move that failed may have queued some of its work. */
-    bool waits = flow->waits || !flow->queue;
-    return cm_first_failure(status, waits ? cm_queue_synchronize(job.queue) : record(&job));
+    job.blocks = !is_left_queued(&job);
+    find_touches(&job, filter);
+    if (flow->waiter) {
+        if (flow->waiter->may_restart && flow->waiter->awaited.count > 0)
+            return CM_AGAIN;
+        flow->waiter->may_restart = false;
+    }
+    CM_TRY(order(&job));
+    return move(&job, filter, moved);
 }
 
 static cm_status run_and_count(const cm_flow *flow, const cm_ranges *filter, const cm_part *part)
@@ -155,11 +190,13 @@ static cm_status run_and_count(const cm_flow *flow, const cm_ranges *filter, con
     size_t moved = target->shape.size;
     bool waits = flow->waits || !flow->queue || cm_is_pageable(target) || cm_is_pageable(source);
     uint64_t start = waits ? cm_nanoseconds() : 0;
+    if (flow->waiter)
+        flow->waiter->row = owner->traffic.row;
     cm_backend->begin_trace(*owner->name ? owner->name : "(unnamed)");
     cm_status status = run(flow, filter, &moved);
     cm_backend->end_trace();
     if (waits)
-        cm_traffic_waited(&owner->traffic, start);
+        cm_traffic_waited(owner->traffic.row, start);
     if (status == CM_OK && source)
         cm_traffic_moved(&owner->traffic, &target->place, &source->place, part->shape.bounds,
                          moved);
@@ -199,7 +236,7 @@ static cm_status fetch_side(cm_flow flow, const cm_part *part, cm_side side, cm_
 {
     if (!cm_side_block(part->storage, side))
         return CM_OK;
-    cm_end source = cm_side_end(part, side);
+    cm_endpoint source = cm_side_endpoint(part, side);
     flow.source = &source;
     flow.only = states;
     return cm_flow_run(&flow);

@@ -7,9 +7,14 @@
 /* Poisons the bytes of `span` whose state is in `states`. It spares an absent or exposed side, and
  * bytes under an open access. */
 void cm_check_poison(cm_storage *storage, cm_side side, cm_span span, cm_states states);
-void cm_check_poison_block(cm_block *block, size_t size);
 
-/* Poisons `fresh` bytes, which are new to the side, and sets the guard after the buffer's end. */
-void cm_check_arm(cm_storage *storage, cm_side side, cm_span fresh);
+/* Sets the guard after the first `size` bytes of a block, which may be NULL. */
+void cm_check_set_guard(cm_block *block, size_t size);
+
+/* Poisons a new block, and sets its guard. */
+void cm_check_arm_block(cm_block *block, size_t size);
+
+/* Poisons `fresh` bytes, which are new to the buffer, and sets the guards after its end. */
+void cm_check_arm(cm_storage *storage, cm_span fresh);
 
 #endif

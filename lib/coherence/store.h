@@ -5,26 +5,24 @@
 
 #include "coherence/call.h"
 
-/* Where bytes come from: one of a pattern, the caller's memory or a part. */
+/* Where bytes come from: one of a pattern, memory that is no buffer's, or a part. */
 typedef struct cm_origin {
     const cm_pattern *pattern;
-    const cm_end *memory;
-    cm_part *part;
+    const cm_endpoint *memory;
+    const cm_part *part;
     cm_side side;      /* the part's, where both are current */
     bool as_it_stands; /* that side, whatever the record says */
-    bool borrowed;     /* finished with when the call returns */
 } cm_origin;
 
-typedef struct cm_landing {
-    cm_part *part;
-    cm_side side;
-    bool both_sides;  /* the other side gets the same bytes */
-    bool keeps_state; /* the caller answers for the record of current bytes */
-} cm_landing;
+/* Claims `side` of the call's first part, to be written from `origin`. Unless the outcome leaves
+ * the record to the caller, bytes of the bounding range that the store leaves alone are fetched. */
+cm_status cm_store_claim(cm_call *call, cm_side side, cm_outcome outcome, const cm_origin *origin);
 
-cm_status cm_store(const cm_landing *landing, const cm_origin *origin, const cm_queue *queue);
+/* Writes each side that has been claimed so, in that order. */
+cm_status cm_store(cm_call *call, const cm_origin *origin);
 
-/* Copies `part` to the caller's memory. */
-cm_status cm_load(const cm_end *target, cm_part *part, const cm_queue *queue);
+/* Copying the call's first part to memory that is no buffer's: the claims, then the rest. */
+cm_status cm_load_claim(cm_call *call, const cm_endpoint *target);
+cm_status cm_load(cm_call *call, const cm_endpoint *target);
 
 #endif

@@ -3,22 +3,55 @@
 #include "coherence/flow.h"
 #include "coherence/poison.h"
 
-cm_status cm_refresh(cm_storage *storage, cm_side side, cm_span span, const cm_queue *queue)
+cm_status cm_validity_repaint(cm_ranges *ranges, cm_span span, cm_repaint repaint)
+{
+    bool is_whole = cm_ranges_is_whole(ranges, span);
+    CM_TRY(is_whole ? CM_OK : cm_ranges_promise(ranges, 1));
+    cm_ranges_paint(ranges, span, repaint.from, repaint.to);
+    if (!is_whole)
+        cm_ranges_redeem(ranges, 1);
+    return CM_OK;
+}
+
+void cm_validity_change(cm_storage *storage, cm_side side, cm_span span, cm_outcome outcome)
+{
+    cm_repaint repaint = cm_repaint_for(storage, side, outcome);
+    if (cm_checking() && outcome == CM_BECOMES_NEWER && !cm_is_single_copy(storage))
+        cm_check_poison(storage, cm_other(side), span, cm_current_on(storage, cm_other(side)));
+    cm_ranges_paint(&storage->ranges, span, repaint.from, repaint.to);
+}
+
+cm_status cm_validity_refresh(cm_storage *storage, cm_side side, cm_span span,
+                              const cm_queue *queue, cm_waiter *waiter)
 {
     cm_states stale = cm_stale_on(storage, side);
     if (!cm_ranges_find(&storage->ranges, span, stale))
         return CM_OK;
     cm_part part = {.storage = storage, .shape = cm_shape_of(span)};
-    cm_end target = cm_side_end(&part, side), source = cm_side_end(&part, cm_other(side));
-    CM_TRY(cm_flow_run(&(cm_flow){&target, &source, .only = stale, .queue = queue}));
+    cm_endpoint target = cm_side_endpoint(&part, side),
+                source = cm_side_endpoint(&part, cm_other(side));
+    CM_TRY(
+        cm_flow_run(&(cm_flow){&target, &source, .only = stale, .queue = queue, .waiter = waiter}));
     cm_ranges_paint(&storage->ranges, span, stale, CM_BOTH);
     return CM_OK;
 }
 
-void cm_mark_written(cm_storage *storage, cm_side side, cm_span span)
+void cm_validity_forget(cm_storage *storage, cm_span span)
 {
-    bool single = cm_is_single_copy(storage);
-    if (cm_checking() && !single)
-        cm_check_poison(storage, cm_other(side), span, cm_current_on(storage, cm_other(side)));
-    cm_ranges_paint(&storage->ranges, span, CM_ANY_STATE, single ? CM_BOTH : cm_only_on(side));
+    if (cm_ranges_promise(&storage->ranges, 1) != CM_OK)
+        return;
+    for (cm_side side = CM_HOST; side <= CM_DEVICE && cm_checking(); side++)
+        cm_check_poison(storage, side, span, cm_current_on(storage, side));
+    cm_ranges_paint(&storage->ranges, span, CM_ANY_STATE, CM_NOWHERE);
+    cm_ranges_redeem(&storage->ranges, 1);
+}
+
+void cm_validity_drop_side(cm_storage *storage, cm_side side)
+{
+    cm_ranges_paint(&storage->ranges, cm_whole(storage), CM_BOTH, cm_only_on(cm_other(side)));
+}
+
+void cm_validity_resize(cm_storage *storage, size_t size)
+{
+    cm_ranges_resize(&storage->ranges, size);
 }

@@ -107,3 +107,10 @@ size_t cm_grid_bytes_below(const cm_grid *grid, size_t offset)
     offset -= row * grid->row_pitch;
     return (slice * grid->rows + row) * grid->width + cm_min(offset, grid->width);
 }
+
+size_t cm_grid_locate(const cm_grid *grid, size_t position)
+{
+    size_t row = position / grid->width;
+    return grid->offset + row / grid->rows * grid->slice_pitch +
+           row % grid->rows * grid->row_pitch + position % grid->width;
+}

@@ -53,4 +53,7 @@ bool cm_grid_ascends(const cm_grid *grid);
 /* How many bytes of an ascending grid lie below `offset`. */
 size_t cm_grid_bytes_below(const cm_grid *grid, size_t offset);
 
+/* The offset of the byte at `position`. */
+size_t cm_grid_locate(const cm_grid *grid, size_t position);
+
 #endif

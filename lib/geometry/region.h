@@ -14,8 +14,8 @@ cm_status cm_region_resolve(const cm_region *region, cm_span window, cm_shape *o
 /* A short way to the same for a plain range that fits: an idle acquire has time for no more. */
 static inline bool cm_region_is_plain(const cm_region *region, cm_span window, cm_span *out)
 {
-    if (region->index_size || region->index_base || region->indices || region->index_buffer ||
-        region->reserved)
+    if (region->index_size | region->index_base | (uintptr_t)region->indices |
+        (uintptr_t)region->index_buffer | region->reserved)
         return false;
     if (region->kind == CM_REGION_ALL) {
         *out = window;

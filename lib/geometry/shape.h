@@ -100,6 +100,13 @@ static inline bool cm_shape_has_device_list(const cm_shape *shape)
     return shape->list.size && shape->list.device != CM_NO_DEVICE;
 }
 
+/* The same shape for a further pass, in which skipped indices are not counted again. */
+static inline cm_shape cm_shape_uncounted(cm_shape shape)
+{
+    shape.list.counts = false;
+    return shape;
+}
+
 /* The bytes that the shape counts as touching. */
 static inline cm_grid cm_shape_footprint(const cm_shape *shape)
 {

@@ -1,16 +1,19 @@
-/* Blocks kept for reuse: one cache for each device, one for shadows and one for staging. A block
- * keeps its uses while it is cached, so giving it back waits only if the cache overflows. */
+/* Where buffers get their blocks, and return them. A block may come with uses, which the taker
+ * orders like its own. Any of these calls may pause. */
 #ifndef CM_MEMORY_CACHE_H
 #define CM_MEMORY_CACHE_H
 
-#include "memory/block.h"
+#include "memory/bins.h"
 
-/* The size of the block that a request gets: at most an eighth more, or 256 bytes. */
-size_t cm_cache_round(size_t size);
+/* For a taker that does not know its stream yet. This asks about no events. */
+cm_status cm_cache_take_any(cm_block_kind kind, int device, size_t size, cm_block **out);
 
-/* The block may come with uses, which the taker orders like its own. */
-cm_status cm_cache_take(cm_block_kind kind, int device, size_t size, cm_block **out);
-cm_status cm_cache_take_staging(const cm_queue *queue, size_t size, cm_block **out);
+/* For work on `queue`, or for the host if that is NULL. */
+cm_status cm_cache_take(cm_block_kind kind, int device, size_t size, const cm_queue *queue,
+                        cm_block **out);
+
+/* The same for a taker that can do without: NULL rather than a wait for memory. */
+cm_block *cm_cache_try_take(cm_block_kind kind, int device, size_t size, const cm_queue *queue);
 
 void cm_cache_give(cm_block *block); /* NULL is fine */
 

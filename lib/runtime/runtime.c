@@ -5,6 +5,7 @@
 #include "base/totals.h"
 #include "base/workers.h"
 #include "memory/cache.h"
+#include "memory/sources.h"
 #include "transfer/devices.h"
 
 #include <cmbuffer/version.h>

@@ -13,6 +13,8 @@ static inline cm_states cm_current_on(const cm_storage *storage, cm_side side)
 /* The states of bytes that only the other side holds. */
 static inline cm_states cm_stale_on(const cm_storage *storage, cm_side side)
 {
+    if (!storage->exposed)
+        return cm_only_on(cm_other(side));
     return cm_current_on(storage, cm_other(side)) & ~cm_current_on(storage, side);
 }
 

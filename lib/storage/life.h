@@ -1,4 +1,4 @@
-/* The beginning and end of storages and handles. */
+/* The beginning and end of storages. */
 #ifndef CM_STORAGE_LIFE_H
 #define CM_STORAGE_LIFE_H
 
@@ -8,7 +8,17 @@
 cm_status cm_storage_create(const char *name, size_t size, int device, unsigned flags,
                             cm_buffer **out);
 
-/* Unlocks an orphaned storage, and ends it and its root handle unless an access is open. */
-void cm_storage_abandon(cm_storage *storage);
+/* Whether the caller, who has the lock, must call cm_storage_end() once it has none. Only one
+ * caller is told so. */
+static inline bool cm_storage_is_over(cm_storage *storage)
+{
+    bool is_over = storage->orphaned && storage->open_count == 0;
+    if (is_over)
+        storage->orphaned = false;
+    return is_over;
+}
+
+/* Ends the storage and its root handle. */
+void cm_storage_end(cm_storage *storage);
 
 #endif

@@ -1,62 +1,65 @@
 #include "storage/locks.h"
 
-static size_t sort_uniquely(cm_storage **storages, size_t count)
-{
-    size_t sorted = 0;
-    for (size_t i = 0; i < count; i++) {
-        cm_storage *next = storages[i];
-        size_t place = sorted;
-        while (place > 0 && (uintptr_t)storages[place - 1] > (uintptr_t)next)
-            place--;
-        if (!next || (place > 0 && storages[place - 1] == next))
-            continue;
-        for (size_t j = sorted++; j > place; j--)
-            storages[j] = storages[j - 1];
-        storages[place] = next;
-    }
-    return sorted;
-}
+#include <pthread.h>
 
-size_t cm_lock_storages(cm_storage **storages, size_t count)
+static void wait_for_each(cm_locks *locks, cm_storage_at *at, const void *list, size_t count)
 {
-    count = sort_uniquely(storages, count);
+    locks->count = 0;
     for (size_t i = 0; i < count; i++)
-        cm_mutex_lock(&storages[i]->lock);
-    return count;
-}
-
-static bool were_swapped(cm_buffer *const *buffers, cm_storage *const *seen, size_t count)
-{
-    for (size_t i = 0; i < count; i++)
-        if (buffers[i] && buffers[i]->root->storage != seen[i])
-            return true;
-    return false;
-}
-
-/* A storage that was swapped away may be back in the pool, where a thread that holds other locks
- * can ask for it. So it must not be held while waiting for the next. */
-size_t cm_lock_buffers(cm_buffer *const *buffers, size_t count, cm_storage **storages)
-{
-    for (cm_storage *seen[count + 1];;) {
-        for (size_t i = 0; i < count; i++)
-            storages[i] = seen[i] = buffers[i] ? buffers[i]->root->storage : NULL;
-        size_t wanted = sort_uniquely(storages, count), locked = 0;
-        for (; locked < wanted; locked++) {
-            if (cm_mutex_try(&storages[locked]->lock))
+        for (cm_storage *storage; (storage = at(list, i)) && !cm_locks_have(locks, storage);) {
+            cm_mutex_lock(&storage->lock);
+            if (at(list, i) != storage) {
+                cm_unlock(storage);
                 continue;
-            if (were_swapped(buffers, seen, count))
-                break;
-            cm_mutex_await(&storages[locked]->lock);
+            }
+            atomic_store_explicit(&storage->holder, locks, memory_order_relaxed);
+            locks->storages[locks->count++] = storage;
         }
-        if (locked == wanted && !were_swapped(buffers, seen, count))
-            return locked;
-        while (locked > 0)
-            cm_mutex_unlock(&storages[--locked]->lock);
-    }
 }
 
-void cm_unlock_all(cm_storage *const *storages, size_t count)
+/* The first wait is with no lock held, so it delays no one. If that is not enough: only one thread
+ * at a time waits for a lock while it has others, so the order does not matter. */
+void cm_locks_contend(cm_locks *locks, cm_storage_at *at, const void *list, size_t count,
+                      cm_storage *obstacle)
 {
-    for (size_t i = 0; i < count; i++)
-        cm_unlock(storages[i]);
+    static pthread_mutex_t turnstile = PTHREAD_MUTEX_INITIALIZER;
+    cm_locks_release(locks);
+    if (count == 1) {
+        wait_for_each(locks, at, list, count);
+        return;
+    }
+    cm_mutex_lock(&obstacle->lock);
+    cm_unlock(obstacle);
+    if (!cm_locks_try(locks, at, list, count))
+        return;
+    cm_locks_release(locks);
+    pthread_mutex_lock(&turnstile);
+    wait_for_each(locks, at, list, count);
+    pthread_mutex_unlock(&turnstile);
+}
+
+static cm_storage *element_at(const void *storages, size_t i)
+{
+    return ((cm_storage *const *)storages)[i];
+}
+
+void cm_locks_retake(cm_locks *locks)
+{
+    cm_locks_take(locks, element_at, locks->storages, locks->count);
+}
+
+static void let_go(cm_pausable *pausable)
+{
+    cm_locks_release(CM_OWNER(pausable, cm_locks, pausable));
+}
+
+static void take_back(cm_pausable *pausable)
+{
+    cm_locks_retake(CM_OWNER(pausable, cm_locks, pausable));
+}
+
+void cm_locks_allow_pauses(cm_locks *locks)
+{
+    locks->pausable = (cm_pausable){let_go, take_back};
+    cm_held_locks = &locks->pausable;
 }

@@ -1,87 +1,123 @@
 #include "storage/opens.h"
 
 #include "base/heap.h"
-#include "storage/current.h"
 
-bool cm_open_overlaps(const cm_open *open, cm_side side, const cm_grid *bytes)
+#include <stdlib.h>
+
+enum {
+    CHUNK = CM_MAX_REQUESTS,
+    CHUNKS = CM_TICKET_PLACES / CHUNK
+};
+
+/* Records are shared by all storages and stay until shutdown, so an old ticket finds its record,
+ * sees another ticket there, and is refused. */
+typedef struct record {
+    cm_open open;
+    cm_interval bounds;
+    uint64_t last_ticket;
+    struct record *next_unused;
+} record;
+
+static cm_mutex lock;
+static record first_chunk[CHUNK], *unused;
+static _Atomic(record *) later_chunks[CHUNKS];
+static size_t last_place;
+
+static record *record_at(size_t place)
 {
-    if (side == open->side || side == CM_EITHER_SIDE)
-        return cm_grid_overlaps(&open->bytes, bytes);
-    return cm_span_overlaps(cm_grid_bounds(&open->bytes), cm_grid_bounds(bytes));
+    record *chunk = place < CHUNK ? first_chunk : later_chunks[place / CHUNK];
+    return chunk ? &chunk[place % CHUNK] : NULL;
 }
 
-cm_status cm_open_refuse(const cm_open *open)
+static record *make_record(void)
 {
-    static const char *const intents[] = {[CM_READ] = "CM_READ",
-                                          [CM_OVERWRITE] = "CM_OVERWRITE",
-                                          [CM_READ_WRITE] = "CM_READ_WRITE",
-                                          [CM_SNAPSHOT] = "CM_SNAPSHOT"};
-    cm_span bounds = cm_grid_bounds(&open->bytes);
-    return cm_fail(CM_ERROR_BUSY, "a %s access is open on the %s, over %zu bytes at offset %zu",
-                   intents[open->intent], cm_side_name(open->side), cm_span_size(bounds),
-                   bounds.start);
-}
-
-static bool conflicts(const cm_open *open, cm_side side, const cm_grid *bytes, bool writes)
-{
-    bool matters = open->intent == CM_SNAPSHOT ? writes && side == CM_HOST
-                                               : writes || cm_intent_writes(open->intent);
-    return matters && cm_open_overlaps(open, side, bytes);
-}
-
-cm_status cm_opens_allow_call(const cm_storage *storage, cm_side side, const cm_grid *bytes,
-                              bool writes)
-{
-    for (uint32_t i = 0; i < storage->open_count; i++)
-        if (conflicts(&storage->opens[i], side, bytes, writes))
-            return cm_open_refuse(&storage->opens[i]);
-    return CM_OK;
-}
-
-/* Accesses that share a side and a stream see each other's bytes, in the caller's own order. */
-static bool may_share(const cm_open *open, const cm_open *access)
-{
-    return open->side == access->side && open->intent != CM_OVERWRITE &&
-           open->intent != CM_SNAPSHOT &&
-           (open->side == CM_HOST || open->queue.id == access->queue.id);
-}
-
-cm_status cm_opens_allow_access(const cm_storage *storage, const cm_open *access)
-{
-    for (uint32_t i = 0; i < storage->open_count; i++) {
-        const cm_open *open = &storage->opens[i];
-        if (!may_share(open, access) &&
-            conflicts(open, access->side, &access->bytes, cm_intent_writes(access->intent)))
-            return cm_open_refuse(open);
+    size_t place = last_place + 1;
+    if (place == CM_TICKET_PLACES) {
+        cm_note_cause(0, "%zu accesses are open already", last_place);
+        return NULL;
     }
-    return access->side == CM_HOST
-               ? cm_opens_allow_download(storage, cm_grid_bounds(&access->bytes))
-               : CM_OK;
+    if (!record_at(place))
+        later_chunks[place / CHUNK] = cm_allocate_zeroed(sizeof first_chunk);
+    record *made = record_at(place);
+    if (made)
+        made->last_ticket = last_place = place;
+    return made;
 }
 
-cm_status cm_opens_allow_download(const cm_storage *storage, cm_span span)
+static int kind_number(unsigned intent)
 {
-    for (uint32_t i = 0; i < storage->open_count; i++) {
-        const cm_open *open = &storage->opens[i];
-        cm_span held = cm_grid_bounds(&open->bytes);
-        cm_span shared = {cm_max(held.start, span.start), cm_min(held.end, span.end)};
-        if (open->intent == CM_SNAPSHOT && shared.start < shared.end &&
-            cm_is_stale(storage, CM_HOST, shared))
-            return cm_open_refuse(open);
+    return intent == CM_SNAPSHOT ? 2 : cm_intent_writes(intent);
+}
+
+cm_open *cm_opens_add_further(cm_storage *storage, cm_span bounds, cm_intent intent)
+{
+    cm_mutex_lock(&lock);
+    record *taken = unused ? unused : make_record();
+    unused = unused ? unused->next_unused : NULL;
+    cm_mutex_unlock(&lock);
+    if (!taken)
+        return NULL;
+    atomic_store_explicit(&taken->open.ticket, taken->last_ticket += CM_TICKET_PLACES,
+                          memory_order_relaxed);
+    taken->open.intent = (uint8_t)intent;
+    storage->open_count++;
+    taken->bounds.span = bounds;
+    cm_intervals_insert(&storage->further_opens[kind_number(intent)], &taken->bounds);
+    return &taken->open;
+}
+
+cm_open *cm_opens_further_at(uint64_t ticket)
+{
+    record *found = record_at(ticket % CM_TICKET_PLACES);
+    return found ? &found->open : NULL;
+}
+
+void cm_opens_remove_further(cm_storage *storage, cm_open *open)
+{
+    record *given = CM_OWNER(open, record, open);
+    atomic_store_explicit(&open->ticket, 0, memory_order_relaxed);
+    storage->open_count--;
+    cm_intervals_remove(&storage->further_opens[kind_number(open->intent)], &given->bounds);
+    cm_mutex_lock(&lock);
+    given->next_unused = unused;
+    unused = given;
+    cm_mutex_unlock(&lock);
+}
+
+typedef struct search {
+    cm_open_test *accept;
+    const void *context;
+} search;
+
+static bool accept_record(cm_interval *bounds, const void *context)
+{
+    const search *search = context;
+    return search->accept(&CM_OWNER(bounds, record, bounds)->open, search->context);
+}
+
+cm_open *cm_opens_find(cm_storage *storage, unsigned kinds, cm_span span, cm_open_test *accept,
+                       const void *context)
+{
+    cm_open *first = &storage->first_open;
+    if (first->intent && kinds >> kind_number(first->intent) & 1) {
+        cm_span bounds = cm_grid_bounds(&first->bytes);
+        if (bounds.start <= span.end && span.start <= bounds.end && accept(first, context))
+            return first;
     }
-    return CM_OK;
+    for (int kind = 0; kind < CM_KINDS_OF_OPENS; kind++) {
+        cm_interval *set = kinds >> kind & 1 ? storage->further_opens[kind] : NULL;
+        cm_interval *found =
+            cm_intervals_find(set, span, accept_record, &(search){accept, context});
+        if (found)
+            return &CM_OWNER(found, record, bounds)->open;
+    }
+    return NULL;
 }
 
-cm_status cm_opens_grow(cm_storage *storage)
+void cm_opens_stop(void)
 {
-    bool on_heap = storage->opens != &storage->first_open;
-    uint32_t capacity = 2 * storage->open_capacity;
-    cm_open *opens = cm_reallocate(on_heap ? storage->opens : NULL, capacity * sizeof *opens);
-    if (!opens)
-        return CM_ERROR_HOST_MEMORY;
-    if (!on_heap)
-        opens[0] = storage->first_open;
-    storage->opens = opens;
-    storage->open_capacity = capacity;
-    return CM_OK;
+    for (size_t chunk = 1; chunk <= last_place / CHUNK; chunk++)
+        free(atomic_exchange(&later_chunks[chunk], NULL));
+    unused = NULL;
+    last_place = 0;
 }

@@ -1,4 +1,4 @@
-/* A storage's open accesses, and what may happen beside them. */
+/* A storage's open accesses. The first lies in the storage, and further ones in interval sets. */
 #ifndef CM_STORAGE_OPENS_H
 #define CM_STORAGE_OPENS_H
 
@@ -6,8 +6,16 @@
 
 #include <cmbuffer/access.h>
 
-/* For a call that reads bytes wherever they are current. */
-#define CM_EITHER_SIDE ((cm_side)0)
+/* A ticket's low bits say where its record is: 0 for the storage's own. */
+#define CM_TICKET_PLACES (UINT64_C(1) << 24)
+
+/* Sets of intents. */
+enum {
+    CM_OPEN_READS = 1,
+    CM_OPEN_WRITES = 2,
+    CM_OPEN_SNAPSHOTS = 4,
+    CM_ALL_OPENS = 7
+};
 
 static inline bool cm_intent_writes(unsigned intent)
 {
@@ -22,44 +30,59 @@ static inline cm_status cm_require_count(size_t count)
     return CM_OK;
 }
 
-bool cm_open_overlaps(const cm_open *open, cm_side side, const cm_grid *bytes);
+cm_open *cm_opens_add_further(cm_storage *storage, cm_span bounds, cm_intent intent);
+cm_open *cm_opens_further_at(uint64_t ticket);
+void cm_opens_remove_further(cm_storage *storage, cm_open *open);
 
-/* CM_ERROR_BUSY, with a cause that describes `open`. */
-cm_status cm_open_refuse(const cm_open *open);
-
-/* Whether a call may use `bytes` of `side`. */
-cm_status cm_opens_allow_call(const cm_storage *storage, cm_side side, const cm_grid *bytes,
-                              bool writes);
-
-cm_status cm_opens_allow_access(const cm_storage *storage, const cm_open *access);
-
-/* Whether stale bytes of `span` may be brought to the host, which a snapshot forbids. */
-cm_status cm_opens_allow_download(const cm_storage *storage, cm_span span);
-
-cm_status cm_opens_grow(cm_storage *storage);
-
-/* Where to describe the next access. It is open once open_count includes it. */
-static inline cm_status cm_opens_next(cm_storage *storage, cm_open **out)
+static inline cm_open *cm_opens_add_first(cm_storage *storage, cm_intent intent)
 {
-    if (storage->open_count == storage->open_capacity)
-        CM_TRY(cm_opens_grow(storage));
-    *out = &storage->opens[storage->open_count];
-    return CM_OK;
+    cm_open *open = &storage->first_open;
+    atomic_store_explicit(&open->ticket, storage->last_ticket += CM_TICKET_PLACES,
+                          memory_order_relaxed);
+    open->intent = (uint8_t)intent;
+    storage->open_count++;
+    return open;
 }
 
-static inline cm_open *cm_opens_find(const cm_storage *storage, uint64_t ticket)
+/* A record with its ticket, for the caller to describe; NULL if memory runs out. */
+static inline cm_open *cm_opens_add(cm_storage *storage, cm_span bounds, cm_intent intent)
 {
-    for (uint32_t i = storage->open_count; i-- > 0;)
-        if (storage->opens[i].ticket == ticket)
-            return &storage->opens[i];
-    return NULL;
+    return storage->first_open.intent ? cm_opens_add_further(storage, bounds, intent)
+                                      : cm_opens_add_first(storage, intent);
+}
+
+/* The access with this ticket, which no other release will find; or NULL. */
+static inline cm_open *cm_opens_redeem(cm_storage *storage, uint64_t ticket)
+{
+    cm_open *open = ticket % CM_TICKET_PLACES ? cm_opens_further_at(ticket) : &storage->first_open;
+    if (!open || atomic_load_explicit(&open->ticket, memory_order_relaxed) != ticket)
+        return NULL;
+    atomic_store_explicit(&open->ticket, 0, memory_order_relaxed);
+    return open;
+}
+
+static inline void cm_opens_remove_first(cm_storage *storage)
+{
+    atomic_store_explicit(&storage->first_open.ticket, 0, memory_order_relaxed);
+    storage->first_open.intent = 0;
+    storage->open_count--;
 }
 
 static inline void cm_opens_remove(cm_storage *storage, cm_open *open)
 {
-    const cm_open *last = &storage->opens[--storage->open_count];
-    if (open != last)
-        *open = *last;
+    if (open == &storage->first_open)
+        cm_opens_remove_first(storage);
+    else
+        cm_opens_remove_further(storage, open);
 }
+
+/* An access of these kinds whose bounds overlap or touch `span`, and that `accept` takes; or NULL.
+ */
+typedef bool cm_open_test(cm_open *open, const void *context);
+cm_open *cm_opens_find(cm_storage *storage, unsigned kinds, cm_span span, cm_open_test *accept,
+                       const void *context);
+
+/* Once no access is open anywhere. */
+void cm_opens_stop(void);
 
 #endif

@@ -4,30 +4,54 @@
 
 #include <stdlib.h>
 
-/* Checking mode keeps this many freed handles, to recognise their use. */
 enum {
-    QUARANTINE = 16384
+    PER_SHELF = 32
 };
 
-static cm_mutex lock;
-static cm_link used, unused;
-static size_t used_count;
-static cm_buffer *quarantine[QUARANTINE];
-static size_t quarantined;
+typedef struct shelf {
+    struct {
+        _Alignas(CM_CACHE_LINE) cm_storage storage; /* threads write their own at each call */
+    } places[PER_SHELF];
+    struct shelf *next;
+} shelf;
 
-cm_storage *cm_pool_take(void)
+static cm_mutex lock;
+static shelf *shelves;
+static cm_storage *unused;
+static size_t used_count;
+
+static void keep(cm_storage *storage)
+{
+    storage->next_unused = unused;
+    unused = storage;
+}
+
+static void add_shelf(void)
+{
+    shelf *added = cm_allocate_lines(sizeof *added);
+    if (!added)
+        return;
+    added->next = shelves;
+    shelves = added;
+    for (size_t i = PER_SHELF; i-- > 0;)
+        keep(&added->places[i].storage);
+}
+
+/* A thread that still locks the storage for an earlier owner reads none of these fields. */
+cm_storage *cm_pool_take(cm_buffer *owner, size_t size, int device, unsigned flags)
 {
     cm_mutex_lock(&lock);
-    cm_storage *storage;
-    if (cm_list_first(&unused)) {
-        storage = CM_OWNER(unused.next, cm_storage, in_pool);
-        cm_list_remove(&storage->in_pool);
-    } else {
-        storage = cm_allocate_lines(sizeof *storage); /* threads write their own at each call */
-    }
+    if (!unused)
+        add_shelf();
+    cm_storage *storage = unused;
     if (storage) {
-        cm_list_append(&used, &storage->in_pool);
+        unused = storage->next_unused;
         used_count++;
+        storage->owner = owner;
+        storage->ranges = cm_ranges_make(size, CM_NOWHERE);
+        storage->capacity = size;
+        storage->device = device;
+        storage->flags = (uint8_t)flags;
     }
     cm_mutex_unlock(&lock);
     return storage;
@@ -36,36 +60,23 @@ cm_storage *cm_pool_take(void)
 void cm_pool_give(cm_storage *storage)
 {
     cm_mutex_lock(&lock);
-    cm_list_remove(&storage->in_pool);
-    cm_list_prepend(&unused, &storage->in_pool);
+    keep(storage);
     used_count--;
     cm_mutex_unlock(&lock);
-}
-
-void cm_handle_free(cm_buffer *buffer)
-{
-    if (cm_checking()) {
-        cm_mutex_lock(&lock);
-        cm_buffer **slot = &quarantine[quarantined++ % QUARANTINE];
-        cm_buffer *oldest = *slot;
-        *slot = buffer;
-        cm_mutex_unlock(&lock);
-        buffer = oldest;
-    }
-    free(buffer);
 }
 
 void cm_pool_visit(void (*visit)(cm_storage *storage))
 {
     cm_mutex_lock(&lock);
-    for (cm_link *link = cm_list_first(&used); link; link = cm_list_next(&used, link)) {
-        cm_storage *storage = CM_OWNER(link, cm_storage, in_pool);
-        if (!cm_mutex_try(&storage->lock))
-            continue;
-        if (storage->owner)
-            visit(storage);
-        cm_mutex_unlock(&storage->lock);
-    }
+    for (shelf *next = shelves; next; next = next->next)
+        for (size_t i = 0; i < PER_SHELF; i++) {
+            cm_storage *storage = &next->places[i].storage;
+            if (!cm_mutex_try(&storage->lock))
+                continue;
+            if (storage->owner)
+                visit(storage);
+            cm_mutex_unlock(&storage->lock);
+        }
     cm_mutex_unlock(&lock);
 }
 
@@ -73,17 +84,11 @@ cm_status cm_pool_empty(void)
 {
     cm_mutex_lock(&lock);
     size_t alive = used_count;
-    for (cm_link *link = alive ? NULL : cm_list_first(&unused), *next; link; link = next) {
-        next = cm_list_next(&unused, link);
-        free(CM_OWNER(link, cm_storage, in_pool));
-    }
-    if (!alive) {
-        unused = (cm_link){0};
-        for (size_t i = 0; i < cm_min(quarantined, QUARANTINE); i++) {
-            free(quarantine[i]);
-            quarantine[i] = NULL;
-        }
-        quarantined = 0;
+    while (!alive && shelves) {
+        shelf *next = shelves->next;
+        free(shelves);
+        shelves = next;
+        unused = NULL;
     }
     cm_mutex_unlock(&lock);
     if (alive)

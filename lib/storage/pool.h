@@ -4,9 +4,9 @@
 
 #include "storage/storage.h"
 
-cm_storage *cm_pool_take(void);
+/* A storage of unwritten bytes, with no side; or NULL. */
+cm_storage *cm_pool_take(cm_buffer *owner, size_t size, int device, unsigned flags);
 void cm_pool_give(cm_storage *storage);
-void cm_handle_free(cm_buffer *buffer);
 
 /* Calls `visit` on each storage in use that no other thread has locked. */
 void cm_pool_visit(void (*visit)(cm_storage *storage));

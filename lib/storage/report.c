@@ -19,26 +19,39 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static cm_report_row rows[NAMES + 1]; /* the last takes all further names */
 static atomic_size_t row_count;
 
-static size_t find_row(const char *name, size_t row)
+/* An open hash table, since every temporary looks its name up. It never gets full. */
+static _Atomic(cm_report_row *) places[2 * NAMES];
+
+static cm_report_row *find_row(const char *name, size_t *place)
 {
-    while (row < row_count && row < NAMES && strcmp(rows[row].name, name) != 0)
-        row++;
+    uint32_t hash = 0;
+    for (const char *next = name; *next; next++)
+        hash = (hash ^ (unsigned char)*next) * 16777619;
+    cm_report_row *row;
+    for (*place = hash % (2 * NAMES); (row = places[*place]) && strcmp(row->name, name) != 0;)
+        *place = (*place + 1) % (2 * NAMES);
     return row;
 }
 
 cm_report_row *cm_report_row_for(const char *name)
 {
-    size_t known = row_count, row = find_row(name, 0);
-    if (row < known)
-        return &rows[row];
+    size_t place;
+    bool is_full = row_count > NAMES;
+    cm_report_row *row = find_row(name, &place);
+    if (row || is_full)
+        return row ? row : &rows[NAMES];
     pthread_mutex_lock(&lock);
-    row = find_row(name, known);
-    if (row == row_count) {
-        snprintf(rows[row].name, sizeof rows[row].name, "%s", name);
+    if (!(row = find_row(name, &place)) && row_count >= NAMES) {
+        row = &rows[NAMES];
+        row_count = NAMES + 1;
+    } else if (!row) {
+        row = &rows[row_count];
+        snprintf(row->name, sizeof row->name, "%s", name);
+        places[place] = row;
         row_count++;
     }
     pthread_mutex_unlock(&lock);
-    return &rows[row];
+    return row;
 }
 
 typedef struct page {

@@ -1,5 +1,6 @@
 #include "storage/sides.h"
 
+#include "base/pause.h"
 #include "memory/cache.h"
 
 size_t cm_side_bytes(size_t capacity)
@@ -23,26 +24,17 @@ cm_status cm_side_require_mapped(const cm_storage *storage, const cm_block *bloc
     return CM_OK;
 }
 
-cm_status cm_side_take(const cm_storage *storage, cm_side side, size_t capacity, cm_block **out)
+cm_status cm_side_take(const cm_storage *storage, cm_side side, size_t capacity,
+                       const cm_queue *queue, cm_block **out)
 {
     cm_block *block;
-    CM_TRY(cm_cache_take(kind_of(storage, side), storage->device, cm_side_bytes(capacity), &block));
+    CM_TRY(cm_cache_take(kind_of(storage, side), storage->device, cm_side_bytes(capacity),
+                         side == CM_DEVICE ? queue : NULL, &block));
     cm_status status = cm_side_require_mapped(storage, block);
     if (status == CM_OK)
         *out = block;
     else
         cm_cache_give(block);
-    return status;
-}
-
-cm_status cm_side_await(cm_storage *storage, cm_side side, const cm_grid *bytes, bool writes)
-{
-    cm_block *block = cm_side_block(storage, side);
-    if (!block || block->uses.count == 0 || cm_uses_prune(&block->uses))
-        return CM_OK;
-    uint64_t start = cm_nanoseconds();
-    cm_status status = cm_uses_order(&block->uses, bytes, writes, NULL);
-    cm_traffic_waited(&storage->owner->traffic, start);
     return status;
 }
 
@@ -52,8 +44,8 @@ cm_status cm_await_exposed(cm_storage *storage)
         const cm_block *block = cm_side_block(storage, side);
         if (cm_is_exposed(storage, side) && block->kind != CM_BLOCK_WRAPPED) {
             uint64_t start = cm_nanoseconds();
-            cm_status status = cm_backend->synchronize_device(storage->device);
-            cm_traffic_waited(&storage->owner->traffic, start);
+            cm_status status = CM_PAUSED(cm_backend->synchronize_device(storage->device));
+            cm_traffic_waited(storage->owner->traffic.row, start);
             return status;
         }
     }

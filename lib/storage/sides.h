@@ -9,15 +9,15 @@ enum {
     CM_GUARD_VALUE = 0xA5
 };
 
-/* How large a block `capacity` needs, and one of that size for `side`. */
+/* How large a block `capacity` needs. */
 size_t cm_side_bytes(size_t capacity);
-cm_status cm_side_take(const cm_storage *storage, cm_side side, size_t capacity, cm_block **out);
+
+/* A block of that size for `side`, to be used on `queue`, or by the host if that is NULL. */
+cm_status cm_side_take(const cm_storage *storage, cm_side side, size_t capacity,
+                       const cm_queue *queue, cm_block **out);
 
 /* A single copy is of no use unless the device can reach it. */
 cm_status cm_side_require_mapped(const cm_storage *storage, const cm_block *block);
-
-/* Blocks until queued work lets the host use `bytes` of a side, which may be absent. */
-cm_status cm_side_await(cm_storage *storage, cm_side side, const cm_grid *bytes, bool writes);
 
 /* Waits for the device if a side of the library's own is exposed: any stream may be using it. */
 cm_status cm_await_exposed(cm_storage *storage);

@@ -1,7 +1,6 @@
 #include "storage/skipped.h"
 
-#include "memory/cache.h"
-#include "transfer/scratch.h"
+#include "memory/scratch.h"
 
 /* One for each device, since a device's atomics on host memory are atomic for it alone. */
 static _Atomic(cm_block *) totals[CM_MAX_DEVICES];
@@ -22,13 +21,19 @@ static cm_status make_tally(const cm_queue *queue, cm_block **out)
 
 cm_status cm_skipped_attach(cm_storage *storage, cm_index_list *list, const cm_queue *queue)
 {
-    if (!storage->owner->skipped)
-        CM_TRY(make_tally(queue, &storage->owner->skipped));
+    if (!storage->owner->skipped) {
+        cm_block *made;
+        CM_TRY(make_tally(queue, &made));
+        if (storage->owner->skipped) /* another call made one during a pause */
+            cm_scratch_give(made);
+        else
+            storage->owner->skipped = made;
+    }
     if (!totals[storage->device]) {
         cm_block *made, *none = NULL;
         CM_TRY(make_tally(queue, &made));
         if (!atomic_compare_exchange_strong(&totals[storage->device], &none, made))
-            cm_cache_give(made);
+            cm_scratch_give(made);
     }
     list->tallies[0] = tally_in(storage->owner->skipped);
     list->tallies[1] = tally_in(totals[storage->device]);
@@ -56,12 +61,12 @@ uint64_t cm_skipped_total(void)
     return total;
 }
 
-/* Kernels that count here count for a handle too, and the cache holds those tallies' uses. */
+/* Kernels that count here count for a handle too, and those tallies kept their uses. */
 void cm_skipped_stop(void)
 {
-    cm_cache_trim();
+    cm_scratch_trim();
     for (int device = 0; device < CM_MAX_DEVICES; device++) {
-        cm_cache_give(totals[device]);
+        cm_scratch_give(totals[device]);
         totals[device] = NULL;
     }
 }

@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "base/mutex.h"
 #include "base/settings.h"
+#include "geometry/intervals.h"
 #include "memory/block.h"
 #include "storage/traffic.h"
 #include "track/ranges.h"
@@ -13,44 +14,59 @@
 typedef struct cm_storage cm_storage;
 
 struct cm_buffer {
-    atomic_long references;
     cm_buffer *root; /* itself, unless it is a view */
-    cm_link views;   /* a root's list, or a view's place in it */
-    cm_span window;  /* a view's */
+    atomic_long references;
     /* The rest is the root's. */
     _Atomic(cm_storage *) storage;
+    cm_interval *views;
     cm_traffic traffic;
     cm_block *skipped; /* the tally of skipped indices, once one is needed */
     char name[];
 };
 
+/* A view keeps its window where a root has its name. */
+static inline cm_interval *cm_view_window(const cm_buffer *view)
+{
+    return (cm_interval *)(void *)view->name;
+}
+
 /* An open access. */
 typedef struct cm_open {
     cm_grid bytes;
-    cm_queue queue; /* on the device */
-    uint64_t ticket;
-    void *original; /* checking mode's copy of what a read access saw */
-    uint8_t side, intent;
+    cm_queue queue;          /* on the device */
+    _Atomic uint64_t ticket; /* 0 once its release has begun */
+    void *original;          /* checking mode's copy of what a read access saw */
+    uint8_t side;
+    uint8_t intent; /* 0 while the record is unused */
 } cm_open;
 
+enum {
+    CM_KINDS_OF_OPENS = 3
+};
+
+/* What a launch touches comes first. */
 struct cm_storage {
     cm_mutex lock;
-    cm_link in_pool;
+    _Atomic(const void *) holder; /* the set of locks that has it */
+    struct cm_claim *held;        /* claims of calls that are paused, or await their turn */
     uint64_t last_ticket;
     /* The rest is zero while the storage is unused. */
-    cm_buffer *owner;
-    cm_ranges ranges; /* with the size */
-    size_t capacity;
     cm_block *host_block, *device_block; /* a single copy has only the first */
-    cm_open *opens;                      /* first_open, until there are more */
-    cm_open first_open;
-    uint32_t open_count, open_capacity;
-    cm_free_fn *on_free;
-    void *user;
+    uint32_t open_count;
     int device;
     uint8_t flags;
-    uint8_t exposed; /* a set of sides */
-    bool orphaned;   /* only open accesses keep it */
+    uint8_t exposed;      /* a set of sides */
+    bool orphaned;        /* only open accesses keep it */
+    bool provisional;     /* nothing has used the device block, so another may take its place */
+    uint32_t guard_moves; /* checking mode's; odd while one is under way */
+    cm_ranges ranges;     /* with the size */
+    cm_open first_open;
+    cm_interval *further_opens[CM_KINDS_OF_OPENS];
+    cm_buffer *owner;
+    size_t capacity;
+    cm_free_fn *on_free;
+    void *user;
+    cm_storage *next_unused;
 };
 
 static inline bool cm_checking(void)
@@ -79,6 +95,12 @@ static inline cm_block *cm_side_block(cm_storage *storage, cm_side side)
     return *cm_slot(storage, side);
 }
 
+/* The same, but NULL for a provisional block, whose uses are all an earlier owner's. */
+static inline cm_block *cm_used_block(cm_storage *storage, cm_side side)
+{
+    return side == CM_DEVICE && storage->provisional ? NULL : cm_side_block(storage, side);
+}
+
 /* The same, but with a single copy counted only once, as the host's. */
 static inline cm_block *cm_own_block(const cm_storage *storage, cm_side side)
 {
@@ -103,7 +125,7 @@ static inline cm_span cm_whole(const cm_storage *storage)
 
 static inline cm_span cm_window(const cm_buffer *buffer, const cm_storage *storage)
 {
-    return buffer->root == buffer ? cm_whole(storage) : buffer->window;
+    return buffer->root == buffer ? cm_whole(storage) : cm_view_window(buffer)->span;
 }
 
 static inline const char *cm_name_of(const cm_buffer *buffer)

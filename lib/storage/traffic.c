@@ -55,7 +55,7 @@ uint64_t cm_nanoseconds(void)
     return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
 }
 
-void cm_traffic_waited(cm_traffic *traffic, uint64_t since)
+void cm_traffic_waited(cm_report_row *row, uint64_t since)
 {
-    cm_add(&traffic->row->waited_nanoseconds, cm_nanoseconds() - since);
+    cm_add(&row->waited_nanoseconds, cm_nanoseconds() - since);
 }

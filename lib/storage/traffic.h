@@ -20,6 +20,6 @@ void cm_traffic_moved(cm_traffic *traffic, const cm_place *target, const cm_plac
 void cm_traffic_sized(cm_traffic *traffic, size_t size);
 
 uint64_t cm_nanoseconds(void);
-void cm_traffic_waited(cm_traffic *traffic, uint64_t since);
+void cm_traffic_waited(cm_report_row *row, uint64_t since);
 
 #endif

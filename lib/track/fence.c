@@ -3,6 +3,7 @@
 #include "base/error.h"
 #include "base/heap.h"
 #include "base/mutex.h"
+#include "base/pause.h"
 #include "base/settings.h"
 #include "base/totals.h"
 
@@ -27,7 +28,8 @@ static struct shard {
     } idle[CM_MAX_DEVICES];
 } shards[SHARDS];
 
-static cm_fence everything = {.stream_id = UINT64_MAX, .ticket = UINT64_MAX, .references = 1};
+/* Serves when there is no memory for another. It is shared, so it is never done. */
+static cm_fence everything = {.stream_id = CM_ANY_STREAM, .ticket = UINT64_MAX};
 
 static struct shard *shard_of(uint64_t stream_id)
 {
@@ -122,7 +124,7 @@ static void recycle(cm_fence *fence)
         destroy(fence);
 }
 
-cm_status cm_fence_record(const cm_queue *queue, cm_fence **out)
+cm_status cm_fence_record(const cm_queue *queue, int references, cm_fence **out)
 {
     *out = NULL;
     cm_fence *fence = take(queue);
@@ -137,30 +139,39 @@ cm_status cm_fence_record(const cm_queue *queue, cm_fence **out)
         return cm_queue_synchronize(queue);
     }
     fence->ticket = ++shard->last_ticket;
-    atomic_store_explicit(&fence->references, 1, memory_order_relaxed);
+    atomic_store_explicit(&fence->references, references, memory_order_relaxed);
+    atomic_store_explicit(&fence->follower, 0, memory_order_relaxed);
     atomic_store_explicit(&fence->waits, 0, memory_order_relaxed);
     atomic_store_explicit(&fence->done, false, memory_order_relaxed);
     *out = fence;
     return CM_OK;
 }
 
-cm_fence *cm_fence_of_everything(void)
+cm_fence *cm_fence_of_everything(int references)
 {
-    return cm_fence_hold(&everything);
+    cm_fence *fence = cm_allocate_zeroed(sizeof *fence);
+    if (!fence)
+        return &everything;
+    *fence = (cm_fence){.stream_id = CM_ANY_STREAM, .ticket = UINT64_MAX, .references = references};
+    return fence;
 }
 
-void cm_fence_drop(cm_fence *fence)
+void cm_fence_drop(cm_fence *fence, int references)
 {
-    if (fence && --fence->references == 0)
+    if (!fence || fence == &everything || (fence->references -= references) > 0)
+        return;
+    if (fence->event)
         recycle(fence);
+    else
+        free(fence);
 }
 
-cm_status cm_fence_test(cm_fence *fence, bool *done)
+cm_status cm_fence_test(cm_fence *fence, bool polled, bool *done)
 {
     *done = cm_fence_known_done(fence);
-    if (*done || fence == &everything)
+    if (*done || !fence->event)
         return CM_OK;
-    CM_TRY(cm_backend->poll(fence->event, done));
+    CM_TRY((polled ? cm_backend->poll : cm_backend->query)(fence->event, done));
     if (*done)
         note_done(fence);
     return CM_OK;
@@ -176,27 +187,31 @@ static cm_status synchronize_all_devices(void)
 
 cm_status cm_fence_wait(cm_fence *fence)
 {
-    if (fence == &everything)
-        return synchronize_all_devices();
-    if (!cm_fence_known_done(fence)) {
-        CM_TRY(cm_backend->synchronize_event(fence->event));
+    if (cm_fence_known_done(fence))
+        return CM_OK;
+    CM_TRY(CM_PAUSED(fence->event ? cm_backend->synchronize_event(fence->event)
+                                  : synchronize_all_devices()));
+    if (fence != &everything)
         note_done(fence);
-    }
     return CM_OK;
 }
 
 cm_status cm_fence_order(cm_fence *fence, const cm_queue *queue)
 {
+    if (fence->follower == queue->id) /* one fence often stands for all of a kernel's arguments */
+        return CM_OK;
     bool done = false;
     if (++fence->waits % WAITS_PER_QUERY == 0)
-        CM_TRY(cm_fence_test(fence, &done));
-    return done ? CM_OK : cm_backend->wait(queue, fence->event);
+        CM_TRY(cm_fence_test(fence, true, &done));
+    CM_TRY(done ? CM_OK : cm_backend->wait(queue, fence->event));
+    atomic_store_explicit(&fence->follower, queue->id, memory_order_release);
+    return CM_OK;
 }
 
 cm_status cm_queue_synchronize(const cm_queue *queue)
 {
     uint64_t covered = shard_of(queue->id)->last_ticket;
-    CM_TRY(cm_backend->synchronize(queue));
+    CM_TRY(CM_PAUSED(cm_backend->synchronize(queue)));
     raise_horizon(queue->id, covered);
     return CM_OK;
 }

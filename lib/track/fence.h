@@ -1,4 +1,4 @@
-/* A fence is a shared, pooled event that marks a point in one stream. */
+/* A fence is a shared, pooled event that marks a point in one stream. All waits here pause. */
 #ifndef CM_TRACK_FENCE_H
 #define CM_TRACK_FENCE_H
 
@@ -6,23 +6,30 @@
 
 #include <stdatomic.h>
 
+/* The id of no stream in particular. */
+#define CM_ANY_STREAM UINT64_MAX
+
 typedef struct cm_fence {
     uint64_t stream_id;
     uint64_t ticket; /* drawn after recording */
     uint64_t covers; /* the last ticket drawn before recording */
-    cm_event *event;
-    struct cm_fence *next_idle;
+    cm_event *event; /* NULL for work whose stream is out of reach */
+    union {
+        _Atomic uint64_t follower; /* the last stream that was made to wait for it */
+        struct cm_fence *next_idle;
+    };
     atomic_int references;
     atomic_uint waits;
     int device;
     atomic_bool done;
 } cm_fence;
 
-/* Marks the work queued so far. If no event can be had, it waits for that work and gives NULL. */
-cm_status cm_fence_record(const cm_queue *queue, cm_fence **out);
+/* Marks the work queued so far, with that many references. If no event can be had, it waits for
+ * that work and gives NULL. */
+cm_status cm_fence_record(const cm_queue *queue, int references, cm_fence **out);
 
-/* Stands for work whose stream is out of reach: waiting for it waits for all devices. */
-cm_fence *cm_fence_of_everything(void);
+/* Stands for all work that is now queued on any device. */
+cm_fence *cm_fence_of_everything(int references);
 
 static inline cm_fence *cm_fence_hold(cm_fence *fence)
 {
@@ -30,12 +37,13 @@ static inline cm_fence *cm_fence_hold(cm_fence *fence)
     return fence;
 }
 
-void cm_fence_drop(cm_fence *fence); /* NULL is fine */
+void cm_fence_drop(cm_fence *fence, int references); /* NULL is fine */
 
 /* What is known without asking the back end. */
 bool cm_fence_known_done(cm_fence *fence);
 
-cm_status cm_fence_test(cm_fence *fence, bool *done);
+/* With `polled`, asking again and again makes the simulated device run the work. */
+cm_status cm_fence_test(cm_fence *fence, bool polled, bool *done);
 cm_status cm_fence_wait(cm_fence *fence);
 
 /* Makes later work on `queue`, another stream, wait for the fence. */

@@ -69,7 +69,7 @@ static void free_tree(node *tree)
     free(tree);
 }
 
-void cm_ranges_keep_spares(cm_ranges *ranges, size_t count)
+static void keep_spares(cm_ranges *ranges, size_t count)
 {
     while (ranges->spare_count > count)
         free(take_spare(ranges, 0));
@@ -84,7 +84,7 @@ void cm_ranges_free(cm_ranges *ranges)
 {
     if (ranges->root)
         free_tree(ranges->root);
-    cm_ranges_keep_spares(ranges, 0);
+    keep_spares(ranges, 0);
 }
 
 /* Each end of a paint may add a node on each level, and the tree may gain a root. */
@@ -97,9 +97,10 @@ static size_t nodes_for(const cm_ranges *ranges, size_t paints)
     return paints * (2 * (size_t)level + 4);
 }
 
-cm_status cm_ranges_add_spares(cm_ranges *ranges, size_t paints)
+cm_status cm_ranges_promise(cm_ranges *ranges, uint32_t paints)
 {
-    for (size_t needed = nodes_for(ranges, paints); ranges->spare_count < needed;) {
+    size_t needed = nodes_for(ranges, (size_t)ranges->promised + paints);
+    while (ranges->spare_count < needed) {
         node *spare = cm_reallocate(NULL, sizeof *spare);
         if (!spare)
             return CM_ERROR_HOST_MEMORY;
@@ -107,7 +108,15 @@ cm_status cm_ranges_add_spares(cm_ranges *ranges, size_t paints)
         ranges->spares = spare;
         ranges->spare_count++;
     }
+    ranges->promised += paints;
     return CM_OK;
+}
+
+void cm_ranges_redeem(cm_ranges *ranges, uint32_t paints)
+{
+    ranges->promised -= paints;
+    if (ranges->promised == 0)
+        keep_spares(ranges, ranges->root ? 32 : 1);
 }
 
 /* The entry that holds `offset`. The mask stands for a branch, which would often mispredict. */
@@ -354,4 +363,18 @@ void cm_ranges_visit(const cm_ranges *ranges, cm_span span, cm_states wanted, cm
     tour tour = {span, {span.start, span.start}, wanted, visit, context};
     if (walk(&tour, ranges->root, 0) && tour.run.start < tour.run.end)
         visit(context, tour.run);
+}
+
+static bool take_first(void *first, cm_span run)
+{
+    *(cm_span *)first = run;
+    return false;
+}
+
+bool cm_ranges_next(const cm_ranges *ranges, cm_span *rest, cm_states wanted, cm_span *run)
+{
+    *run = (cm_span){rest->end, rest->end};
+    cm_ranges_visit(ranges, *rest, wanted, take_first, run);
+    rest->start = run->end;
+    return run->start < run->end;
 }

@@ -23,33 +23,26 @@ static inline cm_states cm_only_on(cm_side side)
 
 typedef struct cm_ranges {
     struct cm_range_node *root; /* NULL while all bytes have one state */
-    struct cm_range_node *spares;
     size_t size;
+    cm_states states;  /* all that occur, also past `size` */
+    uint32_t promised; /* paints that calls under way may still make */
     uint32_t spare_count;
-    cm_states states; /* all that occur, also past `size` */
+    struct cm_range_node *spares;
 } cm_ranges;
 
 cm_ranges cm_ranges_make(size_t size, cm_states state);
 void cm_ranges_free(cm_ranges *ranges);
 
-cm_status cm_ranges_add_spares(cm_ranges *ranges, size_t paints);
-
-/* Makes sure that `span` can be painted among the next `paints`. Painting all needs no memory. */
-static inline cm_status cm_ranges_reserve(cm_ranges *ranges, cm_span span, size_t paints)
+/* Painting all needs no memory. */
+static inline bool cm_ranges_is_whole(const cm_ranges *ranges, cm_span span)
 {
-    return span.start == 0 && span.end >= ranges->size ? CM_OK
-                                                       : cm_ranges_add_spares(ranges, paints);
+    return span.start == 0 && span.end >= ranges->size;
 }
 
-void cm_ranges_keep_spares(cm_ranges *ranges, size_t count);
-
-/* Frees what a large reservation, or a tree that has vanished, left over. */
-static inline void cm_ranges_trim(cm_ranges *ranges)
-{
-    size_t useful = ranges->root ? 32 : 1;
-    if (ranges->spare_count > useful)
-        cm_ranges_keep_spares(ranges, useful);
-}
+/* Gets the memory for `paints` more paints. It stays theirs, whatever others paint, until they are
+ * redeemed. */
+cm_status cm_ranges_promise(cm_ranges *ranges, uint32_t paints);
+void cm_ranges_redeem(cm_ranges *ranges, uint32_t paints);
 
 /* Within `span`, gives the bytes whose state is in `from` the state `to`. */
 void cm_ranges_paint(cm_ranges *ranges, cm_span span, cm_states from, cm_states to);
@@ -73,5 +66,9 @@ static inline cm_states cm_ranges_find(const cm_ranges *ranges, cm_span span, cm
 typedef bool cm_run_visitor(void *context, cm_span run);
 void cm_ranges_visit(const cm_ranges *ranges, cm_span span, cm_states wanted, cm_run_visitor *visit,
                      void *context);
+
+/* Takes the first such run off `rest`; false if there is none. A loop that pauses must use this,
+ * since the tree may change. */
+bool cm_ranges_next(const cm_ranges *ranges, cm_span *rest, cm_states wanted, cm_span *run);
 
 #endif

@@ -17,7 +17,7 @@ static bool conflicts(const cm_use *use, const cm_grid *bytes, bool writes)
 
 static void retire(cm_use *use)
 {
-    cm_fence_drop(use->fence);
+    cm_fence_drop(use->fence, 1);
     use->fence = NULL;
 }
 
@@ -30,30 +30,59 @@ static void close_gaps(cm_uses *uses)
     uses->count = kept;
 }
 
+static cm_status block_on(cm_uses *uses, cm_fence *fence, const cm_grid *bytes, bool writes)
+{
+    cm_status status = cm_fence_wait(cm_fence_hold(fence));
+    if (status == CM_OK && !cm_fence_known_done(fence)) { /* the shared fence of everything */
+        for (uint32_t i = 0; i < uses->count; i++)
+            if (uses->items[i].fence == fence && conflicts(&uses->items[i], bytes, writes))
+                retire(&uses->items[i]);
+        close_gaps(uses);
+    }
+    cm_fence_drop(fence, 1);
+    return status;
+}
+
 /* Newest first: waiting for a stream's last use settles its earlier ones. */
 cm_status cm_uses_order(cm_uses *uses, const cm_grid *bytes, bool writes, const cm_queue *queue)
 {
-    cm_status status = CM_OK;
-    uint64_t awaited = queue ? queue->id : 0;
-    bool retired = false;
-    for (uint32_t i = uses->count; i-- > 0 && status == CM_OK;) {
-        cm_use *use = &uses->items[i];
+    if (cm_uses_precede(uses, queue))
+        return CM_OK;
+    uint64_t followed = queue ? queue->id : 0;
+    for (uint32_t left = uses->count; left > 0;) {
+        const cm_use *use = &uses->items[--left];
         cm_fence *fence = use->fence;
-        if (queue && (fence->stream_id == queue->id || fence->stream_id == awaited))
+        if ((queue && (fence->stream_id == queue->id || fence->stream_id == followed)) ||
+            !conflicts(use, bytes, writes) || cm_fence_known_done(fence))
             continue;
-        if (!conflicts(use, bytes, writes))
+        if (queue && fence->event) {
+            followed = fence->stream_id;
+            CM_TRY(cm_fence_order(fence, queue));
             continue;
-        if (queue && fence->event && !cm_fence_known_done(fence)) {
-            awaited = fence->stream_id;
-            status = cm_fence_order(fence, queue);
-        } else if ((status = cm_fence_wait(fence)) == CM_OK) {
-            retire(use);
-            retired = true;
         }
+        uint32_t additions = uses->additions;
+        CM_TRY(block_on(uses, fence, bytes, writes));
+        if (uses->additions != additions || left > uses->count)
+            left = uses->count;
     }
-    if (retired)
-        close_gaps(uses);
-    return status;
+    if (!queue)
+        cm_uses_prune(uses);
+    return CM_OK;
+}
+
+bool cm_uses_collect(const cm_uses *uses, const cm_grid *bytes, bool writes, cm_awaited *awaited)
+{
+    const cm_fence *last = NULL;
+    for (uint32_t i = uses->count; i-- > 0;) {
+        cm_fence *fence = uses->items[i].fence;
+        if ((last && last->event && last->stream_id == fence->stream_id) ||
+            !conflicts(&uses->items[i], bytes, writes) || cm_fence_known_done(fence))
+            continue;
+        if (!cm_awaited_add(awaited, fence))
+            return false;
+        last = fence;
+    }
+    return true;
 }
 
 /* Folds each of the older half into the next like use of its stream, then asks about the rest. */
@@ -69,7 +98,7 @@ static void merge_oldest(cm_uses *uses)
         if (!done && heir < end)
             heir->bytes =
                 cm_grid_of(cm_span_hull(cm_grid_bounds(&heir->bytes), cm_grid_bounds(&use->bytes)));
-        if (done || heir < end || (cm_fence_test(use->fence, &done) == CM_OK && done))
+        if (done || heir < end || (cm_fence_test(use->fence, false, &done) == CM_OK && done))
             retire(use);
     }
     close_gaps(uses);
@@ -85,8 +114,10 @@ static bool make_room(cm_uses *uses)
     }
     uint32_t capacity = uses->capacity ? 2 * uses->capacity : 1;
     cm_use *items = cm_reallocate(uses->items, capacity * sizeof *items);
-    if (items)
-        *uses = (cm_uses){items, uses->count, capacity};
+    if (items) {
+        uses->items = items;
+        uses->capacity = capacity;
+    }
     return uses->count < uses->capacity;
 }
 
@@ -98,50 +129,52 @@ static bool replaces(const cm_use *old, const cm_grid *bytes, bool writes, const
     return follows && cm_grid_covers(bytes, &old->bytes);
 }
 
-cm_status cm_uses_add(cm_uses *uses, const cm_grid *bytes, bool writes, cm_fence *fence)
+cm_status cm_uses_add(cm_uses *uses, const cm_grid *bytes, bool writes, cm_stamp *stamp)
 {
-    if (!fence || bytes->width == 0)
+    cm_fence *fence = stamp->fence;
+    if (!fence || fence->done || bytes->width == 0 || cm_uses_renew(uses, bytes, writes, stamp))
         return CM_OK;
-    cm_use *kept = uses->items;
+    uint64_t stream_id = fence->stream_id;
+    uint32_t kept = 0;
     for (uint32_t i = 0; i < uses->count; i++) {
         const cm_use *use = &uses->items[i];
-        if (replaces(use, bytes, writes, fence) || cm_fence_known_done(use->fence))
-            cm_fence_drop(use->fence);
-        else if (kept++ != use)
-            kept[-1] = *use;
+        if (replaces(use, bytes, writes, fence) || cm_fence_known_done(use->fence)) {
+            cm_stamp_give_up(stamp, use->fence);
+            continue;
+        }
+        if (use->fence->stream_id != stream_id)
+            stream_id = CM_ANY_STREAM;
+        if (kept++ != i)
+            uses->items[kept - 1] = *use;
     }
-    uses->count = (uint32_t)(kept - uses->items);
+    uses->count = kept;
+    uses->stream_id = stream_id;
+    uses->additions++;
 
-    if (uses->count == uses->capacity && !make_room(uses))
+    if (uses->count == uses->capacity && !make_room(uses)) {
+        stamp->stream_id = 0; /* other threads may record later uses during the wait */
         return cm_fence_wait(fence);
-    uses->items[uses->count++] = (cm_use){*bytes, cm_fence_hold(fence), writes};
+    }
+    uses->items[uses->count++] = (cm_use){*bytes, fence, writes};
+    stamp->taken++;
     return CM_OK;
 }
 
 cm_status cm_uses_record(cm_uses *uses, const cm_grid *bytes, const cm_queue *queue)
 {
-    cm_fence *fence;
-    CM_TRY(cm_fence_record(queue, &fence));
-    cm_status status = cm_uses_add(uses, bytes, true, fence);
-    cm_fence_drop(fence);
+    cm_stamp stamp;
+    cm_status status = cm_stamp_begin(&stamp, queue);
+    status = cm_first_failure(status, cm_uses_add(uses, bytes, true, &stamp));
+    cm_stamp_end(&stamp);
     return status;
 }
 
-cm_status cm_uses_test(cm_uses *uses, const cm_grid *bytes, bool may_wait, bool *done)
+bool cm_uses_are_done(cm_uses *uses)
 {
-    cm_status status = CM_OK;
-    *done = true;
-    for (uint32_t i = uses->count; i-- > 0 && *done && status == CM_OK;) {
-        cm_use *use = &uses->items[i];
-        if (!conflicts(use, bytes, true))
-            continue;
-        status = may_wait && !use->fence->event ? cm_fence_wait(use->fence)
-                                                : cm_fence_test(use->fence, done);
-        if (status == CM_OK && *done)
-            retire(use);
-    }
-    close_gaps(uses);
-    return status;
+    for (bool done; uses->count > 0; retire(&uses->items[--uses->count]))
+        if (cm_fence_test(uses->items[uses->count - 1].fence, false, &done) != CM_OK || !done)
+            return false;
+    return true;
 }
 
 bool cm_uses_prune(cm_uses *uses)

@@ -54,7 +54,15 @@ cm_status cm_service_queue(int device, cm_queue *out)
     static _Thread_local unsigned thread;
     if (thread == 0)
         thread = ++threads;
-    return get_lane(device, &lanes[device][thread % SERVICE_LANES], out);
+    if (get_lane(device, &lanes[device][(thread - 1) % SERVICE_LANES], out) == CM_OK)
+        return CM_OK;
+    return get_lane(device, &lanes[device][0], out);
+}
+
+cm_status cm_device_prepare(int device)
+{
+    cm_queue unused;
+    return get_lane(device, &lanes[device][0], &unused);
 }
 
 bool cm_device_reaches(int device, const cm_place *place)
@@ -72,10 +80,10 @@ bool cm_device_reaches(int device, const cm_place *place)
 static cm_status follow(const cm_queue *follower, const cm_queue *leader)
 {
     cm_fence *fence;
-    CM_TRY(cm_fence_record(leader, &fence));
+    CM_TRY(cm_fence_record(leader, 1, &fence));
     cm_status status =
         !fence || cm_fence_order(fence, follower) == CM_OK ? CM_OK : cm_fence_wait(fence);
-    cm_fence_drop(fence);
+    cm_fence_drop(fence, 1);
     return status;
 }
 

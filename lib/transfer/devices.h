@@ -4,6 +4,10 @@
 
 #include "backend/backend.h"
 
+/* Makes the first service stream. That takes device memory, and a full device must not stand
+ * between a buffer and the host. */
+cm_status cm_device_prepare(int device);
+
 /* A stream for work that the calling thread will wait for. */
 cm_status cm_service_queue(int device, cm_queue *out);
 

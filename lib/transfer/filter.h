@@ -5,7 +5,8 @@
 #include "track/ranges.h"
 #include "transfer/move.h"
 
-/* `ranges` describes the source. `moved` gets the number of bytes. */
+/* `ranges` describes the source, and is read only between pauses. `moved` gets the number of
+ * bytes. */
 cm_status cm_move_filtered(const cm_route *route, const cm_ranges *ranges, cm_states wanted,
                            size_t *moved);
 

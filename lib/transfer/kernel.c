@@ -1,10 +1,10 @@
 #include "transfer/kernel.h"
 
 #include "base/error.h"
+#include "memory/scratch.h"
 #include "track/fence.h"
 #include "transfer/devices.h"
 #include "transfer/lists.h"
-#include "transfer/scratch.h"
 
 #include <string.h>
 
@@ -74,7 +74,7 @@ static cm_status launch_with_copied_lists(const cm_route *route, cm_span window)
             list->indices = scratch->place.mapped + starts[i];
         }
     }
-    return cm_scratch_give(scratch, route->queue, launch(&own.route, window));
+    return cm_scratch_give_after(scratch, route->queue, launch(&own.route, window));
 }
 
 /* A long list goes in growing parts, so that each is copied while the one before runs. */

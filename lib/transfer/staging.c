@@ -2,11 +2,10 @@
 
 #include "base/error.h"
 #include "base/settings.h"
-#include "memory/cache.h"
+#include "memory/scratch.h"
 #include "transfer/cpu.h"
 #include "transfer/direct.h"
 #include "transfer/kernel.h"
-#include "transfer/scratch.h"
 
 #define SMALLEST_CHUNK (256 * CM_KIB)
 #define LARGEST_CHUNK (16 * CM_MIB)
@@ -54,8 +53,7 @@ static cm_status load(const cm_route *route, const chunk *chunk)
 {
     cm_operand middle = cm_window_operand(chunk->block->place, chunk->window);
     if (cm_shape_may_skip(&route->source->shape)) { /* skipped records must keep their bytes */
-        cm_operand target = *route->target;
-        target.shape.list.counts = false;
+        cm_operand target = {route->target->place, cm_shape_uncounted(route->target->shape)};
         CM_TRY(leg(route, &middle, &target, chunk->window));
     }
     return leg(route, &middle, route->source, chunk->window);
@@ -67,19 +65,33 @@ static cm_status unload(const cm_route *route, const chunk *chunk)
     return leg(route, route->target, &middle, chunk->window);
 }
 
-/* The second leg is queued, so the next chunk's first leg can start at once. */
+/* The second leg is queued, so the next chunk's first leg can start at once. Chunks go round a few
+ * blocks, and only the CPU has to wait before it refills one. */
 static cm_status relay(const cm_route *route, cm_span window)
 {
-    for (size_t size = chunk_size(window); window.start < window.end;) {
-        chunk next = take_chunk(route, &window, size);
-        if (!next.block)
-            return cm_move_row_by_row(route, window);
-        cm_status status = load(route, &next);
+    cm_block *ring[IN_FLIGHT + 1] = {0};
+    const cm_queue *refiller = cm_is_pageable(route->source) ? NULL : route->queue;
+    cm_status status = CM_OK;
+    for (size_t size = chunk_size(window), i = 0; status == CM_OK && window.start < window.end;
+         i++) {
+        cm_block **block = &ring[i % (IN_FLIGHT + 1)];
+        chunk next = {{window.start, cm_min(window.start + size, window.end)}, *block};
+        if (!next.block &&
+            !(next.block = *block = cm_scratch_take(route->queue, cm_span_size(next.window))))
+            break;
+        window.start = next.window.end;
+        status = cm_uses_order(&next.block->uses, &cm_all_bytes, true, refiller);
+        if (status != CM_OK)
+            break;
+        status = load(route, &next);
         if (status == CM_OK)
             status = unload(route, &next);
-        CM_TRY(cm_scratch_give(next.block, route->queue, status));
+        status = cm_scratch_mark(next.block, route->queue, status);
     }
-    return CM_OK;
+    for (size_t i = 0; i <= IN_FLIGHT; i++)
+        cm_scratch_give(ring[i]);
+    return status == CM_OK && window.start < window.end ? cm_move_row_by_row(route, window)
+                                                        : status;
 }
 
 /* The second leg is the CPU's, so the first runs a few chunks ahead of it. */
@@ -106,7 +118,7 @@ static cm_status download(const cm_route *route, cm_span window)
             status = cm_uses_order(&oldest->block->uses, &cm_all_bytes, true, NULL);
         if (status == CM_OK)
             status = unload(route, oldest);
-        cm_cache_give(oldest->block);
+        cm_scratch_give(oldest->block);
     }
     return status == CM_OK && window.start < window.end ? cm_move_row_by_row(route, window)
                                                         : status;

@@ -1,8 +1,8 @@
 /* Small cases of the faults that users of mirrored buffers meet. Those that need the CUDA runtime
  * itself are in ../gpu/. */
+#include <errands.h>
 #include <suite.h>
 
-#include <pthread.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -36,24 +36,23 @@ SUITE_TEST(pinned_memory_is_neither_rounded_up_nor_hoarded)
     }
 }
 
-typedef struct errand {
+typedef struct visit {
     cm_buffer *buffer;
-    cm_status status;
     uint32_t word;
     int current_device;
-} errand;
+} visit;
 
-static void *use_and_drop(void *argument)
+static cm_status use_and_drop(void *argument)
 {
-    errand *task = argument;
-    task->status = cm_buffer_read(task->buffer, cm_range(0, 4), &task->word, NULL);
+    visit *task = argument;
+    cm_status status = cm_buffer_read(task->buffer, cm_range(0, 4), &task->word, NULL);
     cm_buffer_decref(task->buffer);
     cm_buffer *probe = NULL;
-    if (task->status == CM_OK)
-        task->status = cm_buffer_create(0, NULL, &probe);
+    if (status == CM_OK)
+        status = cm_buffer_create(0, NULL, &probe);
     task->current_device = cm_buffer_device(probe);
     cm_buffer_decref(probe);
-    return NULL;
+    return status;
 }
 
 SUITE_TEST(a_buffer_lives_on_its_device_whichever_is_current)
@@ -62,13 +61,10 @@ SUITE_TEST(a_buffer_lives_on_its_device_whichever_is_current)
         restart_with("sim_devices", "2");
     if (cm_device_count() < 2)
         skip();
-    errand task = {.buffer = new_buffer_on(1, SIZE)};
+    visit task = {.buffer = new_buffer_on(1, SIZE)};
     assert_ok(cm_buffer_fill(task.buffer, cm_all(), &(uint32_t){5}, 4, NULL));
     assert_int_equal(cm_buffer_device(disown(task.buffer)), 1);
-    pthread_t thread;
-    assert_int_equal(pthread_create(&thread, NULL, use_and_drop, &task), 0);
-    assert_int_equal(pthread_join(thread, NULL), 0);
-    assert_ok(task.status);
+    finish_errand(start_errand(use_and_drop, &task));
     assert_int_equal(task.word, 5);
     assert_int_equal(task.current_device, 0);
     assert_int_equal(cm_buffer_device(new_buffer(0)), 0);

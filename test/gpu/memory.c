@@ -179,3 +179,23 @@ SUITE_TEST(a_writable_file_is_never_pinned_as_read_only)
     device_set(wrap, cm_all(), 9, NULL);
     assert_words(wrap, cm_all(), 9);
 }
+
+/* cudaFree() waits for every kernel. */
+BARE_TEST(drops_just_past_the_default_cache_limit_wait_for_no_kernel)
+{
+    size_t available = 0;
+    size_t total = 0;
+    assert_cuda(cudaMemGetInfo(&available, &total));
+    assert_ok(cm_trim());
+    cm_buffer *buffers[36];
+    const size_t limit = total / 8;
+    foreach (buffer, buffers)
+        *buffer = new_buffer(limit / 32);
+    new_gated_stream();
+    foreach (buffer, buffers)
+        drop(*buffer);
+    assert_gate_closed();
+    assert_in_range(cm_count(NULL, CM_COUNT_CACHED_DEVICE_BYTES), limit, limit + limit / 4);
+    open_gate();
+    assert_ok(cm_trim());
+}

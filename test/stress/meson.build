@@ -18,6 +18,14 @@ foreach topic, variants : stress_variants
   endforeach
 endforeach
 
+counted_lib = static_library('counted', sources, c_args: '-fsanitize-coverage=trace-pc',
+                             include_directories: [public_includes, include_directories('../../lib')],
+                             dependencies: threads_dep)
+costs = executable('test_costs', 'test_costs.c', link_whole: counted_lib, dependencies: test_suite_dep)
+foreach variant : ['sim', 'seeded']
+  test('stress-costs-' + variant, costs, kwargs: test_variants[variant], timeout: 300)
+endforeach
+
 endurance = executable('test_endurance', 'test_endurance.c', dependencies: test_suite_dep)
 foreach variant, settings : test_variants
   test('stress-endurance-' + variant, endurance, args: '100000', kwargs: settings, timeout: 300)

@@ -1,6 +1,6 @@
 support_sources = files(
-  'harness.c', 'kernels.c', 'suite/bytes.c', 'suite/main.c', 'suite/owned.c', 'suite/streams.c',
-  'suite/suite.c', 'suite/words.c',
+  'harness.c', 'kernels.c', 'suite/barriers.c', 'suite/bytes.c', 'suite/errands.c',
+  'suite/main.c', 'suite/owned.c', 'suite/streams.c', 'suite/suite.c', 'suite/words.c',
 )
 support_deps = [cmbuffer_dep, cmocka_dep, threads_dep]
 if have_cuda

@@ -9,6 +9,7 @@ CM_BEGIN_DECLS
 /* In the order in which they are released. */
 typedef enum owned_kind {
     OWNED_BLOCKAGE,
+    OWNED_THREAD,
     OWNED_ACCESS,
     OWNED_STREAM,
     OWNED_BUFFER,

@@ -1,11 +1,11 @@
 /* Moving many windows of one route. The small ones share a kernel launch. */
-#ifndef CM_TRANSFER_BATCH_H
-#define CM_TRANSFER_BATCH_H
+#ifndef CM_TRANSFER_PIECES_H
+#define CM_TRANSFER_PIECES_H
 
 #include "memory/block.h"
 #include "transfer/move.h"
 
-typedef struct cm_batch {
+typedef struct cm_piecework {
     cm_route route;
     cm_status status;
     bool listable; /* a kernel can take its pieces */
@@ -17,13 +17,13 @@ typedef struct cm_batch {
     cm_piece *next, *end;
     size_t most_bytes; /* in the next launch */
     cm_pieces pieces;
-} cm_batch;
+} cm_piecework;
 
-void cm_batch_begin(cm_batch *batch, const cm_route *route);
+void cm_piecework_begin(cm_piecework *work, const cm_route *route);
 
-/* False once the batch has failed. */
-bool cm_batch_add(cm_batch *batch, cm_span window);
+/* No window is empty. A failure is also the status of all later calls. */
+cm_status cm_piecework_add(cm_piecework *work, const cm_span *windows, size_t count);
 
-cm_status cm_batch_finish(cm_batch *batch);
+cm_status cm_piecework_finish(cm_piecework *work);
 
 #endif

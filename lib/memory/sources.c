@@ -1,8 +1,9 @@
-#include "memory/block.h"
+#include "memory/sources.h"
 
 #include "base/error.h"
 #include "base/fault.h"
 #include "base/heap.h"
+#include "base/pause.h"
 #include "base/totals.h"
 #include "memory/foreign.h"
 #include "memory/pages.h"
@@ -129,8 +130,12 @@ static cm_status keep(cm_block *block, cm_block **out)
 cm_status cm_block_create(cm_block_kind kind, int device, size_t size, cm_block **out)
 {
     cm_block block = {.size = size, .device = device, .kind = kind};
-    CM_TRY(allocate(&block));
-    CM_TRY(keep(&block, out));
+    cm_pausable *paused = cm_pause();
+    cm_status status = allocate(&block);
+    if (status == CM_OK)
+        status = keep(&block, out);
+    cm_resume(paused);
+    CM_TRY(status);
     if (kind == CM_BLOCK_STAGING)
         cm_total_add(CM_COUNT_STAGING_BYTES, size);
     else
@@ -148,8 +153,10 @@ cm_status cm_block_wrap(cm_side side, int device, void *memory, size_t size, boo
 
 void cm_block_destroy(cm_block *block)
 {
+    cm_pausable *paused = cm_pause();
     cm_uses_finish(&block->uses);
     deallocate(block);
+    cm_resume(paused);
     if (block->kind == CM_BLOCK_STAGING)
         cm_total_subtract(CM_COUNT_STAGING_BYTES, block->size);
     free(block);

@@ -1,0 +1,55 @@
+/* A claim is what one call does to one region. A claim set is all of them, with their locks. */
+#ifndef CM_COHERENCE_CLAIM_H
+#define CM_COHERENCE_CLAIM_H
+
+#include "coherence/validity.h"
+#include "storage/conflicts.h"
+#include "storage/locks.h"
+
+/* What is left to do for a claim. In a time step, it is usually nothing. */
+enum {
+    CM_NEEDS_TURN = 1,
+    CM_NEEDS_SIDE = 2,
+    CM_NEEDS_FETCH = 4,
+    CM_NEEDS_ORDER = 8,
+    CM_NEEDS_PAINT = 16,
+    CM_NEEDS_CHECK = 32,
+};
+
+typedef struct cm_claim {
+    /* The caller's. */
+    cm_storage *storage;
+    cm_grid bytes;
+    cm_span bounds;
+    size_t origin;   /* where an access will point */
+    uint8_t side;    /* or CM_EITHER_SIDE */
+    uint8_t intent;  /* if not 0, the claim stays open as an access */
+    uint8_t outcome; /* a cm_outcome */
+    bool writes;
+    bool fetches;   /* brings `bounds` up to date on its side first */
+    bool mirrors;   /* brings some of them up to date, by a flow of its own */
+    bool exclusive; /* changes the storage itself, not just some bytes */
+    /* The set's. */
+    uint8_t needs, paints;
+    cm_open *open;
+    struct cm_claim *next_held;
+    struct cm_claims *set;
+} cm_claim;
+
+typedef struct cm_claims {
+    cm_locks locks;
+    cm_claim *items; /* the owner supplies the room */
+    size_t count;
+    const cm_queue *queue; /* NULL for the host */
+    unsigned needs;
+    size_t culprit; /* the claim that a failure is about */
+    bool may_pause;
+    int restarts_left; /* then the call keeps its bytes while it waits, so that it ends */
+    cm_waiter waiter;
+    /* See turns.h. */
+    bool is_held, is_queued;
+    uint64_t seniority;
+    _Atomic(struct cm_follower *) followers;
+} cm_claims;
+
+#endif

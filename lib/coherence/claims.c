@@ -1,0 +1,268 @@
+#include "coherence/claims.h"
+
+#include "coherence/check.h"
+#include "coherence/ensure.h"
+
+enum {
+    FEW_LOCKS = 4
+};
+
+bool cm_claims_keep_locks(cm_claims *set, cm_storage_at *at, const void *list, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        const cm_storage *storage = at(list, i);
+        if (storage && !cm_locks_have(&set->locks, storage)) {
+            cm_locks_release(&set->locks);
+            return false;
+        }
+    }
+    return true;
+}
+
+static unsigned needs_of(const cm_claim *claim, const cm_queue *queue)
+{
+    cm_storage *storage = claim->storage;
+    cm_side side = claim->side;
+    if (side == CM_EITHER_SIDE)
+        return 0;
+    const cm_block *block = cm_used_block(storage, side);
+    unsigned needs = !block                                 ? CM_NEEDS_SIDE | CM_NEEDS_ORDER
+                     : cm_uses_precede(&block->uses, queue) ? 0
+                                                            : CM_NEEDS_ORDER;
+    if (claim->fetches && cm_is_stale(storage, side, claim->bounds))
+        needs |= CM_NEEDS_FETCH;
+    if (cm_validity_would_change(storage, side, claim->bounds, claim->outcome))
+        needs |= CM_NEEDS_PAINT;
+    return needs;
+}
+
+static cm_status open_access(cm_claim *claim, const cm_queue *queue)
+{
+    cm_open *open = claim->open = cm_opens_add(claim->storage, claim->bounds, claim->intent);
+    if (!open)
+        return CM_ERROR_HOST_MEMORY;
+    open->bytes = claim->bytes;
+    open->side = claim->side;
+    if (queue)
+        open->queue = *queue;
+    return CM_OK;
+}
+
+cm_status cm_claims_admit(cm_claims *set, cm_claim *claim)
+{
+    cm_storage *storage = claim->storage;
+    claim->needs = (uint8_t)needs_of(claim, set->queue);
+    claim->paints = 0;
+    claim->open = NULL;
+    set->needs |= claim->needs;
+    set->count++;
+    if (storage->held && cm_turns_find_earlier(set, claim))
+        set->needs |= CM_NEEDS_TURN;
+    if (set->needs & CM_NEEDS_TURN || claim->exclusive)
+        return CM_OK;
+
+    CM_TRY(claim->intent ? cm_opens_allow_access(storage, claim->side, &claim->bytes, claim->writes,
+                                                 set->queue)
+                         : cm_opens_allow_call(storage, claim->side, &claim->bytes, claim->writes));
+    if (claim->side == CM_HOST && (claim->fetches || claim->mirrors || claim->intent))
+        CM_TRY(cm_opens_allow_download(storage, claim->bounds));
+    if (!claim->intent)
+        return CM_OK;
+    if (cm_checking()) {
+        CM_TRY(claim->writes ? CM_OK : cm_check_access(storage, claim->side, &claim->bytes));
+        claim->needs |= CM_NEEDS_CHECK;
+        set->needs |= CM_NEEDS_CHECK;
+    }
+    return open_access(claim, set->queue);
+}
+
+static cm_claims *set_of(cm_pausable *pausable)
+{
+    return CM_OWNER(pausable, cm_claims, locks.pausable);
+}
+
+static void let_go(cm_pausable *pausable)
+{
+    cm_turns_hold(set_of(pausable));
+    cm_locks_release(&set_of(pausable)->locks);
+}
+
+static void take_back(cm_pausable *pausable)
+{
+    cm_locks_retake(&set_of(pausable)->locks);
+}
+
+void cm_claims_allow_pauses(cm_claims *set)
+{
+    set->may_pause = true;
+    set->waiter.may_restart = set->restarts_left > 0;
+    cm_awaited_init(&set->waiter.awaited);
+    set->locks.pausable = (cm_pausable){let_go, take_back};
+    cm_held_locks = &set->locks.pausable;
+}
+
+typedef cm_status claim_step(cm_claims *set, cm_claim *claim);
+
+static cm_status step_alone(cm_claims *set, cm_claim *claim, claim_step *step)
+{
+    cm_storage *storage = claim->storage;
+    cm_locks one = {.storages = &storage, .count = 1};
+    cm_locks_retake(&one);
+    cm_locks_allow_pauses(&one);
+    cm_status status = step(set, claim);
+    cm_held_locks = NULL;
+    cm_locks_release(&one);
+    return status;
+}
+
+/* If each step paused a large set as a whole, the cost would be quadratic. So where steps are
+ * likely to pause, the set does so once, and each step locks just its own storage. */
+static inline cm_status for_each(cm_claims *set, unsigned need, bool likely_to_pause,
+                                 claim_step *step)
+{
+    if (!(set->needs & need))
+        return CM_OK;
+    cm_pausable *paused = likely_to_pause && set->locks.count > FEW_LOCKS ? cm_pause() : NULL;
+    cm_status status = CM_OK;
+    for (size_t i = 0; i < set->count && status == CM_OK; i++) {
+        cm_claim *claim = &set->items[i];
+        if (claim->needs & need) {
+            set->culprit = i;
+            status = paused ? step_alone(set, claim, step) : step(set, claim);
+        }
+    }
+    if (paused)
+        cm_resume(paused);
+    return status;
+}
+
+static cm_status ensure_side(cm_claims *set, cm_claim *claim)
+{
+    return cm_side_ensure(claim->storage, claim->side, set->queue);
+}
+
+static cm_status promise_paints(cm_claims *set, cm_claim *claim)
+{
+    (void)set;
+    cm_ranges *ranges = &claim->storage->ranges;
+    uint8_t paints = !!(claim->needs & CM_NEEDS_FETCH) + !!(claim->needs & CM_NEEDS_PAINT);
+    if (cm_ranges_is_whole(ranges, claim->bounds))
+        return CM_OK;
+    CM_TRY(cm_ranges_promise(ranges, paints));
+    claim->paints = paints;
+    return CM_OK;
+}
+
+/* A fetch to one side can undo what a write on the other found to be so already. */
+static void paint_all_writes(cm_claims *set)
+{
+    for (cm_claim *claim = set->items; claim < set->items + set->count; claim++)
+        if (claim->outcome != CM_STAYS && !claim->intent) {
+            claim->needs |= CM_NEEDS_PAINT;
+            set->needs |= CM_NEEDS_PAINT;
+        }
+}
+
+cm_status cm_claims_reserve(cm_claims *set)
+{
+    if (set->needs & CM_NEEDS_TURN)
+        return CM_AGAIN;
+    if (set->needs & CM_NEEDS_FETCH)
+        paint_all_writes(set);
+    cm_claims_allow_pauses(set);
+    CM_TRY(for_each(set, CM_NEEDS_SIDE, set->count > 64, ensure_side));
+    return for_each(set, CM_NEEDS_FETCH | CM_NEEDS_PAINT, false, promise_paints);
+}
+
+static cm_status fetch(cm_claims *set, cm_claim *claim)
+{
+    return cm_validity_refresh(claim->storage, claim->side, claim->bounds, set->queue,
+                               &set->waiter);
+}
+
+cm_status cm_claims_fetch(cm_claims *set)
+{
+    return for_each(set, CM_NEEDS_FETCH, true, fetch);
+}
+
+static cm_uses *uses_of(const cm_claim *claim)
+{
+    return &cm_side_block(claim->storage, claim->side)->uses;
+}
+
+static cm_status order(cm_claims *set, cm_claim *claim)
+{
+    return set->queue ? cm_uses_order(uses_of(claim), &claim->bytes, claim->writes, set->queue)
+                      : cm_waiter_await(&set->waiter, claim->storage, uses_of(claim), &claim->bytes,
+                                        claim->writes);
+}
+
+cm_status cm_claims_order(cm_claims *set)
+{
+    return for_each(set, CM_NEEDS_ORDER, false, order);
+}
+
+cm_status cm_claims_record(cm_claims *set)
+{
+    cm_stamp stamp;
+    cm_status status = cm_stamp_begin(&stamp, set->queue);
+    for (const cm_claim *claim = set->items; claim < set->items + set->count; claim++)
+        status = cm_first_failure(
+            status, cm_uses_add(uses_of(claim), &claim->bytes, claim->writes, &stamp));
+    cm_stamp_end(&stamp);
+    return status;
+}
+
+static cm_status paint(cm_claims *set, cm_claim *claim)
+{
+    (void)set;
+    if (claim->needs & CM_NEEDS_PAINT)
+        cm_validity_change(claim->storage, claim->side, claim->bounds, claim->outcome);
+    if (claim->needs & CM_NEEDS_CHECK)
+        cm_check_access_began(claim->storage, claim->open);
+    return CM_OK;
+}
+
+void cm_claims_paint(cm_claims *set)
+{
+    for_each(set, CM_NEEDS_PAINT | CM_NEEDS_CHECK, cm_checking(), paint);
+}
+
+/* Ordering comes first, since the host can start again only until bytes have moved. */
+cm_status cm_claims_make_ready(cm_claims *set)
+{
+    CM_TRY(cm_claims_reserve(set));
+    CM_TRY(cm_claims_order(set));
+    CM_TRY(cm_claims_fetch(set));
+    cm_claims_paint(set);
+    return CM_OK;
+}
+
+bool cm_claims_wind_up(cm_claims *set, cm_status *status)
+{
+    bool again = *status == CM_AGAIN;
+    if (*status != CM_OK || set->needs & (CM_NEEDS_FETCH | CM_NEEDS_PAINT))
+        for (cm_claim *claim = set->items; claim < set->items + set->count; claim++) {
+            if (claim->paints)
+                cm_ranges_redeem(&claim->storage->ranges, claim->paints);
+            if (claim->open && *status != CM_OK)
+                cm_opens_remove(claim->storage, claim->open);
+        }
+    if (again && set->needs & CM_NEEDS_TURN) {
+        cm_turns_queue(set);
+        return true;
+    }
+    if (set->is_held)
+        cm_turns_end(set);
+    cm_locks_release(&set->locks);
+    set->locks.count = 0;
+    if (!set->may_pause)
+        return false;
+
+    cm_held_locks = NULL;
+    set->restarts_left--;
+    cm_status waited = cm_waiter_finish(&set->waiter);
+    if (again || *status == CM_OK)
+        *status = waited;
+    return again && waited == CM_OK;
+}

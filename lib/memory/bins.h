@@ -1,0 +1,37 @@
+/* Blocks that nobody uses, by size and by age. A block keeps its uses while it lies here. */
+#ifndef CM_MEMORY_BINS_H
+#define CM_MEMORY_BINS_H
+
+#include "base/mutex.h"
+#include "memory/block.h"
+
+enum {
+    CM_BINS = 8 * 42 /* eight for each doubling, up to CM_MAX_SIZE */
+};
+
+typedef struct cm_bins {
+    cm_mutex lock;
+    atomic_size_t bytes; /* changed under the lock */
+    cm_link by_age;
+    cm_link by_size[CM_BLOCK_WRITE_COMBINED + 1][CM_BINS]; /* newest first */
+} cm_bins;
+
+/* There is one for each device, and one for all shadows. */
+cm_bins *cm_bins_for(cm_block_kind kind, int device);
+
+/* The size of the block that a request gets: at most an eighth more, or 256 bytes. */
+size_t cm_bins_round(size_t size);
+
+void cm_bins_put(cm_bins *bins, cm_block *block);
+
+/* The newest block that fits, busy or not. All of these give NULL if there is none. */
+cm_block *cm_bins_take_any(cm_bins *bins, cm_block_kind kind, size_t size);
+
+/* A block that would not hold up work on `queue`, or the host if that is NULL; or a busy one, once
+ * too many of this size have piled up. */
+cm_block *cm_bins_take_for(cm_bins *bins, cm_block_kind kind, size_t size, const cm_queue *queue);
+
+/* The oldest block, while there are more than `limit` bytes. */
+cm_block *cm_bins_take_oldest(cm_bins *bins, size_t limit, bool only_idle);
+
+#endif

@@ -1,0 +1,83 @@
+#include "memory/limits.h"
+
+#include "base/pause.h"
+#include "base/settings.h"
+#include "memory/sources.h"
+
+#include <pthread.h>
+
+#define DEFAULT_HOST_LIMIT (2048 * CM_MIB)
+
+typedef struct limit {
+    size_t bytes;
+    size_t slack;   /* lets frees come in batches */
+    bool only_idle; /* an allocator's memory must not make a drop wait */
+} limit;
+
+/* Read while a block is on its way from a cache to its source. */
+static pthread_rwlock_t freeing = PTHREAD_RWLOCK_INITIALIZER;
+static _Atomic uint64_t freed;
+
+static limit limit_for(cm_block_kind kind, int device)
+{
+    bool on_device = kind == CM_BLOCK_DEVICE;
+    bool has_allocator = cm_block_has_allocator(on_device ? kind : CM_BLOCK_PINNED);
+    cm_setting setting = on_device ? CM_SETTING_DEVICE_CACHE : CM_SETTING_HOST_CACHE;
+    size_t memory = on_device ? cm_backend->device_memory(device) : cm_host_memory();
+    size_t bytes = cm_setting_size(setting, memory);
+    if (bytes != CM_AUTOMATIC)
+        return (limit){bytes, 0, has_allocator};
+    bytes = has_allocator ? 0 : on_device ? memory / 8 : DEFAULT_HOST_LIMIT;
+    return (limit){bytes, bytes / 4, has_allocator};
+}
+
+/* Frees `block`, unless that is NULL, and then the oldest down to the limit. */
+static void shrink(cm_bins *bins, limit limit, cm_block *block)
+{
+    cm_pausable *paused = cm_pause();
+    pthread_rwlock_rdlock(&freeing);
+    for (; block || (block = cm_bins_take_oldest(bins, limit.bytes, limit.only_idle));
+         block = NULL) {
+        cm_block_destroy(block);
+        freed++;
+    }
+    pthread_rwlock_unlock(&freeing);
+    cm_resume(paused);
+}
+
+static void enforce(cm_bins *bins, limit limit)
+{
+    if (bins->bytes > limit.bytes + limit.slack)
+        shrink(bins, limit, NULL);
+}
+
+void cm_limits_keep(cm_block *block)
+{
+    cm_bins *bins = cm_bins_for(block->kind, block->device);
+    limit limit = limit_for(block->kind, block->device);
+    if (block->size > limit.bytes && (!limit.only_idle || cm_uses_are_done(&block->uses))) {
+        shrink(bins, limit, block);
+        return;
+    }
+    cm_bins_put(bins, block);
+    enforce(bins, limit);
+}
+
+void cm_limits_enforce(cm_block_kind kind, int device)
+{
+    enforce(cm_bins_for(kind, device), limit_for(kind, device));
+}
+
+void cm_limits_empty(cm_bins *bins)
+{
+    cm_pausable *paused = cm_pause();
+    shrink(bins, (limit){0}, NULL);
+    pthread_rwlock_wrlock(&freeing);
+    pthread_rwlock_unlock(&freeing);
+    cm_resume(paused);
+}
+
+uint64_t cm_limits_freed(void)
+{
+    return freed;
+}

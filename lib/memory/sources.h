@@ -1,0 +1,22 @@
+/* Getting blocks from their sources, and returning them. cache.h stands in front of this. */
+#ifndef CM_MEMORY_SOURCES_H
+#define CM_MEMORY_SOURCES_H
+
+#include "memory/block.h"
+
+#include <cmbuffer/runtime.h>
+
+/* Only while the runtime is stopped. NULL restores the library's own. */
+void cm_block_set_allocator(cm_side side, const cm_allocator *allocator);
+bool cm_block_has_allocator(cm_block_kind kind);
+
+cm_status cm_block_create(cm_block_kind kind, int device, size_t size, cm_block **out);
+
+/* A block over the caller's memory. Device memory may turn out to be on another device. */
+cm_status cm_block_wrap(cm_side side, int device, void *memory, size_t size, bool pin,
+                        cm_block **out);
+
+/* Waits for its uses first. Like making a block, this pauses. */
+void cm_block_destroy(cm_block *block);
+
+#endif

@@ -1,0 +1,483 @@
+/* A thread that waits for a kernel holds up no other thread. */
+#include <barriers.h>
+#include <errands.h>
+#include <suite.h>
+
+#include <unistd.h>
+
+enum {
+    SMALL = 64,
+    LARGE = 24 << 20, /* More than the staging memory that one transfer has in flight. */
+    PART = 256,
+    PATIENCE_MICROSECONDS = 10000000
+};
+
+static void make_simulated_work_late(void)
+{
+    if (!on_gpu())
+        restart_with("sim_seed", "1");
+}
+
+/* The simulated device runs a kernel on the thread that waits for it. A GPU gives no such sign, and
+ * a thread that is later than this only makes the test easier to pass. */
+static void let_it_reach_its_wait(const errand *waiter, const barrier *held)
+{
+    while (!errand_has_begun(waiter))
+        usleep(100);
+    if (on_gpu())
+        usleep(50000);
+    while (!on_gpu() && !barrier_was_reached(held) && !errand_is_done(waiter))
+        usleep(100);
+}
+
+/* The call concerns the first `size` bytes of `buffer`, and perhaps of `partner`. Four parts follow
+ * them, for the other thread. All words start as 1, and a kernel that is held back adds 1 to those
+ * of the call. */
+static struct scene {
+    cm_buffer *buffer, *partner;
+    size_t size;
+    cm_region range;
+    cm_stream held_stream, stream;
+    uint8_t *memory; /* The caller's: 5 in each word, unless the call reads into it. */
+} scene;
+
+typedef struct waiting_call {
+    cm_status (*call)(void *);
+    void (*before_the_kernel)(void), (*behind_the_kernel)(void);
+    size_t size;
+    uint32_t flags;
+    cm_memory_kind memory;
+    uint32_t in_memory, in_buffer; /* The words afterwards. */
+    bool may_return_early;         /* It waits only if it runs out of staging memory. */
+    bool takes_all_bytes, moves_memory;
+} waiting_call;
+
+static cm_region part(size_t number)
+{
+    return cm_range(scene.size + number * PART, PART);
+}
+
+static cm_buffer *new_ones(uint32_t flags)
+{
+    cm_buffer *buffer = new_buffer_with(scene.size + 4 * PART, flags);
+    host_set(buffer, cm_all(), 1);
+    assert_ok(cm_buffer_prefetch(buffer, cm_all(), CM_DEVICE, NULL));
+    assert_ok(cm_buffer_wait(buffer, cm_all()));
+    return buffer;
+}
+
+static void use_other_bytes(cm_buffer *buffer, cm_stream stream)
+{
+    host_set(buffer, part(2), 3);
+    device_add(buffer, part(2), 1, stream);
+    assert_words(buffer, part(2), 4);
+}
+
+static void set_the_scene(const waiting_call *row, bool on_held_stream)
+{
+    scene = (struct scene){.size = row->size ? row->size : SMALL, .held_stream = new_stream()};
+    scene.stream = on_held_stream ? scene.held_stream : new_stream();
+    scene.range = cm_range(0, scene.size);
+    scene.buffer = new_ones(row->flags);
+    scene.partner = new_ones(row->flags);
+    scene.memory = new_memory(row->memory, scene.size);
+    set_words(scene.memory, scene.size, 5);
+    if (row->before_the_kernel)
+        row->before_the_kernel();
+}
+
+/* Without `holding` it is a rehearsal, in which a GPU loads its kernels. Loading one may wait. */
+static void play(const waiting_call *row, bool on_held_stream, bool holding)
+{
+    set_the_scene(row, on_held_stream);
+    cm_stream own_stream = new_stream();
+    cm_access *older = new_accesses(2);
+    if (!row->moves_memory) {
+        assert_ok(cm_buffer_acquire_host(scene.buffer, part(0), CM_READ_WRITE, &older[0]));
+        assert_ok(
+            cm_buffer_acquire_device(scene.buffer, part(1), CM_READ_WRITE, own_stream, &older[1]));
+    }
+    barrier *held = new_barrier();
+    if (holding)
+        kernel_barrier(scene.held_stream, held, PATIENCE_MICROSECONDS);
+    device_add(scene.buffer, scene.range, 1, scene.held_stream);
+    if (row->behind_the_kernel)
+        row->behind_the_kernel();
+
+    errand *waiter = start_errand(row->call, NULL);
+    let_it_reach_its_wait(waiter, held);
+    assert_in_range(cm_buffer_size(scene.buffer), scene.size + 4 * PART,
+                    row->moves_memory ? MIB : scene.size + 4 * PART);
+    assert_state(scene.buffer, part(3), CM_STATE_SYNCED);
+    assert_ok(cm_release(&older[0]));
+    assert_ok(cm_release(&older[1]));
+    if (!row->takes_all_bytes)
+        use_other_bytes(scene.buffer, own_stream);
+    use_other_bytes(scene.partner, own_stream);
+    if (barrier_was_passed(held))
+        fail_at(__FILE__, __LINE__, "this thread waited for the other thread's kernel");
+    if (holding && !row->may_return_early)
+        assert_false(errand_is_done(waiter));
+
+    barrier_lift(held);
+    finish_errand(waiter);
+    assert_words_at(scene.memory, scene.size, row->in_memory ? row->in_memory : 5);
+    assert_words(scene.buffer, scene.range, row->in_buffer ? row->in_buffer : 2);
+    assert_words(scene.buffer, part(2), row->takes_all_bytes ? 1 : 4);
+    assert_words(scene.buffer, part(3), 1);
+    release_owned();
+}
+
+#define assert_others_go_on(...) check_others_go_on(&(waiting_call){.call = __VA_ARGS__})
+
+static void check_others_go_on(const waiting_call *row)
+{
+    make_simulated_work_late();
+    note("the rehearsal");
+    if (on_gpu())
+        play(row, false, false);
+    note("a call on another stream than the kernel's");
+    play(row, false, true);
+    note("a call on the kernel's stream");
+    play(row, true, true);
+}
+
+static void queue_a_download(void)
+{
+    assert_ok(cm_buffer_prefetch(scene.buffer, scene.range, CM_HOST, scene.held_stream));
+}
+
+static cm_status copy_out(cm_intent intent)
+{
+    cm_access access;
+    cm_status status = cm_buffer_acquire_host(scene.buffer, scene.range, intent, &access);
+    if (status != CM_OK)
+        return status;
+    memcpy(scene.memory, access.data, scene.size);
+    return cm_release(&access);
+}
+
+static cm_status acquire_to_read(void *unused)
+{
+    (void)unused;
+    return copy_out(CM_READ);
+}
+
+static cm_status acquire_to_update(void *unused)
+{
+    (void)unused;
+    return copy_out(CM_READ_WRITE);
+}
+
+static cm_status acquire_to_overwrite(void *unused)
+{
+    (void)unused;
+    cm_access access;
+    cm_status status = cm_buffer_acquire_host(scene.buffer, scene.range, CM_OVERWRITE, &access);
+    if (status != CM_OK)
+        return status;
+    memcpy(access.data, scene.memory, scene.size);
+    return cm_release(&access);
+}
+
+BARE_TEST(others_go_on_during_a_host_acquire)
+{
+    assert_others_go_on(acquire_to_read, .in_memory = 2);
+    assert_others_go_on(acquire_to_update, .in_memory = 2);
+}
+
+BARE_TEST(others_go_on_during_a_host_acquire_behind_a_download)
+{
+    assert_others_go_on(acquire_to_read, .behind_the_kernel = queue_a_download, .in_memory = 2);
+    assert_others_go_on(acquire_to_overwrite, .behind_the_kernel = queue_a_download,
+                        .in_buffer = 5);
+}
+
+BARE_TEST(others_go_on_during_a_host_acquire_of_a_pageable_shadow)
+{
+    assert_others_go_on(acquire_to_read, .flags = CM_BUFFER_PAGEABLE, .in_memory = 2);
+    assert_others_go_on(acquire_to_read, .flags = CM_BUFFER_PAGEABLE, .size = LARGE,
+                        .in_memory = 2);
+}
+
+BARE_TEST(others_go_on_during_a_host_acquire_of_a_single_copy)
+{
+    assert_others_go_on(acquire_to_read, .flags = CM_BUFFER_SINGLE_COPY, .in_memory = 2);
+}
+
+static cm_status read_range(void *unused)
+{
+    (void)unused;
+    return cm_buffer_read(scene.buffer, scene.range, scene.memory, scene.stream);
+}
+
+BARE_TEST(others_go_on_during_a_read_into_pageable_memory)
+{
+    assert_others_go_on(read_range, .in_memory = 2);
+    assert_others_go_on(read_range, .size = LARGE, .in_memory = 2);
+}
+
+BARE_TEST(others_go_on_during_a_read_into_pinned_memory)
+{
+    assert_others_go_on(read_range, .memory = CM_MEMORY_PINNED, .in_memory = 2);
+    assert_others_go_on(read_range, .memory = CM_MEMORY_PINNED, .size = LARGE, .in_memory = 2);
+}
+
+static cm_status write_range(void *unused)
+{
+    (void)unused;
+    return cm_buffer_write(scene.buffer, scene.range, scene.memory, scene.stream);
+}
+
+BARE_TEST(others_go_on_during_a_write_from_pageable_memory)
+{
+    assert_others_go_on(write_range, .in_buffer = 5, .may_return_early = true);
+    assert_others_go_on(write_range, .size = LARGE, .in_buffer = 5, .may_return_early = true);
+}
+
+BARE_TEST(others_go_on_during_a_write_from_pinned_memory)
+{
+    assert_others_go_on(write_range, .memory = CM_MEMORY_PINNED, .in_buffer = 5);
+    assert_others_go_on(write_range, .memory = CM_MEMORY_PINNED, .size = LARGE, .in_buffer = 5);
+}
+
+static cm_status wait_for_range(void *unused)
+{
+    (void)unused;
+    return cm_buffer_wait(scene.buffer, scene.range);
+}
+
+BARE_TEST(others_go_on_during_a_wait)
+{
+    assert_others_go_on(wait_for_range);
+}
+
+static cm_status expose_the_device_side(void *unused)
+{
+    (void)unused;
+    void *pointer = NULL;
+    return cm_buffer_pointer(scene.buffer, CM_DEVICE, &pointer);
+}
+
+BARE_TEST(others_go_on_while_a_pointer_is_handed_out)
+{
+    assert_others_go_on(expose_the_device_side, .takes_all_bytes = true);
+}
+
+static cm_status download(void *unused)
+{
+    (void)unused;
+    return cm_buffer_device_to_host(scene.buffer, scene.range, scene.stream);
+}
+
+static cm_status prefetch_to_host(void *unused)
+{
+    (void)unused;
+    return cm_buffer_prefetch(scene.buffer, scene.range, CM_HOST, scene.stream);
+}
+
+BARE_TEST(others_go_on_during_an_explicit_download)
+{
+    assert_others_go_on(download);
+    assert_others_go_on(download, .flags = CM_BUFFER_PAGEABLE);
+}
+
+BARE_TEST(others_go_on_during_a_prefetch_to_a_pageable_shadow)
+{
+    assert_others_go_on(prefetch_to_host, .flags = CM_BUFFER_PAGEABLE, .may_return_early = true);
+}
+
+static void expose_the_shadow(void)
+{
+    pointer_of(scene.buffer, CM_HOST);
+}
+
+static cm_status fill_range(void *unused)
+{
+    (void)unused;
+    return cm_buffer_fill(scene.buffer, scene.range, &(uint32_t){7}, 4, scene.stream);
+}
+
+BARE_TEST(others_go_on_during_a_fill_of_an_exposed_shadow)
+{
+    assert_others_go_on(fill_range, .before_the_kernel = expose_the_shadow,
+                        .behind_the_kernel = queue_a_download, .in_buffer = 7);
+}
+
+static cm_status grow(void *unused)
+{
+    (void)unused;
+    return cm_buffer_resize(scene.buffer, MIB, scene.stream);
+}
+
+BARE_TEST(others_go_on_during_a_resize_that_carries_a_shadow)
+{
+    assert_others_go_on(grow, .behind_the_kernel = queue_a_download, .takes_all_bytes = true,
+                        .moves_memory = true);
+}
+
+static void overwrite_the_shadow(void)
+{
+    host_set(scene.buffer, scene.range, 6);
+}
+
+static cm_status acquire_both(void *unused)
+{
+    (void)unused;
+    const cm_request requests[] = {{scene.partner, CM_READ_WRITE, scene.range},
+                                   {scene.buffer, CM_READ_WRITE, scene.range}};
+    cm_access accesses[2];
+    cm_status status = cm_acquire_all(requests, 2, scene.stream, accesses);
+    if (status != CM_OK)
+        return status;
+    kernel_add(scene.stream, accesses[1].data, scene.size / 4, 1);
+    return cm_release_all(accesses, 2);
+}
+
+BARE_TEST(others_go_on_during_an_acquire_of_pageable_shadows)
+{
+    assert_others_go_on(acquire_both, .behind_the_kernel = overwrite_the_shadow,
+                        .flags = CM_BUFFER_PAGEABLE, .size = LARGE, .in_buffer = 7,
+                        .may_return_early = true);
+}
+
+BARE_TEST(a_waiting_host_acquire_lets_a_conflicting_kernel_go_first)
+{
+    cm_status (*const acquires[])(void *) = {acquire_to_read, acquire_to_update};
+    make_simulated_work_late();
+    foreach (acquire, acquires) {
+        set_the_scene(&(waiting_call){0}, false);
+        barrier *held = new_barrier();
+        kernel_barrier(scene.held_stream, held, PATIENCE_MICROSECONDS);
+        device_add(scene.buffer, scene.range, 1, scene.held_stream);
+        errand *waiter = start_errand(*acquire, NULL);
+        let_it_reach_its_wait(waiter, held);
+
+        device_add(scene.buffer, scene.range, 10, scene.stream);
+        assert_false(barrier_was_passed(held));
+        barrier_lift(held);
+        finish_errand(waiter);
+        assert_words_at(scene.memory, scene.size, 12);
+        assert_words(scene.buffer, scene.range, 12);
+    }
+}
+
+/* False if the access of the waiting thread has opened meanwhile. */
+static bool try_to_add_behind(barrier *held)
+{
+    kernel_barrier(scene.held_stream, held, 200000);
+    cm_access access;
+    const cm_status status = cm_buffer_acquire_device(scene.buffer, scene.range, CM_READ_WRITE,
+                                                      scene.held_stream, &access);
+    if (status == CM_ERROR_BUSY)
+        return false;
+    assert_ok(status);
+    kernel_add(scene.held_stream, access.data, scene.size / 4, 1);
+    assert_ok(cm_release(&access));
+    return true;
+}
+
+/* Each write may run only once the next is queued, so the waiting thread never finds the bytes
+ * idle. */
+BARE_TEST(a_host_acquire_ends_while_another_thread_keeps_writing)
+{
+    barrier *barriers[100];
+    make_simulated_work_late();
+    set_the_scene(&(waiting_call){0}, false);
+    foreach (held, barriers)
+        *held = new_barrier();
+    uint32_t value = 1 + try_to_add_behind(barriers[0]);
+    errand *waiter = start_errand(acquire_to_read, NULL);
+    let_it_reach_its_wait(waiter, barriers[0]);
+
+    for (size_t round = 1; !errand_is_done(waiter); round++) {
+        assert_true(round < COUNT_OF(barriers));
+        const bool added = try_to_add_behind(barriers[round]);
+        value += added;
+        barrier_lift(barriers[round - 1]);
+        if (!added)
+            break;
+        let_it_reach_its_wait(waiter, barriers[round]);
+    }
+    foreach (held, barriers)
+        barrier_lift(*held);
+    finish_errand(waiter);
+    const uint32_t seen = *(uint32_t *)scene.memory;
+    assert_in_range(seen, 2, value);
+    assert_words_at(scene.memory, scene.size, seen);
+    assert_words(scene.buffer, scene.range, value);
+}
+
+/* Each call sets all words of the shared buffer to one value, so a read of two values shows that a
+ * call was not atomic. */
+typedef struct rival {
+    cm_buffer *own;
+    cm_stream stream;
+    uint32_t *words;
+    uint32_t number, rounds, torn_reads;
+} rival;
+
+static cm_status take_turn(rival *self, uint32_t turn)
+{
+    const uint32_t value = self->number << 16 | turn;
+    cm_status status = CM_OK;
+    switch (turn % 6) {
+    case 0:
+        set_words(self->words, scene.size, value);
+        return cm_buffer_write(scene.buffer, cm_all(), self->words, self->stream);
+    case 1:
+        return cm_buffer_fill(scene.buffer, cm_all(), &value, sizeof value, self->stream);
+    case 2:
+        return cm_buffer_copy(scene.buffer, cm_all(), self->own, cm_all(), self->stream);
+    case 3:
+        return cm_buffer_copy(self->own, cm_all(), scene.buffer, cm_all(), self->stream);
+    default:
+        status = cm_buffer_read(turn % 6 == 4 ? scene.buffer : self->own, cm_all(), self->words,
+                                self->stream);
+        self->torn_reads += memcmp(self->words, self->words + 1, scene.size - 4) != 0;
+        return status;
+    }
+}
+
+static cm_status compete(void *argument)
+{
+    rival *self = argument;
+    cm_status status = CM_OK;
+    for (uint32_t turn = 0; status == CM_OK && turn < 6 * self->rounds; turn++)
+        status = take_turn(self, self->number + turn);
+    return status;
+}
+
+static void assert_atomic(size_t size, uint32_t rounds, bool exposed)
+{
+    static rival rivals[4];
+    errand *errands[COUNT_OF(rivals)];
+    note("%zu bytes, exposed %d", size, exposed);
+    scene = (struct scene){.buffer = new_words(size, 1, CM_DEVICE), .size = size};
+    if (exposed)
+        expose_the_shadow();
+    for (uint32_t i = 0; i < COUNT_OF(rivals); i++) {
+        /* The last one's buffer stays in pageable memory, so its copies block too. */
+        cm_buffer *own =
+            new_buffer_with(size, i == 3 ? CM_BUFFER_LAZY_DEVICE | CM_BUFFER_PAGEABLE : 0);
+        host_set(own, cm_all(), i);
+        uint8_t *words = new_memory(i % 2 ? CM_MEMORY_PAGEABLE : CM_MEMORY_PINNED, size);
+        rivals[i] = (rival){own, new_stream(), (uint32_t *)words, i, rounds, 0};
+    }
+    for (size_t i = 0; i < COUNT_OF(rivals); i++)
+        errands[i] = start_errand(compete, &rivals[i]);
+    for (size_t i = 0; i < COUNT_OF(rivals); i++) {
+        finish_errand(errands[i]);
+        assert_int_equal(rivals[i].torn_reads, 0);
+    }
+    assert_words(scene.buffer, cm_all(), *(const uint32_t *)address_of(scene.buffer, CM_HOST));
+    release_owned();
+}
+
+BARE_TEST(conflicting_reads_writes_fills_and_copies_are_atomic_and_never_busy)
+{
+    for (int exposed = 0; exposed < 2; exposed++) {
+        assert_atomic(KIB, 200, exposed);
+        assert_atomic(3 * MIB, 8, exposed);
+    }
+}
