@@ -25,6 +25,7 @@ typedef enum cm_counter {
     CM_COUNT_SKIPPED_INDICES,     /**< Out-of-range indices that finished work has met. */
     CM_COUNT_EVENTS,              /**< Events that the library holds (process). */
     CM_COUNT_STAGING_BYTES,       /**< Pinned memory held for staging and lists (process). */
+    CM_COUNT_LAUNCHES,            /**< The library's own kernels, copies and fills (process). */
 } cm_counter;
 
 /** Reads a counter of `buffer`, or of the process if that is NULL; 0 for an unknown counter.

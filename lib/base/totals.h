@@ -3,10 +3,11 @@
 #define CM_BASE_TOTALS_H
 
 #include <cmbuffer/counters.h>
+#include <cmbuffer/status.h>
 #include <stdatomic.h>
 
 enum {
-    CM_COUNTERS = CM_COUNT_STAGING_BYTES + 1
+    CM_COUNTERS = CM_COUNT_LAUNCHES + 1
 };
 
 extern _Atomic uint64_t cm_totals[CM_COUNTERS];
@@ -24,6 +25,14 @@ static inline void cm_total_add(cm_counter counter, uint64_t amount)
 static inline void cm_total_subtract(cm_counter counter, uint64_t amount)
 {
     cm_add(&cm_totals[counter], -amount);
+}
+
+/* Goes around each call that has the back end queue a kernel, a copy or a fill. */
+static inline cm_status cm_launched(cm_status status)
+{
+    if (status == CM_OK)
+        cm_total_add(CM_COUNT_LAUNCHES, 1);
+    return status;
 }
 
 void cm_totals_reset(void);

@@ -71,6 +71,7 @@ module cmbuffer
         enumerator :: CM_COUNT_SKIPPED_INDICES = 12
         enumerator :: CM_COUNT_EVENTS = 13
         enumerator :: CM_COUNT_STAGING_BYTES = 14
+        enumerator :: CM_COUNT_LAUNCHES = 15
     end enum
 
     type, bind(C) :: cm_region

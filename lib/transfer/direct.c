@@ -47,17 +47,17 @@ cm_status cm_move_directly(const cm_route *route, cm_span window)
     const cm_shape *to = &target->shape, *from = &source->shape;
     if (cm_shape_is_dense(to) && cm_shape_is_dense(from) &&
         (cm_is_on_device(target) || cm_is_on_device(source)))
-        return cm_backend->copy(
+        return cm_launched(cm_backend->copy(
             route->queue, target->place.address + (to->grid.offset + window.start),
-            source->place.address + (from->grid.offset + window.start), cm_span_size(window));
+            source->place.address + (from->grid.offset + window.start), cm_span_size(window)));
 
     size_t width = (cm_shape_is_dense(to) ? from : to)->grid.width;
     cm_grid target_rect, source_rect;
     if (cm_is_on_device(target) != cm_is_on_device(source) &&
         as_rect(to, window, width, &target_rect) && as_rect(from, window, width, &source_rect) &&
         suits_copy_engine(cm_is_on_device(target) ? &source_rect : &target_rect))
-        return cm_backend->copy_rect(route->queue, target->place.address, &target_rect,
-                                     source->place.address, &source_rect);
+        return cm_launched(cm_backend->copy_rect(route->queue, target->place.address, &target_rect,
+                                                 source->place.address, &source_rect));
 
     return cm_move_by_kernel(route, window);
 }

@@ -17,9 +17,10 @@ static cm_status launch(const cm_route *route, cm_span window)
 {
     cm_queue queue;
     CM_TRY(cm_detour_begin(route->queue, cm_route_device(route), &queue));
-    cm_status status = route->source
-                           ? cm_backend->gather(&queue, route->target, route->source, window)
-                           : cm_backend->fill(&queue, route->target, route->pattern, window);
+    cm_status status =
+        route->source
+            ? cm_launched(cm_backend->gather(&queue, route->target, route->source, window))
+            : cm_launched(cm_backend->fill(&queue, route->target, route->pattern, window));
     return cm_detour_end(route->queue, &queue, status);
 }
 
@@ -32,10 +33,11 @@ static cm_status queue_rows(const cm_route *route, cm_span window, void *unused)
          cm_next_piece(&target->shape, source ? &source->shape : &positions, &window, &row);) {
         cm_operand dense = {target->place, cm_shape_of((cm_span){0, row.source + row.size})};
         dense.shape.grid.offset = row.target - row.source;
-        CM_TRY(source ? cm_backend->copy(route->queue, target->place.address + row.target,
-                                         source->place.address + row.source, row.size)
-                      : launch(&(cm_route){&dense, NULL, route->pattern, route->queue},
-                               (cm_span){row.source, row.source + row.size}));
+        CM_TRY(source
+                   ? cm_launched(cm_backend->copy(route->queue, target->place.address + row.target,
+                                                  source->place.address + row.source, row.size))
+                   : launch(&(cm_route){&dense, NULL, route->pattern, route->queue},
+                            (cm_span){row.source, row.source + row.size}));
     }
     return CM_OK;
 }

@@ -3,6 +3,7 @@
 #define CM_TRANSFER_ROUTE_H
 
 #include "backend/backend.h"
+#include "base/totals.h"
 
 typedef struct cm_route {
     const cm_operand *target;

@@ -48,6 +48,19 @@ SUITE_TEST(a_copy_of_synced_bytes_stays_on_the_device)
     assert_moved(target, 0, 0);
 }
 
+SUITE_TEST(only_the_librarys_own_work_counts_as_launches)
+{
+    cm_buffer *source = new_words(400, 1, CM_DEVICE);
+    cm_buffer *target = new_words(400, 2, CM_DEVICE);
+    uint64_t before = cm_count(NULL, CM_COUNT_LAUNCHES);
+    device_add(source, cm_all(), 1, NULL);
+    assert_int_equal(cm_count(NULL, CM_COUNT_LAUNCHES), before);
+    assert_ok(cm_buffer_copy(target, cm_all(), source, cm_all(), NULL));
+    assert_ok(cm_buffer_copy(target, cm_range(0, 40), source, cm_rect(0, 4, 10, 8), NULL));
+    assert_ok(cm_buffer_fill(target, cm_all(), "abcd", 4, NULL));
+    assert_int_equal(cm_count(NULL, CM_COUNT_LAUNCHES), before + 3);
+}
+
 SUITE_TEST(memory_in_use_is_the_sum_over_buffers)
 {
     cm_buffer *a = new_words(1000, 1, CM_HOST);
@@ -60,10 +73,15 @@ SUITE_TEST(memory_in_use_is_the_sum_over_buffers)
 
 SUITE_TEST(process_and_unknown_counters_are_zero_for_a_buffer)
 {
-    const cm_counter counters[] = {CM_COUNT_LIVE_BUFFERS,      CM_COUNT_CACHED_DEVICE_BYTES,
-                                   CM_COUNT_CACHED_HOST_BYTES, CM_COUNT_BACKEND_ALLOCATIONS,
-                                   CM_COUNT_PIN_FAILURES,      CM_COUNT_EVENTS,
-                                   CM_COUNT_STAGING_BYTES,     1000};
+    const cm_counter counters[] = {CM_COUNT_LIVE_BUFFERS,
+                                   CM_COUNT_CACHED_DEVICE_BYTES,
+                                   CM_COUNT_CACHED_HOST_BYTES,
+                                   CM_COUNT_BACKEND_ALLOCATIONS,
+                                   CM_COUNT_PIN_FAILURES,
+                                   CM_COUNT_EVENTS,
+                                   CM_COUNT_STAGING_BYTES,
+                                   CM_COUNT_LAUNCHES,
+                                   1000};
     cm_buffer *buffer = new_words(400, 1, CM_HOST);
     drop(seen_by_kernel(buffer, NULL));
     assert_true(cm_count(NULL, CM_COUNT_EVENTS) > 0);

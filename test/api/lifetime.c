@@ -116,7 +116,7 @@ SUITE_TEST(shutdown_is_busy_while_a_buffer_lives_and_can_be_repeated)
     drop(buffer);
     assert_ok(cm_shutdown());
     assert_ok(cm_shutdown());
-    for (cm_counter counter = 0; counter <= CM_COUNT_STAGING_BYTES; counter++)
+    for (cm_counter counter = 0; counter <= CM_COUNT_LAUNCHES; counter++)
         assert_int_equal(cm_count(NULL, counter), 0);
     assert_words(new_words(64, 2, CM_DEVICE), cm_all(), 2);
 }

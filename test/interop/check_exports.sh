@@ -18,6 +18,9 @@ declared=$(grep -rhoP '^CM_API .*?\b\Kcm_\w+(?=\()' include)
 same "declared (<) and in lib/cmbuffer.map (>)" "$declared" "$(grep -oP 'cm_\w+' lib/cmbuffer.map)"
 same "declared (<) and exported (>)" "$declared" \
     "$(nm --dynamic --defined-only "$library" | awk '$2 != "A" { sub(/@@CMBUFFER_.*/, "", $3); print $3 }')"
+same "the calls of 1.0.0 (<) and those with its symbol version (>)" \
+    "$(grep -oP "<elf-symbol name='\K\w+" lib/cmbuffer.abi)" \
+    "$(nm --dynamic --defined-only "$library" | grep -oP '\w+(?=@@CMBUFFER_1$)')"
 same "headers (<) and those that cmbuffer.h includes (>)" "$(cd include && ls cmbuffer/*.h)" \
     "$(grep -oP '#include <\K[^>]+' include/cmbuffer.h)"
 same "the version in Meson (<) and in version.h (>)" "$2" \
