@@ -33,6 +33,7 @@ sources = files(
   'coherence/claims.c',
   'coherence/ensure.c',
   'coherence/flow.c',
+  'coherence/idle.c',
   'coherence/poison.c',
   'coherence/store.c',
   'coherence/turns.c',

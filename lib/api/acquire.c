@@ -7,7 +7,6 @@
 #include <stdlib.h>
 
 enum {
-    PREFETCHED_BYTES = 512,
     REQUESTS_ON_STACK = 64
 };
 
@@ -63,15 +62,6 @@ static cm_access access_for(const cm_claim *claim, cm_side side)
                         atomic_load_explicit(&claim->open->ticket, memory_order_relaxed)}};
 }
 
-/* A small access is likely a cache miss, which can pass while the records are kept. */
-static inline void prefetch(const char *shadow, cm_span span)
-{
-    if (cm_span_size(span) > PREFETCHED_BYTES)
-        return;
-    for (size_t offset = span.start; offset < span.end; offset += CM_CACHE_LINE)
-        __builtin_prefetch(shadow + offset, 1);
-}
-
 static cm_status acquire_host(cm_claims *set, cm_claim *claim, cm_access *out)
 {
     if (!claim->storage->host_block && claim->bounds.start == claim->bounds.end) { /* pin nothing */
@@ -89,25 +79,6 @@ static inline cm_storage *storage_of(const void *buffer, size_t unused)
 {
     (void)unused;
     return ((const cm_buffer *)buffer)->root->storage;
-}
-
-static inline bool open_idle_on_host(const cm_buffer *buffer, const cm_region *range,
-                                     cm_intent intent, cm_access *out)
-{
-    cm_span span;
-    cm_storage *storage = cm_lock(buffer);
-    bool is_idle =
-        storage->host_block && cm_region_is_plain(range, cm_window(buffer, storage), &span);
-    if (is_idle)
-        prefetch(storage->host_block->place.address, span);
-    is_idle = is_idle && cm_is_idle_on_host(storage, span, intent) &&
-              (intent == CM_READ || cm_validity_write(storage, CM_HOST, span) == CM_OK);
-    if (is_idle) {
-        storage->first_open.bytes = cm_grid_of(span);
-        *out = cm_open_idle(storage, CM_HOST, intent);
-    }
-    cm_unlock(storage);
-    return is_idle;
 }
 
 __attribute__((noinline)) static cm_status
@@ -132,40 +103,13 @@ claim_on_host(const cm_buffer *buffer, const cm_region *range, cm_intent intent,
 cm_status cm_buffer_acquire_host(cm_buffer *buffer, cm_region range, cm_intent intent,
                                  cm_access *out)
 {
-    if (buffer && out && !cm_checking() && open_idle_on_host(buffer, &range, intent, out))
+    if (cm_idle_acquire_host(buffer, &range, intent, out))
         return CM_OK;
     cm_status status = claim_on_host(buffer, &range, intent, out);
     return cm_blame(status, __func__, cm_name_of(buffer));
 }
 
-/* Opens all and unlocks them, if all are idle. Each request has a storage of its own. */
-static inline bool open_all_idle(cm_storage *const *storages, const cm_request *requests,
-                                 size_t count, cm_queue queue, cm_access *out)
-{
-    for (size_t i = 0; i < count; i++) {
-        const cm_request *request = &requests[i];
-        cm_storage *storage = storages[i];
-        cm_span span;
-        if (!cm_region_is_plain(&request->region, cm_window(request->buffer, storage), &span) ||
-            !cm_is_idle_on_device(storage, span, request->intent, &queue))
-            return false;
-        storage->first_open.bytes = cm_grid_of(span);
-    }
-    for (size_t i = 0; i < count; i++) {
-        cm_storage *storage = storages[i];
-        cm_intent intent = requests[i].intent;
-        if (storage->ranges.states != CM_DEVICE_ONLY && intent != CM_READ)
-            cm_validity_write(storage, CM_DEVICE, cm_whole(storage));
-        storage->provisional = false;
-        storage->first_open.queue = queue;
-        out[i] = cm_open_idle(storage, CM_DEVICE, intent);
-        cm_locks_release_one(storage);
-    }
-    return true;
-}
-
-__attribute__((noinline)) static cm_status open_all(cm_claims *set, const cm_request *requests,
-                                                    size_t count, cm_access *out)
+static cm_status open_all(cm_claims *set, const cm_request *requests, size_t count, cm_access *out)
 {
     cm_claim *claims = set->items;
     for (size_t i = 0; i < count; i++) {
@@ -210,26 +154,22 @@ static inline cm_storage *storage_of_request(const void *requests, size_t i)
 }
 
 static cm_status acquire_with(cm_claims *set, const cm_request *requests, size_t count,
-                              cm_stream stream, cm_access *out)
+                              cm_stream stream, cm_queue *queue, cm_access *out)
 {
-    bool checking = cm_checking();
     for (size_t i = 0; i < count; i++)
-        if (!requests[i].buffer || checking)
-            CM_TRY(cm_require_buffer(requests[set->culprit = i].buffer));
+        CM_TRY(cm_require_buffer(requests[set->culprit = i].buffer));
     set->culprit = 0;
     CM_TRY(cm_require(out));
     cm_status status;
-    cm_queue queue;
     do {
         cm_claims_lock(set, storage_of_request, requests, count);
-        set->queue = &queue;
-        status = cm_backend->identify(stream, storage_of_request(requests, 0)->device, &queue);
-        if (status == CM_OK && !checking && set->locks.count == count &&
-            open_all_idle(set->locks.storages, requests, count, queue, out))
-            return CM_OK;
+        int device = storage_of_request(requests, 0)->device;
+        set->queue = queue;
+        status = queue->id && queue->device == device ? CM_OK
+                                                      : cm_backend->identify(stream, device, queue);
         if (status == CM_OK)
             status = open_all(set, requests, count, out);
-        else if (queue.capturing) /* not the legacy stream during another's capture */
+        else if (queue->capturing) /* not the legacy stream during another's capture */
             status = point_to_all(set, requests, count, out);
     } while (cm_claims_end(set, &status));
     return status;
@@ -242,7 +182,7 @@ typedef struct room {
 } room;
 
 static cm_status acquire_many(cm_claims *set, const cm_request *requests, size_t count,
-                              cm_stream stream, cm_access *out)
+                              cm_stream stream, cm_queue *queue, cm_access *out)
 {
     static room shared;
     static atomic_bool is_taken;
@@ -251,7 +191,7 @@ static cm_status acquire_many(cm_claims *set, const cm_request *requests, size_t
     if (!taken)
         return CM_ERROR_HOST_MEMORY;
     cm_claims_init(set, taken->claims, taken->locked);
-    cm_status status = acquire_with(set, requests, count, stream, out);
+    cm_status status = acquire_with(set, requests, count, stream, queue, out);
     if (taken == &shared)
         is_taken = false;
     else
@@ -259,8 +199,9 @@ static cm_status acquire_many(cm_claims *set, const cm_request *requests, size_t
     return status;
 }
 
-static cm_status acquire_all(const cm_request *requests, size_t count, cm_stream stream,
-                             cm_access *out, const char *function)
+__attribute__((noinline)) static cm_status claim_all(const cm_request *requests, size_t count,
+                                                     cm_stream stream, cm_queue *queue,
+                                                     cm_access *out, const char *function)
 {
     cm_claims set;
     cm_status status;
@@ -268,15 +209,24 @@ static cm_status acquire_all(const cm_request *requests, size_t count, cm_stream
         cm_claim claims[count];
         cm_storage *locked[count];
         cm_claims_init(&set, claims, locked);
-        status = acquire_with(&set, requests, count, stream, out);
+        status = acquire_with(&set, requests, count, stream, queue, out);
     } else {
-        status = acquire_many(&set, requests, count, stream, out);
+        status = acquire_many(&set, requests, count, stream, queue, out);
     }
     if (status == CM_OK)
         return CM_OK;
     if (count > 1)
         cm_note_subject("requests[%zu]", set.culprit);
     return cm_blame(status, function, cm_name_of(requests[set.culprit].buffer));
+}
+
+static inline cm_status acquire_all(const cm_request *requests, size_t count, cm_stream stream,
+                                    cm_access *out, const char *function)
+{
+    cm_queue queue;
+    return cm_idle_acquire(requests, count, stream, &queue, out)
+               ? CM_OK
+               : claim_all(requests, count, stream, &queue, out, function);
 }
 
 cm_status cm_buffer_acquire_device(cm_buffer *buffer, cm_region region, cm_intent intent,

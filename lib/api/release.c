@@ -1,5 +1,6 @@
 /* Ending accesses. On the device, an access becomes a queued use. */
 #include "coherence/check.h"
+#include "coherence/idle.h"
 #include "storage/life.h"
 #include "storage/locks.h"
 
@@ -14,12 +15,7 @@ static cm_status mark_stream(closing *closing, const cm_queue *acquired)
 {
     cm_stamp_end(&closing->stamp);
     closing->stream_id = acquired->id;
-    cm_status status = cm_backend->confirm(acquired, &closing->reachable);
-    closing->reachable = status == CM_OK && closing->reachable;
-    if (closing->reachable)
-        return cm_stamp_begin(&closing->stamp, acquired);
-    closing->stamp = cm_stamp_of_everything();
-    return status;
+    return cm_stamp_begin_if_reachable(&closing->stamp, acquired, &closing->reachable);
 }
 
 static cm_status record(cm_storage *storage, const cm_open *open, closing *closing)
@@ -56,19 +52,6 @@ static cm_status end_access(cm_storage *storage, uint64_t ticket, closing *closi
     return status;
 }
 
-/* The short way for what the short acquire opened, once the stream has its event. */
-static inline bool end_idle_access(cm_storage *storage, uint64_t ticket, closing *closing)
-{
-    cm_open *open = &storage->first_open;
-    if (atomic_load_explicit(&open->ticket, memory_order_relaxed) != ticket ||
-        open->side != CM_DEVICE || open->queue.id != closing->stream_id || storage->orphaned ||
-        !cm_uses_renew(&cm_side_block(storage, CM_DEVICE)->uses, &open->bytes,
-                       cm_intent_writes(open->intent), &closing->stamp))
-        return false;
-    cm_opens_remove_first(storage);
-    return true;
-}
-
 /* Ending a storage may call on_free, which must find no lock held. */
 static void unlock_and_end_orphans(cm_locks *locks)
 {
@@ -88,6 +71,9 @@ static void unlock_and_end_orphans(cm_locks *locks)
 /* All locks are held while the event is recorded, so each storage sees its uses in order. */
 static cm_status release_all(cm_access *accesses, size_t count, const char *function)
 {
+    cm_status status = CM_OK;
+    if (cm_idle_release(accesses, count, function, &status))
+        return status;
     cm_storage *locked[count];
     cm_locks locks;
     locks.storages = locked;
@@ -95,11 +81,10 @@ static cm_status release_all(cm_access *accesses, size_t count, const char *func
     cm_locks_allow_pauses(&locks);
 
     closing closing = {.stream_id = CM_ANY_STREAM};
-    cm_status status = CM_OK;
     bool has_orphans = false;
     for (size_t i = 0; i < count; i++) {
         cm_storage *storage = storage_at(accesses, i);
-        if (storage && !end_idle_access(storage, accesses[i].private_[1], &closing)) {
+        if (storage) {
             cm_status ended = end_access(storage, accesses[i].private_[1], &closing);
             if (ended != CM_OK && status == CM_OK)
                 status = cm_blame(ended, function, cm_name_of(storage->owner));
@@ -116,25 +101,11 @@ static cm_status release_all(cm_access *accesses, size_t count, const char *func
     return status;
 }
 
-/* A host access leaves no work behind, so it has nothing to record or to wait for. */
-static inline bool release_on_host(cm_storage *storage, uint64_t ticket)
-{
-    cm_mutex_lock(&storage->lock);
-    cm_open *open = &storage->first_open;
-    bool is_plain =
-        open->ticket == ticket && open->side == CM_HOST && !storage->orphaned && !cm_checking();
-    if (is_plain)
-        cm_opens_remove_first(storage);
-    cm_unlock(storage);
-    return is_plain;
-}
-
 cm_status cm_release(cm_access *access)
 {
     if (!access)
         return cm_blame(cm_require(access), __func__, NULL);
-    cm_storage *storage = storage_at(access, 0);
-    if (storage && !release_on_host(storage, access->private_[1]))
+    if (storage_at(access, 0) && !cm_idle_release_host(access))
         return release_all(access, 1, __func__);
     *access = (cm_access){0};
     return CM_OK;

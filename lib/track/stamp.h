@@ -25,9 +25,17 @@ static inline cm_status cm_stamp_begin(cm_stamp *stamp, const cm_queue *queue)
     return status;
 }
 
-static inline cm_stamp cm_stamp_of_everything(void)
+/* The same for a stream that was identified earlier. If it has since been replaced, has begun to
+ * capture or is another thread's, the stamp stands for everything. */
+static inline cm_status cm_stamp_begin_if_reachable(cm_stamp *stamp, const cm_queue *queue,
+                                                    bool *reachable)
 {
-    return (cm_stamp){.fence = cm_fence_of_everything(CM_STAMP_REFERENCES)};
+    cm_status status = cm_backend->confirm(queue, reachable);
+    *reachable = status == CM_OK && *reachable;
+    if (*reachable)
+        return cm_stamp_begin(stamp, queue);
+    *stamp = (cm_stamp){.fence = cm_fence_of_everything(CM_STAMP_REFERENCES)};
+    return status;
 }
 
 static inline void cm_stamp_give_up(cm_stamp *stamp, cm_fence *fence)
