@@ -98,13 +98,11 @@ static bool give_up(cm_storage *const *storages, size_t count)
     return false;
 }
 
-/* A loop of its own, since nothing overlaps with an atomic exchange. A repeat fails too. */
 static inline bool try_to_lock(cm_storage *const *storages, size_t count)
 {
-    for (size_t i = 0; i < count; i++)
-        if (!LIKELY(cm_mutex_try(&storages[i]->lock)))
-            return give_up(storages, i);
-    return true;
+    _Static_assert(offsetof(cm_storage, lock) == 0, "a storage passes for its lock");
+    return count == 1 ? cm_mutex_try(&storages[0]->lock)
+                      : cm_mutex_try_all((cm_mutex *const *)storages, count);
 }
 
 /* Judges by the states that occur anywhere in the storage. Painting all needs no memory. */
@@ -134,14 +132,13 @@ bool cm_idle_acquire(const cm_request *requests, size_t count, cm_stream stream,
                      cm_access *out)
 {
     queue->id = 0;
-    if (!out || cm_checking())
+    if (!out || count == 0 || cm_checking())
         return false;
     cm_storage *storages[count];
     for (size_t i = 0; i < count; i++) {
         if (!LIKELY(requests[i].buffer))
             return false;
         storages[i] = requests[i].buffer->root->storage;
-        __builtin_prefetch(storages[i], 1);
     }
     if (!try_to_lock(storages, count))
         return false;
@@ -203,14 +200,12 @@ static cm_status end_all(cm_access *accesses, cm_storage **storages, size_t coun
 
 bool cm_idle_release(cm_access *accesses, size_t count, const char *function, cm_status *status)
 {
-    if (cm_checking())
+    if (count == 0 || cm_checking())
         return false;
     cm_storage *storages[count];
-    for (size_t i = 0; i < count; i++) {
+    for (size_t i = 0; i < count; i++)
         if (!LIKELY(storages[i] = storage_of(&accesses[i])))
             return false;
-        __builtin_prefetch(storages[i], 1);
-    }
     if (!try_to_lock(storages, count))
         return false;
     uint64_t stream_id = storages[0]->first_open.queue.id;
