@@ -159,6 +159,10 @@ static cm_status move(const job *job, const cm_ranges *filter, size_t *moved)
                               : CM_PAUSED(cm_move(&route, (cm_span){0, *moved}));
     if (!job->queue || (status == CM_OK && cm_is_pageable(&target)))
         return status; /* it has finished already */
+    /* A filtered move counts as a write of the bytes between its runs too, and so replaces their
+     * uses. Accesses to those may have been released during the pause. */
+    if (filter && is_left_queued(job))
+        status = cm_first_failure(status, order(job));
     /* Even a move that failed may have queued some of its work. */
     return cm_first_failure(status,
                             is_left_queued(job) ? record(job) : cm_queue_synchronize(job->queue));

@@ -362,6 +362,42 @@ BARE_TEST(a_waiting_host_acquire_lets_a_conflicting_kernel_go_first)
     }
 }
 
+static cm_status upload_all(void *unused)
+{
+    (void)unused;
+    return cm_buffer_prefetch(scene.buffer, cm_all(), CM_DEVICE, scene.held_stream);
+}
+
+/* An upload of many runs counts as a write of the current bytes between them too. */
+BARE_TEST(a_kernel_that_is_released_during_an_upload_around_it_is_still_awaited)
+{
+    const size_t runs = 20;
+    const cm_region between = cm_range((2 * runs - 1) * PART, PART);
+    make_simulated_work_late();
+    scene = (struct scene){.size = LARGE, .held_stream = new_stream(), .stream = new_stream()};
+    scene.buffer = new_ones(CM_BUFFER_PAGEABLE);
+    for (size_t i = 0; i < runs; i++)
+        host_set(scene.buffer, cm_range(2 * i * PART, PART), 2);
+    host_set(scene.buffer, cm_range(2 * runs * PART, LARGE - 2 * runs * PART), 2);
+    uint8_t *seen = new_memory(CM_MEMORY_PINNED, PART);
+    cm_access *reader = open_device(scene.buffer, between, CM_READ, scene.stream);
+
+    barrier *held = new_barrier(), *slow = new_barrier();
+    kernel_barrier(scene.held_stream, held, PATIENCE_MICROSECONDS);
+    errand *uploader = start_errand(upload_all, NULL);
+    let_it_reach_its_wait(uploader, held);
+    kernel_barrier(scene.stream, slow, 100000);
+    kernel_copy(scene.stream, seen, reader->data, PART);
+    assert_ok(cm_release(reader));
+    barrier_lift(held);
+    finish_errand(uploader);
+
+    device_set(scene.buffer, between, 3, scene.held_stream);
+    assert_ok(cm_stream_synchronize(scene.held_stream));
+    assert_ok(cm_stream_synchronize(scene.stream));
+    assert_words_at(seen, PART, 1);
+}
+
 /* False if the access of the waiting thread has opened meanwhile. */
 static bool try_to_add_behind(barrier *held)
 {
