@@ -11,7 +11,8 @@ bool cm_claims_keep_locks(cm_claims *set, cm_storage_at *at, const void *list, s
 {
     for (size_t i = 0; i < count; i++) {
         const cm_storage *storage = at(list, i);
-        if (storage && !cm_locks_have(&set->locks, storage)) {
+        bool has_moved = set->locks.count == count && set->locks.storages[i] != storage;
+        if (has_moved || (storage && !cm_locks_have(&set->locks, storage))) {
             cm_locks_release(&set->locks);
             return false;
         }

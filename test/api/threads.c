@@ -398,6 +398,64 @@ BARE_TEST(a_kernel_that_is_released_during_an_upload_around_it_is_still_awaited)
     assert_words_at(seen, PART, 1);
 }
 
+static cm_status swap_both(void *unused)
+{
+    (void)unused;
+    return cm_buffer_swap(scene.buffer, scene.partner);
+}
+
+static cm_status look_at_both(void *words)
+{
+    const cm_request requests[] = {{scene.buffer, CM_READ, cm_all()},
+                                   {scene.partner, CM_READ, cm_all()}};
+    cm_access accesses[2];
+    cm_status status = cm_acquire_all(requests, 2, scene.stream, accesses);
+    if (status != CM_OK)
+        return status;
+    for (size_t i = 0; i < 2; i++)
+        kernel_copy(scene.stream, (uint32_t *)words + i, accesses[i].data, sizeof(uint32_t));
+    return cm_release_all(accesses, 2);
+}
+
+static cm_status copy_second_word_to_first(void *unused)
+{
+    (void)unused;
+    cm_status status;
+    while ((status = cm_buffer_copy(scene.buffer, cm_range(0, 4), scene.partner, cm_range(4, 4),
+                                    scene.stream)) == CM_ERROR_BUSY)
+        usleep(100);
+    return status;
+}
+
+/* In whichever order the calls go, the 7 never becomes the partner's first word. */
+BARE_TEST(an_acquire_that_queues_behind_a_swap_of_its_buffers_gets_each_ones_bytes)
+{
+    cm_status (*const calls[])(void *) = {read_range, swap_both, copy_second_word_to_first,
+                                          look_at_both};
+    errand *errands[COUNT_OF(calls)];
+    make_simulated_work_late();
+    scene = (struct scene){.buffer = new_words(MIB, 1, CM_DEVICE),
+                           .partner = new_words(MIB, 2, CM_DEVICE),
+                           .range = cm_all(),
+                           .stream = new_stream(),
+                           .memory = new_memory(CM_MEMORY_PAGEABLE, MIB)};
+    uint32_t *seen = (uint32_t *)new_memory(CM_MEMORY_PINNED, 2 * sizeof *seen);
+    device_set(scene.buffer, cm_range(4, 4), 7, scene.stream);
+    assert_ok(cm_buffer_wait(scene.buffer, cm_all()));
+    barrier *held = new_barrier();
+    kernel_barrier(scene.stream, held, PATIENCE_MICROSECONDS);
+    for (size_t i = 0; i < COUNT_OF(calls); i++) {
+        errands[i] = start_errand(calls[i], seen);
+        let_it_reach_its_wait(errands[i], held);
+        usleep(20000);
+    }
+    barrier_lift(held);
+    foreach (task, errands)
+        finish_errand(*task);
+    assert_ok(cm_stream_synchronize(scene.stream));
+    assert_int_not_equal(seen[1], 7);
+}
+
 /* False if the access of the waiting thread has opened meanwhile. */
 static bool try_to_add_behind(barrier *held)
 {
