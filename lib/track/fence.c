@@ -202,7 +202,7 @@ cm_status cm_fence_order(cm_fence *fence, const cm_queue *queue)
         return CM_OK;
     bool done = false;
     if (++fence->waits % WAITS_PER_QUERY == 0)
-        CM_TRY(cm_fence_test(fence, true, &done));
+        CM_TRY(cm_fence_test(fence, false, &done));
     CM_TRY(done ? CM_OK : cm_backend->wait(queue, fence->event));
     atomic_store_explicit(&fence->follower, queue->id, memory_order_release);
     return CM_OK;

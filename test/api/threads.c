@@ -35,6 +35,7 @@ static void let_it_reach_its_wait(const errand *waiter, const barrier *held)
  * of the call. */
 static struct scene {
     cm_buffer *buffer, *partner;
+    cm_buffer *list, *listed;
     size_t size;
     cm_region range;
     cm_stream held_stream, stream;
@@ -287,6 +288,34 @@ BARE_TEST(others_go_on_during_a_prefetch_to_a_pageable_shadow)
     assert_others_go_on(prefetch_to_host, .flags = CM_BUFFER_PAGEABLE, .may_return_early = true);
 }
 
+static void list_the_range(void)
+{
+    host_set(scene.list = new_buffer(2 * sizeof(uint32_t)), cm_range(0, 4), 0);
+    host_set(scene.list, cm_range(4, 4), 2);
+    assert_ok(cm_buffer_prefetch(scene.list, cm_all(), CM_DEVICE, NULL));
+    assert_ok(cm_buffer_wait(scene.list, cm_all()));
+    scene.listed = new_view(scene.buffer, scene.range);
+}
+
+static void download_half(void)
+{
+    assert_ok(cm_buffer_prefetch(scene.listed, cm_range(0, SMALL / 2), CM_HOST, scene.held_stream));
+}
+
+static cm_status download_listed(void *unused)
+{
+    (void)unused;
+    return cm_buffer_device_to_host(scene.listed, cm_indexed_by(scene.list, 4, 2, SMALL / 4),
+                                    scene.stream);
+}
+
+/* To pick the stale records, the host fetches the list. */
+BARE_TEST(others_go_on_during_a_download_by_an_index_buffer)
+{
+    assert_others_go_on(download_listed, .before_the_kernel = list_the_range,
+                        .behind_the_kernel = download_half);
+}
+
 static void expose_the_shadow(void)
 {
     pointer_of(scene.buffer, CM_HOST);
@@ -454,6 +483,23 @@ BARE_TEST(an_acquire_that_queues_behind_a_swap_of_its_buffers_gets_each_ones_byt
         finish_errand(*task);
     assert_ok(cm_stream_synchronize(scene.stream));
     assert_int_not_equal(seen[1], 7);
+}
+
+/* The simulated device runs a kernel that is polled for often enough, on the thread that polls. */
+BARE_TEST(ordering_many_launches_behind_one_kernel_does_not_wait_for_it)
+{
+    make_simulated_work_late();
+    const cm_stream writer = new_stream(), readers[] = {new_stream(), new_stream()};
+    cm_buffer *buffer = new_words(SMALL, 1, CM_DEVICE);
+    device_add(buffer, cm_all(), 1, writer);
+    barrier *held = new_barrier();
+    kernel_barrier(writer, held, PATIENCE_MICROSECONDS);
+    device_add(buffer, cm_all(), 1, writer);
+    for (size_t i = 0; i < 200; i++)
+        assert_ok(try_acquire(buffer, CM_DEVICE, cm_all(), CM_READ, readers[i % 2]));
+    assert_false(barrier_was_passed(held));
+    barrier_lift(held);
+    assert_words(buffer, cm_all(), 3);
 }
 
 /* False if the access of the waiting thread has opened meanwhile. */
