@@ -348,3 +348,187 @@ SUITE_TEST(clones_and_swaps_do_not_deadlock_with_copies)
     cm_buffer_decref(shared[1]);
     assert_int_equal(common_value(words, BYTES), 7);
 }
+
+/* The ledger's cells belong to the threads in turn, and only a cell's owner changes its value. So
+ * each thread knows what its cells hold, whatever the others do to the buffer as a whole. */
+enum {
+    OWN_CELLS = 6,
+    CELLS = OWN_CELLS * THREADS,
+    LEDGER_BYTES = CELLS * BYTES
+};
+
+static cm_buffer *ledger;
+static uint32_t expected[CELLS];
+static _Thread_local unsigned dice;
+
+static size_t roll(size_t faces)
+{
+    return (size_t)rand_r(&dice) % faces;
+}
+
+static size_t own_cell(const worker *self)
+{
+    return roll(OWN_CELLS) * THREADS + self->number;
+}
+
+static cm_region cell_at(size_t cell)
+{
+    return cm_range(cell * BYTES, BYTES);
+}
+
+static void change_a_cell(const worker *self)
+{
+    const size_t cell = own_cell(self), other = own_cell(self);
+    uint32_t words[WORDS];
+    cm_buffer *view = NULL;
+    insist_ok(cm_buffer_view(ledger, cell_at(cell), &view));
+    const uint32_t next = ++expected[cell];
+    switch (roll(8)) {
+    case 0:
+        until_not_busy(cm_buffer_fill(view, cm_all(), &next, sizeof next, self->stream));
+        break;
+    case 1:
+        set_words(words, BYTES, next);
+        until_not_busy(cm_buffer_write(view, cm_all(), words, self->stream));
+        break;
+    case 2:
+        expected[cell]--;
+        until_not_busy(cm_buffer_copy(view, cm_all(), ledger, cell_at(other), self->stream));
+        expected[cell] = expected[other];
+        break;
+    case 3:
+    case 4:
+        add_on_device(view, self->stream);
+        break;
+    default:
+        add_on_host(view);
+    }
+    insist(roll(4) || value_of(view, self->stream) == expected[cell]);
+    cm_buffer_decref(view);
+}
+
+/* Its bounds take in the other threads' cells. */
+static void fill_own_cells(const worker *self)
+{
+    const uint32_t value = (uint32_t)roll(1000000);
+    const cm_region rows = cm_rect(self->number * BYTES, BYTES, OWN_CELLS, THREADS * BYTES);
+    until_not_busy(cm_buffer_fill(ledger, rows, &value, sizeof value, self->stream));
+    for (size_t cell = self->number; cell < CELLS; cell += THREADS)
+        expected[cell] = value;
+}
+
+static void audit(const worker *self, cm_buffer *buffer)
+{
+    uint32_t words[CELLS][WORDS];
+    until_not_busy(cm_buffer_read(buffer, cm_range(0, LEDGER_BYTES), words, self->stream));
+    for (size_t cell = 0; cell < CELLS; cell++) {
+        const uint32_t value = common_value(words[cell], BYTES);
+        insist(cell % THREADS != self->number || value == expected[cell]);
+    }
+}
+
+static void handle_the_ledger(const worker *self)
+{
+    const cm_side side = roll(2) ? CM_HOST : CM_DEVICE;
+    cm_buffer *clone = NULL;
+    bool done;
+    switch (roll(9)) {
+    case 0:
+        until_not_busy(cm_buffer_resize(ledger, LEDGER_BYTES * (1 + roll(3)), self->stream));
+        break;
+    case 1:
+        until_not_busy(cm_buffer_shrink_to_fit(ledger, self->stream));
+        break;
+    case 2:
+        if (!cm_buffer_is_single_copy(ledger))
+            until_not_busy(cm_buffer_evict(ledger, side, self->stream));
+        break;
+    case 3:
+        until_not_busy(cm_buffer_prefetch(ledger, cm_all(), side, self->stream));
+        break;
+    case 4:
+        until_not_busy(cm_buffer_device_to_host(ledger, cm_all(), self->stream));
+        break;
+    case 5:
+        until_not_busy(cm_buffer_clone(ledger, self->stream, &clone));
+        audit(self, clone);
+        cm_buffer_decref(clone);
+        break;
+    case 6:
+        insist_ok(cm_buffer_test(ledger, cm_all(), &done));
+        insist_ok(cm_buffer_wait(ledger, cell_at(roll(CELLS))));
+        break;
+    case 7:
+        fill_own_cells(self);
+        break;
+    default:
+        audit(self, ledger);
+    }
+}
+
+/* The two shared buffers hold any one value, and change places. */
+static void pass_a_cell_on(const worker *self)
+{
+    const size_t cell = own_cell(self), which = roll(2);
+    const cm_request requests[] = {{shared[which], CM_OVERWRITE, cm_all()},
+                                   {ledger, CM_READ, cell_at(cell)}};
+    cm_access accesses[2];
+    cm_buffer *fresh = NULL;
+    switch (roll(4)) {
+    case 0:
+        until_not_busy(cm_acquire_all(requests, 2, self->stream, accesses));
+        kernel_copy(self->stream, accesses[0].data, accesses[1].data, BYTES);
+        sched_yield();
+        insist_ok(cm_release_all(accesses, 2));
+        break;
+    case 1:
+        until_not_busy(
+            cm_buffer_copy(ledger, cell_at(cell), shared[which], cm_all(), self->stream));
+        insist_ok(cm_buffer_view(ledger, cell_at(cell), &fresh));
+        expected[cell] = value_of(fresh, self->stream);
+        break;
+    case 2:
+        insist_ok(cm_buffer_swap(shared[which], shared[1 - which]));
+        break;
+    default:
+        until_not_busy(cm_buffer_clone(shared[which], self->stream, &fresh));
+        insist_ok(cm_buffer_swap(fresh, shared[1 - which]));
+    }
+    cm_buffer_decref(fresh);
+}
+
+static void do_anything(const worker *self, uint32_t number)
+{
+    void (*const deeds[])(const worker *) = {change_a_cell, change_a_cell, change_a_cell,
+                                             handle_the_ledger, pass_a_cell_on};
+    if (number == 0)
+        dice = (unsigned)self->number;
+    deeds[roll(COUNT_OF(deeds))](self);
+    if (number == ROUNDS - 1)
+        audit(self, ledger);
+}
+
+static void mix_all_calls(void)
+{
+    const uint32_t kinds[] = {0, CM_BUFFER_PAGEABLE, CM_BUFFER_SINGLE_COPY};
+    foreach (flags, kinds) {
+        ledger = new_buffer_with(LEDGER_BYTES, *flags);
+        host_set(ledger, cm_all(), 0);
+        memset(expected, 0, sizeof expected);
+        for (size_t i = 0; i < 2; i++)
+            host_set(shared[i] = new_buffer_with(BYTES, *flags), cm_all(), 0);
+        run_threads(THREADS, do_anything);
+        release_owned();
+    }
+}
+
+SUITE_TEST(calls_of_all_kinds_mix)
+{
+    mix_all_calls();
+}
+
+SUITE_TEST(calls_of_all_kinds_mix_in_checking_mode)
+{
+    restart_with("check", "1");
+    mix_all_calls();
+}
