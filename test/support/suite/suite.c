@@ -62,6 +62,11 @@ static bool matches(const suite_test *test, const char *pattern)
 
 int run_suite(int argc, char **argv)
 {
+    if (argc == 2 && strcmp(argv[1], "--list") == 0) {
+        for (const suite_test *test = first_test; test; test = test->next)
+            printf("[ TEST     ] %s\n", test->path);
+        return EXIT_SUCCESS;
+    }
     harness_start();
     struct CMUnitTest *chosen = calloc(test_count, sizeof *chosen);
     if (!chosen)

@@ -47,7 +47,7 @@ void register_test(suite_test *test, const char *prefix, const char *file, const
                    void (*body)(void));
 
 /* What main() does. A first argument is a pattern that picks tests, and a second one skips tests.
- * Either may match a test's whole path or only its name. */
+ * Either may match a test's whole path or only its name. --list only names them. */
 int run_suite(int argc, char **argv);
 
 /* Names the round of a loop. It is printed if the test fails. */
