@@ -1,6 +1,7 @@
 #include "coherence/check.h"
 
 #include "base/heap.h"
+#include "coherence/turns.h"
 #include "storage/current.h"
 #include "storage/pool.h"
 
@@ -51,11 +52,10 @@ static unsigned char *copy_out(cm_storage *storage, cm_side side, const cm_shape
     return NULL;
 }
 
-cm_status cm_check_guard(cm_storage *storage, cm_side side, const cm_queue *queue)
+static cm_status read_guard(cm_storage *storage, cm_side side, const cm_queue *queue)
 {
     cm_block *block = cm_side_block(storage, side);
-    uint32_t moves = storage->guard_moves;
-    if (!block || block->kind == CM_BLOCK_WRAPPED || moves % 2)
+    if (!block || block->kind == CM_BLOCK_WRAPPED)
         return CM_OK;
     size_t end = storage->ranges.size, intact = 0;
     cm_shape shape = cm_shape_of((cm_span){end, end + CM_GUARD_BYTES});
@@ -63,11 +63,26 @@ cm_status cm_check_guard(cm_storage *storage, cm_side side, const cm_queue *queu
     while (intact < CM_GUARD_BYTES && (!guard || guard[intact] == CM_GUARD_VALUE))
         intact++;
     free(guard);
-    if (intact == CM_GUARD_BYTES || storage->guard_moves != moves)
+    if (intact == CM_GUARD_BYTES)
         return CM_OK;
     cm_check_set_guard(block, end); /* one report for each overrun */
     return cm_fail(CM_ERROR_CHECK, "a write on the %s at offset %zu, past the end of %zu bytes",
                    cm_side_name(side), end + intact, end);
+}
+
+/* A resize moves the guard, so it must not run meanwhile. A claim of no bytes conflicts with such
+ * calls alone. It cannot queue, so it goes before those that do, and gives way to one under way. */
+cm_status cm_check_guard(cm_storage *storage, cm_side side, const cm_queue *queue)
+{
+    cm_claim claim = {.storage = storage};
+    cm_claims set = {
+        .locks = {.storages = &storage, .count = 1}, .items = &claim, .count = 1, .seniority = 1};
+    if (cm_turns_find_earlier(&set, &claim))
+        return CM_OK;
+    cm_turns_hold(&set);
+    cm_status status = read_guard(storage, side, queue);
+    cm_turns_end(&set);
+    return status;
 }
 
 static int compare_records(const void *left, const void *right)

@@ -65,10 +65,8 @@ void cm_check_arm_block(cm_block *block, size_t size)
 
 void cm_check_arm(cm_storage *storage, cm_span fresh)
 {
-    storage->guard_moves++;
     for (cm_side side = CM_HOST; side <= CM_DEVICE; side++) {
         cm_check_poison(storage, side, fresh, CM_ANY_STATE);
         cm_check_set_guard(cm_side_block(storage, side), storage->ranges.size);
     }
-    storage->guard_moves++;
 }

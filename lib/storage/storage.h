@@ -55,11 +55,10 @@ struct cm_storage {
     uint32_t open_count;
     int device;
     uint8_t flags;
-    uint8_t exposed;      /* a set of sides */
-    bool orphaned;        /* only open accesses keep it */
-    bool provisional;     /* nothing has used the device block, so another may take its place */
-    uint32_t guard_moves; /* checking mode's; odd while one is under way */
-    cm_ranges ranges;     /* with the size */
+    uint8_t exposed;  /* a set of sides */
+    bool orphaned;    /* only open accesses keep it */
+    bool provisional; /* nothing has used the device block, so another may take its place */
+    cm_ranges ranges; /* with the size */
     cm_open first_open;
     cm_interval *further_opens[CM_KINDS_OF_OPENS];
     cm_buffer *owner;
