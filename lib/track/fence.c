@@ -201,8 +201,8 @@ cm_status cm_fence_order(cm_fence *fence, const cm_queue *queue)
     if (fence->follower == queue->id) /* one fence often stands for all of a kernel's arguments */
         return CM_OK;
     bool done = false;
-    if (++fence->waits % WAITS_PER_QUERY == 0)
-        CM_TRY(cm_fence_test(fence, false, &done));
+    if (++fence->waits % WAITS_PER_QUERY == 0) /* polled, or a seeded device would never catch up */
+        CM_TRY(cm_fence_test(fence, true, &done));
     CM_TRY(done ? CM_OK : cm_backend->wait(queue, fence->event));
     atomic_store_explicit(&fence->follower, queue->id, memory_order_release);
     return CM_OK;

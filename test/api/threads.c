@@ -485,23 +485,6 @@ BARE_TEST(an_acquire_that_queues_behind_a_swap_of_its_buffers_gets_each_ones_byt
     assert_int_not_equal(seen[1], 7);
 }
 
-/* The simulated device runs a kernel that is polled for often enough, on the thread that polls. */
-BARE_TEST(ordering_many_launches_behind_one_kernel_does_not_wait_for_it)
-{
-    make_simulated_work_late();
-    const cm_stream writer = new_stream(), readers[] = {new_stream(), new_stream()};
-    cm_buffer *buffer = new_words(SMALL, 1, CM_DEVICE);
-    device_add(buffer, cm_all(), 1, writer);
-    barrier *held = new_barrier();
-    kernel_barrier(writer, held, PATIENCE_MICROSECONDS);
-    device_add(buffer, cm_all(), 1, writer);
-    for (size_t i = 0; i < 200; i++)
-        assert_ok(try_acquire(buffer, CM_DEVICE, cm_all(), CM_READ, readers[i % 2]));
-    assert_false(barrier_was_passed(held));
-    barrier_lift(held);
-    assert_words(buffer, cm_all(), 3);
-}
-
 /* False if the access of the waiting thread has opened meanwhile. */
 static bool try_to_add_behind(barrier *held)
 {
