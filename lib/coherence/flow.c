@@ -93,6 +93,7 @@ static cm_status record(const job *job)
                                   cm_uses_add(touch->uses, &touch->bytes, touch->writes, &stamp));
     if (job->flow->waits && stamp.fence &&
         !cm_awaited_add(&job->flow->waiter->awaited, stamp.fence))
+        /* Spare wait: no call has enough flows to outgrow the list's own room. */
         status = cm_first_failure(status, cm_fence_wait(stamp.fence));
     cm_stamp_end(&stamp);
     return status;

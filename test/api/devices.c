@@ -99,6 +99,25 @@ SUITE_TEST(a_stream_of_another_device_can_carry_a_call)
     }
 }
 
+SUITE_TEST(a_call_on_another_devices_stream_keeps_its_order_whichever_step_fails)
+{
+    start_four_devices();
+    cm_stream stream = new_stream_on(1);
+    uint8_t *memory = pointer_of(new_buffer_on(0, 400), CM_DEVICE);
+    bool failed = true;
+    for (uint64_t step = 1; failed; step++) {
+        note("step %d", (int)step);
+        kernel_set(stream, memory, 100, 1);
+        cm_sim_fail(step, false);
+        const cm_status status = cm_memset_async(memory, cm_range(0, 400), 2, stream);
+        failed = cm_sim_failed();
+        cm_sim_fail(0, false);
+        assert_ok(cm_stream_synchronize(stream));
+        if (status == CM_OK || !failed)
+            assert_words_at(memory, 400, 0x02020202);
+    }
+}
+
 SUITE_TEST(caller_memory_may_lie_on_another_device)
 {
     start_four_devices();

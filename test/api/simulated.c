@@ -341,6 +341,20 @@ SUITE_TEST(a_destroyed_streams_handle_is_reused_and_its_work_still_runs)
     }
 }
 
+SUITE_TEST(testing_finishes_the_work_of_a_stream_that_was_destroyed_before_its_release)
+{
+    restart_with_seed("1");
+    cm_buffer *buffer = new_words(SIZE, 0, CM_DEVICE);
+    cm_stream stream = disown(new_stream());
+    cm_access *access = open_device(buffer, cm_all(), CM_OVERWRITE, stream);
+    const uint32_t *device = access->data;
+    kernel_set(stream, access->data, SIZE / 4, 3);
+    assert_ok(cm_stream_destroy(stream));
+    assert_ok(cm_release(access));
+    assert_true(is_done(buffer, cm_all()));
+    assert_int_equal(device[0], 3);
+}
+
 static size_t heap_after_using_streams(size_t count)
 {
     restart_with_seed("1");

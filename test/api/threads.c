@@ -500,17 +500,30 @@ static bool try_to_add_behind(barrier *held)
     return true;
 }
 
+static cm_status read_with_no_write_queued(void *is_idle)
+{
+    cm_access access;
+    cm_status status = cm_buffer_acquire_host(scene.buffer, scene.range, CM_READ, &access);
+    if (status != CM_OK)
+        return status;
+    memcpy(scene.memory, access.data, scene.size);
+    status = cm_buffer_test(scene.buffer, scene.range, is_idle);
+    const cm_status released = cm_release(&access);
+    return status == CM_OK ? released : status;
+}
+
 /* Each write may run only once the next is queued, so the waiting thread never finds the bytes
  * idle. */
-BARE_TEST(a_host_acquire_ends_while_another_thread_keeps_writing)
+static void acquire_while_another_thread_keeps_writing(uint32_t flags)
 {
+    static bool was_idle;
     barrier *barriers[100];
     make_simulated_work_late();
-    set_the_scene(&(waiting_call){0}, false);
+    set_the_scene(&(waiting_call){.flags = flags}, false);
     foreach (held, barriers)
         *held = new_barrier();
     uint32_t value = 1 + try_to_add_behind(barriers[0]);
-    errand *waiter = start_errand(acquire_to_read, NULL);
+    errand *waiter = start_errand(read_with_no_write_queued, &was_idle);
     let_it_reach_its_wait(waiter, barriers[0]);
 
     for (size_t round = 1; !errand_is_done(waiter); round++) {
@@ -528,7 +541,18 @@ BARE_TEST(a_host_acquire_ends_while_another_thread_keeps_writing)
     const uint32_t seen = *(uint32_t *)scene.memory;
     assert_in_range(seen, 2, value);
     assert_words_at(scene.memory, scene.size, seen);
+    assert_true(was_idle);
     assert_words(scene.buffer, scene.range, value);
+}
+
+BARE_TEST(a_host_acquire_ends_while_another_thread_keeps_writing)
+{
+    acquire_while_another_thread_keeps_writing(0);
+}
+
+BARE_TEST(a_host_acquire_of_a_single_copy_ends_while_another_thread_keeps_writing)
+{
+    acquire_while_another_thread_keeps_writing(CM_BUFFER_SINGLE_COPY);
 }
 
 /* Each call sets all words of the shared buffer to one value, so a read of two values shows that a

@@ -201,3 +201,32 @@ SUITE_TEST(a_cache_limit_that_the_user_set_is_exact)
     restart_with("device_cache", "4MiB");
     assert_true(drops_that_free(4 * MIB, 4 * MIB) > 0);
 }
+
+BARE_TEST(a_side_that_is_made_late_does_not_inherit_a_cached_blocks_wait)
+{
+    for (int round = 0; round < 2; round++) {
+        cm_stream held = stream_for_round(round), stream = new_stream();
+        cm_buffer *stuck = new_buffer(KIB);
+        device_set(stuck, cm_all(), 1, held);
+        drop(stuck);
+
+        cm_buffer *lazy = new_buffer_with(KIB, CM_BUFFER_LAZY_DEVICE);
+        device_set(lazy, cm_all(), 2, stream);
+        assert_ok(cm_buffer_wait(lazy, cm_all()));
+    }
+    assert_gate_closed();
+}
+
+BARE_TEST(writes_wait_once_staging_memory_is_at_its_limit)
+{
+    const size_t size = 256 * KIB, limit = 256 * MIB;
+    uint8_t *bytes = new_noise(size);
+    cm_buffer *buffer = new_buffer(size);
+    cm_stream stream = stream_for_round(0);
+    const uint64_t before = cm_count(NULL, CM_COUNT_STAGING_BYTES);
+    for (size_t written = 0; written < limit + 16 * size; written += size)
+        assert_ok(cm_buffer_write(buffer, cm_all(), bytes, stream));
+    assert_in_range(cm_count(NULL, CM_COUNT_STAGING_BYTES) - before, size, limit);
+    assert_holds(buffer, bytes);
+    assert_ok(cm_trim());
+}

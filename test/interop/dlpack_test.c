@@ -87,6 +87,18 @@ SUITE_TEST(an_export_is_open_until_its_deleter_runs)
     exported->deleter(exported);
 }
 
+SUITE_TEST(a_simulated_device_side_is_ready_for_the_cpu_when_it_is_exported)
+{
+    needs_sim();
+    cm_buffer *buffer = new_words(sizeof counting, 1, CM_DEVICE);
+    device_add(buffer, cm_all(), 1, new_stream());
+    DLManagedTensorVersioned *exported;
+    assert_ok(cm_buffer_to_dlpack(buffer, &matrix, CM_DEVICE, CM_READ, new_stream(), &exported));
+    const uint32_t first = *(const uint32_t *)exported->dl_tensor.data;
+    exported->deleter(exported);
+    assert_int_equal(first, 2);
+}
+
 SUITE_TEST(device_work_is_ordered_through_an_export_and_an_import)
 {
     cm_stream stream;

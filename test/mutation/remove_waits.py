@@ -190,7 +190,7 @@ def passes(test: Test) -> bool:
         start_new_session=True,
     ) as process:
         try:
-            return process.wait(60 + 10 * test.seconds if test.seconds else None) == 0
+            return process.wait(30 + 10 * test.seconds if test.seconds else None) == 0
         except subprocess.TimeoutExpired:
             return False
         finally:
