@@ -26,6 +26,7 @@ static cm_status resolve_shape(const cm_region *region, cm_span window, cm_claim
     claim->bytes = cm_shape_footprint(&shape);
     claim->origin = shape.grid.offset;
     claim->bounds = shape.bounds;
+    claim->is_listed = shape.list.size;
     claim->fetches |= !cm_shape_is_dense(&shape);
     if (claim->side == CM_HOST)
         return cm_require_contiguous(&shape);
@@ -43,7 +44,7 @@ static cm_status describe(cm_claim *claim, const cm_buffer *buffer, const cm_reg
     claim->outcome = cm_intent_writes(intent) ? CM_BECOMES_NEWER : CM_STAYS;
     claim->writes = cm_intent_writes(intent);
     claim->fetches = intent != CM_OVERWRITE;
-    claim->mirrors = claim->exclusive = false;
+    claim->mirrors = claim->exclusive = claim->is_listed = false;
 
     cm_span window = cm_window(buffer, storage), bounds;
     if (!cm_region_is_plain(region, window, &bounds))

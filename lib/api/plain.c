@@ -1,5 +1,6 @@
 /* The public calls on plain memory, with no buffer. */
 #include "base/error.h"
+#include "coherence/check.h"
 #include "geometry/region.h"
 #include "runtime/runtime.h"
 #include "storage/traffic.h"
@@ -94,6 +95,7 @@ static cm_status copy(void *target, cm_region target_region, const void *source,
     }
     if (overlap(&to, &from))
         return cm_fail(CM_ERROR_INVALID, "the target %p and the source %p overlap", target, source);
+    CM_TRY(cm_checking() ? cm_check_indices(&to.shape, true) : CM_OK);
 
     cm_queue queue;
     CM_TRY(identify(stream, &to.place, &from.place, &queue));

@@ -2,6 +2,7 @@
 #include "coherence/call.h"
 #include "coherence/ensure.h"
 #include "coherence/poison.h"
+#include "coherence/strays.h"
 #include "geometry/region.h"
 #include "memory/cache.h"
 
@@ -59,13 +60,13 @@ static cm_status take_blocks(cm_call *call, size_t capacity, cm_block **blocks)
     return CM_OK;
 }
 
-/* Puts `block`, which may be NULL, in the side's place, and gives the one that was there. */
+/* Puts `block`, which may be NULL, in the side's place, and gives the one that the cache gets. */
 static cm_block *replace_block(cm_storage *storage, cm_side side, cm_block *block)
 {
     cm_block *old = cm_side_block(storage, side);
     *cm_slot(storage, side) = block;
     storage->provisional &= side != CM_DEVICE;
-    return old;
+    return cm_checking() ? cm_strays_retire(storage, side, old) : old;
 }
 
 /* The shadow goes first: it may have to wait, and the call can start again until bytes move. */

@@ -106,12 +106,19 @@ typedef struct cm_backend_table {
     cm_status (*copy_rect)(const cm_queue *queue, char *target, const cm_grid *target_grid,
                            const char *source, const cm_grid *source_grid);
 
+    /* A copy of bytes that others may be writing. NULL where any copy will do; on the simulated
+     * device, a race detector would object. */
+    cm_status (*peek)(const cm_queue *queue, void *target, const void *source, size_t size);
+
     /* Kernels. The queue's device can reach all their memory, index lists included. */
     cm_status (*fill)(const cm_queue *queue, const cm_operand *target, const cm_pattern *pattern,
                       cm_span window);
     cm_status (*gather)(const cm_queue *queue, const cm_operand *target, const cm_operand *source,
                         cm_span window);
     cm_status (*copy_pieces)(const cm_queue *queue, const cm_pieces *pieces);
+    /* Holds the stream up. NULL on the simulated device, where it is the seed that makes work late.
+     */
+    cm_status (*delay)(const cm_queue *queue, size_t microseconds);
 
     /* Ranges for profilers. */
     void (*begin_trace)(const char *text);

@@ -22,6 +22,11 @@ bool cm_sim_failed(void)
     return reached;
 }
 
+bool cm_faults_are_on(void)
+{
+    return failing_step != 0;
+}
+
 bool cm_fault(void)
 {
     uint64_t nth = failing_step;

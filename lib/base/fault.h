@@ -7,4 +7,6 @@
 /* Counts one fallible step, and tells whether cm_sim_fail() wants it to fail. */
 bool cm_fault(void);
 
+bool cm_faults_are_on(void);
+
 #endif

@@ -108,6 +108,7 @@ cm_status cm_call_claim(cm_call *call, const cm_part *part, cm_claim how)
     claim->storage = part->storage;
     claim->bytes = cm_shape_footprint(&part->shape);
     claim->bounds = part->shape.bounds;
+    claim->is_listed = part->shape.list.size;
     return cm_claims_admit(&call->claims, claim);
 }
 

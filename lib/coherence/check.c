@@ -1,6 +1,7 @@
 #include "coherence/check.h"
 
 #include "base/heap.h"
+#include "coherence/strays.h"
 #include "coherence/turns.h"
 #include "storage/current.h"
 #include "storage/pool.h"
@@ -8,6 +9,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 cm_status cm_check_written(const cm_storage *storage, cm_span span)
 {
@@ -28,24 +30,18 @@ cm_status cm_check_keeps_newer(const cm_storage *storage, cm_side side, cm_span 
     return CM_OK;
 }
 
-static cm_shape shape_of(const cm_grid *grid)
-{
-    cm_shape shape = cm_shape_of(cm_grid_bounds(grid));
-    shape.grid = *grid;
-    shape.size = grid->width * grid->rows * grid->slices;
-    return shape;
-}
-
-/* A dense copy of a side's bytes as they stand once the stream gets there, or NULL. */
+/* A dense copy of a side's bytes as they stand once the stream gets there, or NULL. On the host
+ * they are a range that no queued work writes, and a release there must not call the back end. */
 static unsigned char *copy_out(cm_storage *storage, cm_side side, const cm_shape *shape,
                                const cm_queue *queue)
 {
     cm_block *block = cm_side_block(storage, side);
     unsigned char *copy = shape->size ? cm_allocate_zeroed(shape->size) : NULL;
+    if (copy && side == CM_HOST)
+        return memcpy(copy, block->place.address + shape->bounds.start, shape->size);
     cm_endpoint target = cm_memory_endpoint(cm_pageable_place(copy), shape->size);
     cm_endpoint source = {{block->place, *shape}, block, NULL};
-    cm_flow flow = {&target, &source, .queue = side == CM_DEVICE ? queue : NULL, .waits = true,
-                    .uncounted = true};
+    cm_flow flow = {&target, &source, .queue = queue, .waits = true, .uncounted = true};
     if (copy && cm_flow_run(&flow) == CM_OK)
         return copy;
     free(copy);
@@ -55,7 +51,7 @@ static unsigned char *copy_out(cm_storage *storage, cm_side side, const cm_shape
 static cm_status read_guard(cm_storage *storage, cm_side side, const cm_queue *queue)
 {
     cm_block *block = cm_side_block(storage, side);
-    if (!block || block->kind == CM_BLOCK_WRAPPED)
+    if (!block || !block->has_guard)
         return CM_OK;
     size_t end = storage->ranges.size, intact = 0;
     cm_shape shape = cm_shape_of((cm_span){end, end + CM_GUARD_BYTES});
@@ -65,7 +61,10 @@ static cm_status read_guard(cm_storage *storage, cm_side side, const cm_queue *q
     free(guard);
     if (intact == CM_GUARD_BYTES)
         return CM_OK;
-    cm_check_set_guard(block, end); /* one report for each overrun */
+    if (side == CM_HOST) /* one report for each overrun */
+        memset(block->place.address + end, CM_GUARD_VALUE, CM_GUARD_BYTES);
+    else
+        cm_check_set_guard(block, end);
     return cm_fail(CM_ERROR_CHECK, "a write on the %s at offset %zu, past the end of %zu bytes",
                    cm_side_name(side), end + intact, end);
 }
@@ -91,7 +90,8 @@ static int compare_records(const void *left, const void *right)
     return (a > b) - (a < b);
 }
 
-static cm_status check_records(const cm_shape *shape, const cm_index_list *list, bool is_target)
+static cm_status check_records(const cm_shape *shape, const cm_index_list *list,
+                               bool must_be_unique)
 {
     const cm_grid *grid = &shape->grid;
     for (size_t row = 0; row < grid->rows; row++)
@@ -102,7 +102,7 @@ static cm_status check_records(const cm_shape *shape, const cm_index_list *list,
                            (int64_t)(cm_indices_record(list, row) + list->base), row * list->size,
                            list->limit, list->base);
 
-    size_t *records = is_target ? cm_reallocate(NULL, grid->rows * sizeof *records) : NULL;
+    size_t *records = must_be_unique ? cm_reallocate(NULL, grid->rows * sizeof *records) : NULL;
     if (!records)
         return CM_OK;
     for (size_t row = 0; row < grid->rows; row++)
@@ -118,11 +118,16 @@ static cm_status check_records(const cm_shape *shape, const cm_index_list *list,
     return status;
 }
 
-cm_status cm_check_list(const cm_part *part, bool is_target, const cm_queue *queue)
+cm_status cm_check_indices(const cm_shape *shape, bool must_be_unique)
+{
+    return shape->list.size ? check_records(shape, &shape->list, must_be_unique) : CM_OK;
+}
+
+cm_status cm_check_list(const cm_part *part, bool must_be_unique, const cm_queue *queue)
 {
     cm_index_list list = part->shape.list;
     if (!part->list_storage)
-        return list.size ? check_records(&part->shape, &list, is_target) : CM_OK;
+        return cm_check_indices(&part->shape, must_be_unique);
 
     if (cm_check_written(part->list_storage, part->list_span) != CM_OK)
         return cm_fail(CM_ERROR_CHECK, "the index buffer %s was never written at offset %zu",
@@ -133,7 +138,7 @@ cm_status cm_check_list(const cm_part *part, bool is_target, const cm_queue *que
     cm_flow flow = {&target, .queue = queue, .waits = true, .uncounted = true};
     list.indices = copy;
     cm_status status = copy && cm_flow_fetch(flow, &indices, CM_DEVICE) == CM_OK
-                           ? check_records(&part->shape, &list, is_target)
+                           ? check_records(&part->shape, &list, must_be_unique)
                            : CM_OK;
     free(copy);
     return status;
@@ -143,6 +148,14 @@ cm_status cm_check_access(cm_storage *storage, cm_side side, const cm_grid *byte
 {
     bool being_written = cm_opens_allow_call(storage, side, bytes, false) != CM_OK;
     return being_written ? CM_OK : cm_check_written(storage, cm_grid_bounds(bytes));
+}
+
+cm_status cm_check_download(const cm_claim *claim, const cm_queue *queue)
+{
+    if (!queue || !cm_is_stale(claim->storage, CM_HOST, claim->bounds))
+        return CM_OK;
+    CM_TRY(cm_queue_synchronize(queue));
+    return cm_strays_find(claim, queue);
 }
 
 static bool shares_bytes(cm_open *other, const void *context)
@@ -163,7 +176,7 @@ static bool forget_original(cm_open *other, const void *writer)
 /* A read access under a write access may see its bytes change, so it is not compared. */
 void cm_check_access_began(cm_storage *storage, cm_open *open)
 {
-    cm_shape shape = shape_of(&open->bytes);
+    cm_shape shape = cm_shape_of_grid(&open->bytes);
     if (cm_intent_writes(open->intent))
         cm_opens_find(storage, CM_OPEN_READS | CM_OPEN_SNAPSHOTS, shape.bounds, forget_original,
                       open);
@@ -173,7 +186,7 @@ void cm_check_access_began(cm_storage *storage, cm_open *open)
 
 static cm_status compare(cm_storage *storage, const cm_open *open)
 {
-    cm_shape shape = shape_of(&open->bytes);
+    cm_shape shape = cm_shape_of_grid(&open->bytes);
     unsigned char *now = copy_out(storage, open->side, &shape, &open->queue);
     const unsigned char *original = open->original; /* a writer may have come during the pause */
     size_t same = now && original ? 0 : shape.size, unused;
@@ -188,11 +201,15 @@ static cm_status compare(cm_storage *storage, const cm_open *open)
 
 cm_status cm_check_access_ended(cm_storage *storage, cm_open *open, bool verifiable)
 {
-    cm_status status = verifiable && open->original ? compare(storage, open) : CM_OK;
+    /* One mistake may show in all three. Each takes in what it finds, and the last has the word. */
+    cm_status status = cm_strays_take_back(storage, open, verifiable);
+    if (verifiable)
+        status = cm_first_failure(cm_check_guard(storage, open->side, &open->queue), status);
+    if (verifiable && open->original)
+        status = cm_first_failure(compare(storage, open), status);
     free(open->original);
     open->original = NULL;
-    return verifiable && status == CM_OK ? cm_check_guard(storage, open->side, &open->queue)
-                                         : status;
+    return status;
 }
 
 static bool list_open(cm_open *open, const void *name)

@@ -3,6 +3,7 @@
 #ifndef CM_COHERENCE_CHECK_H
 #define CM_COHERENCE_CHECK_H
 
+#include "coherence/claim.h"
 #include "coherence/flow.h"
 #include "coherence/poison.h"
 #include "storage/conflicts.h"
@@ -10,8 +11,14 @@
 cm_status cm_check_written(const cm_storage *storage, cm_span span);
 cm_status cm_check_keeps_newer(const cm_storage *storage, cm_side side, cm_span span);
 cm_status cm_check_guard(cm_storage *storage, cm_side side, const cm_queue *queue);
-cm_status cm_check_list(const cm_part *part, bool is_target, const cm_queue *queue);
+cm_status cm_check_indices(const cm_shape *shape, bool must_be_unique); /* on the host */
+cm_status cm_check_list(const cm_part *part, bool must_be_unique, const cm_queue *queue);
 cm_status cm_check_access(cm_storage *storage, cm_side side, const cm_grid *bytes); /* to read */
+
+/* For a read that will wait for `queue` if it downloads: that shows the stray writes queued there.
+ */
+cm_status cm_check_download(const cm_claim *claim, const cm_queue *queue);
+
 void cm_check_access_began(cm_storage *storage, cm_open *open);
 cm_status cm_check_access_ended(cm_storage *storage, cm_open *open, bool verifiable);
 

@@ -29,9 +29,11 @@ typedef struct cm_claim {
     bool fetches;   /* brings `bounds` up to date on its side first */
     bool mirrors;   /* brings some of them up to date, by a flow of its own */
     bool exclusive; /* changes the storage itself, not just some bytes */
+    bool is_listed; /* an index list picks few of `bytes` */
     /* The set's. */
     uint8_t needs, paints;
     cm_open *open;
+    struct cm_excuse *excuse; /* with CM_NEEDS_CHECK */
     struct cm_claim *next_held;
     struct cm_claims *set;
 } cm_claim;
@@ -42,7 +44,8 @@ typedef struct cm_claims {
     size_t count;
     const cm_queue *queue; /* NULL for the host */
     unsigned needs;
-    size_t culprit; /* the claim that a failure is about */
+    size_t culprit;    /* the claim that a failure is about */
+    cm_status lending; /* checking mode's */
     bool may_pause;
     int restarts_left; /* then the call keeps its bytes while it waits, so that it ends */
     cm_waiter waiter;

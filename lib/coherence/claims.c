@@ -2,6 +2,8 @@
 
 #include "coherence/check.h"
 #include "coherence/ensure.h"
+#include "coherence/lag.h"
+#include "coherence/strays.h"
 
 enum {
     FEW_LOCKS = 4
@@ -55,6 +57,10 @@ cm_status cm_claims_admit(cm_claims *set, cm_claim *claim)
     claim->needs = (uint8_t)needs_of(claim, set->queue);
     claim->paints = 0;
     claim->open = NULL;
+    if (cm_checking()) {
+        claim->needs |= CM_NEEDS_CHECK;
+        claim->excuse = NULL;
+    }
     set->needs |= claim->needs;
     set->count++;
     if (storage->held && cm_turns_find_earlier(set, claim))
@@ -69,11 +75,8 @@ cm_status cm_claims_admit(cm_claims *set, cm_claim *claim)
         CM_TRY(cm_opens_allow_download(storage, claim->bounds));
     if (!claim->intent)
         return CM_OK;
-    if (cm_checking()) {
-        CM_TRY(claim->writes ? CM_OK : cm_check_access(storage, claim->side, &claim->bytes));
-        claim->needs |= CM_NEEDS_CHECK;
-        set->needs |= CM_NEEDS_CHECK;
-    }
+    if (cm_checking() && !claim->writes)
+        CM_TRY(cm_check_access(storage, claim->side, &claim->bytes));
     return open_access(claim, set->queue);
 }
 
@@ -164,6 +167,18 @@ static void paint_all_writes(cm_claims *set)
         }
 }
 
+static cm_status find_strays(cm_claims *set, cm_claim *claim)
+{
+    return cm_strays_find(claim, set->queue);
+}
+
+static cm_status excuse(cm_claims *set, cm_claim *claim)
+{
+    (void)set;
+    cm_strays_begin_claim(claim);
+    return CM_OK;
+}
+
 cm_status cm_claims_reserve(cm_claims *set)
 {
     if (set->needs & CM_NEEDS_TURN)
@@ -171,7 +186,9 @@ cm_status cm_claims_reserve(cm_claims *set)
     if (set->needs & CM_NEEDS_FETCH)
         paint_all_writes(set);
     cm_claims_allow_pauses(set);
+    CM_TRY(for_each(set, CM_NEEDS_CHECK, true, find_strays));
     CM_TRY(for_each(set, CM_NEEDS_SIDE, set->count > 64, ensure_side));
+    for_each(set, CM_NEEDS_CHECK, false, excuse);
     return for_each(set, CM_NEEDS_FETCH | CM_NEEDS_PAINT, false, promise_paints);
 }
 
@@ -219,14 +236,48 @@ static cm_status paint(cm_claims *set, cm_claim *claim)
     (void)set;
     if (claim->needs & CM_NEEDS_PAINT)
         cm_validity_change(claim->storage, claim->side, claim->bounds, claim->outcome);
-    if (claim->needs & CM_NEEDS_CHECK)
+    if (claim->needs & CM_NEEDS_CHECK && claim->open)
         cm_check_access_began(claim->storage, claim->open);
     return CM_OK;
 }
 
-void cm_claims_paint(cm_claims *set)
+static cm_status hide(cm_claims *set, cm_claim *claim)
+{
+    if (claim->open)
+        cm_lag_hide(set, claim);
+    return CM_OK;
+}
+
+/* It goes on after a failure, since all hidden bytes must come back. */
+static cm_status lend(cm_claims *set, cm_claim *claim)
+{
+    if (claim->open) {
+        set->lending = cm_first_failure(set->lending, cm_lag_restore(claim, set->queue));
+        cm_strays_lend(claim, set->queue);
+    }
+    return CM_OK;
+}
+
+static cm_status lend_all(cm_claims *set)
+{
+    size_t accesses = 0;
+    for (size_t i = 0; i < set->count; i++)
+        accesses += set->items[i].open != NULL;
+    if (accesses == 0)
+        return CM_OK;
+    if (set->queue) {
+        for_each(set, CM_NEEDS_CHECK, true, hide);
+        cm_lag_delay(set->queue, accesses);
+    }
+    set->lending = CM_OK;
+    for_each(set, CM_NEEDS_CHECK, true, lend);
+    return set->lending;
+}
+
+cm_status cm_claims_paint(cm_claims *set)
 {
     for_each(set, CM_NEEDS_PAINT | CM_NEEDS_CHECK, cm_checking(), paint);
+    return set->needs & CM_NEEDS_CHECK ? lend_all(set) : CM_OK;
 }
 
 /* Ordering comes first, since the host can start again only until bytes have moved. */
@@ -235,13 +286,29 @@ cm_status cm_claims_make_ready(cm_claims *set)
     CM_TRY(cm_claims_reserve(set));
     CM_TRY(cm_claims_order(set));
     CM_TRY(cm_claims_fetch(set));
-    cm_claims_paint(set);
+    return cm_claims_paint(set);
+}
+
+static cm_status end_excuse(cm_claims *set, cm_claim *claim)
+{
+    cm_strays_end_claim(claim, set->queue);
     return CM_OK;
+}
+
+static void end_excuses(cm_claims *set, cm_status status)
+{
+    if (status == CM_OK)
+        for_each(set, CM_NEEDS_CHECK, true, end_excuse);
+    else
+        for (cm_claim *claim = set->items; claim < set->items + set->count; claim++)
+            cm_strays_abandon_claim(claim);
 }
 
 bool cm_claims_wind_up(cm_claims *set, cm_status *status)
 {
     bool again = *status == CM_AGAIN;
+    if (set->needs & CM_NEEDS_CHECK)
+        end_excuses(set, *status);
     if (*status != CM_OK || set->needs & (CM_NEEDS_FETCH | CM_NEEDS_PAINT))
         for (cm_claim *claim = set->items; claim < set->items + set->count; claim++) {
             if (claim->paints)

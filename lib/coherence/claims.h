@@ -67,7 +67,8 @@ cm_status cm_claims_order(cm_claims *set);
 /* Makes all claims uses of the work queued so far, with one event. */
 cm_status cm_claims_record(cm_claims *set);
 
-void cm_claims_paint(cm_claims *set);
+/* It can fail only for accesses, in checking mode. */
+cm_status cm_claims_paint(cm_claims *set);
 
 /* All steps between admitting and the caller's own work. */
 cm_status cm_claims_make_ready(cm_claims *set);

@@ -1,6 +1,7 @@
 #include "coherence/flow.h"
 
 #include "base/pause.h"
+#include "coherence/look.h"
 #include "storage/current.h"
 #include "transfer/devices.h"
 #include "transfer/filter.h"
@@ -169,6 +170,23 @@ static cm_status move(const job *job, const cm_ranges *filter, size_t *moved)
                             is_left_queued(job) ? record(job) : cm_queue_synchronize(job->queue));
 }
 
+static cm_status move_watched(const job *job, const cm_ranges *filter, size_t *moved)
+{
+    const cm_flow *flow = job->flow;
+    cm_block *block = flow->target->block;
+    const cm_shape *shape = &flow->target->operand.shape;
+    cm_grid bytes = cm_shape_footprint(shape);
+    cm_excuse *excuse = cm_look_before_write(block, &bytes, cm_focus(shape->bounds, shape->size));
+    cm_status status = move(job, filter, moved);
+    if (status != CM_OK)
+        cm_watch_end_excuse(block->watch, excuse);
+    else if (!flow->source && flow->pattern->size == 1 && cm_shape_is_dense(shape))
+        cm_look_after_fill(block, excuse, flow->pattern->bytes[0]);
+    else
+        cm_look_after_write(block, excuse, job->queue);
+    return status;
+}
+
 static cm_status run(const cm_flow *flow, const cm_ranges *filter, size_t *moved)
 {
     job job; /* too large to zero */
@@ -184,7 +202,8 @@ static cm_status run(const cm_flow *flow, const cm_ranges *filter, size_t *moved
         flow->waiter->may_restart = false;
     }
     CM_TRY(order(&job));
-    return move(&job, filter, moved);
+    const cm_block *block = flow->target->block;
+    return (block && block->watch ? move_watched : move)(&job, filter, moved);
 }
 
 static cm_status run_and_count(const cm_flow *flow, const cm_ranges *filter, const cm_part *part)

@@ -1,19 +1,15 @@
 #include "coherence/poison.h"
 
 #include "coherence/flow.h"
+#include "memory/watch.h"
 #include "storage/opens.h"
 
-/* NaN as a float or a double, and -1 as an integer. */
-enum {
-    POISON = 0xFF
-};
-
-static void paint(cm_block *block, cm_span span, unsigned char value)
+static bool paint(cm_block *block, cm_span span, unsigned char value)
 {
     cm_pattern pattern = cm_pattern_of(&value, 1);
     cm_endpoint target = {{block->place, cm_shape_of(span)}, block, NULL};
-    if (span.start < span.end)
-        cm_flow_run(&(cm_flow){&target, .pattern = &pattern, .uncounted = true});
+    return span.start < span.end &&
+           cm_flow_run(&(cm_flow){&target, .pattern = &pattern, .uncounted = true}) == CM_OK;
 }
 
 typedef struct victim {
@@ -40,7 +36,7 @@ static void poison_around(victim victim)
                 (struct victim){victim.storage, victim.side, {victim.run.start, held.start}});
         victim.run.start = held.end;
     }
-    paint(cm_side_block(victim.storage, victim.side), victim.run, POISON);
+    paint(cm_side_block(victim.storage, victim.side), victim.run, CM_POISON);
 }
 
 void cm_check_poison(cm_storage *storage, cm_side side, cm_span span, cm_states states)
@@ -53,13 +49,22 @@ void cm_check_poison(cm_storage *storage, cm_side side, cm_span span, cm_states 
 
 void cm_check_set_guard(cm_block *block, size_t size)
 {
-    if (block && block->kind != CM_BLOCK_WRAPPED)
-        paint(block, (cm_span){size, size + CM_GUARD_BYTES}, CM_GUARD_VALUE);
+    cm_span guard = {size, size + CM_GUARD_BYTES};
+    if (!block || block->kind == CM_BLOCK_WRAPPED)
+        return;
+    if (block->watch) { /* what happened to the old guard is not a stray write to the buffer */
+        cm_grid old = cm_grid_of(block->watch->guard);
+        cm_watch_forget(block->watch, &old);
+        block->watch->guard = guard;
+    }
+    block->has_guard = paint(block, guard, CM_GUARD_VALUE);
 }
 
 void cm_check_arm_block(cm_block *block, size_t size)
 {
-    paint(block, (cm_span){0, size}, POISON);
+    if (block->kind != CM_BLOCK_WRITE_COMBINED) /* reading it is too slow */
+        cm_watch_start(block);
+    paint(block, (cm_span){0, size}, CM_POISON);
     cm_check_set_guard(block, size);
 }
 

@@ -4,6 +4,11 @@
 
 #include "storage/sides.h"
 
+/* NaN as a float or a double, and -1 as an integer. */
+enum {
+    CM_POISON = 0xFF
+};
+
 /* Poisons the bytes of `span` whose state is in `states`. It spares an absent or exposed side, and
  * bytes under an open access. */
 void cm_check_poison(cm_storage *storage, cm_side side, cm_span span, cm_states states);
@@ -11,7 +16,7 @@ void cm_check_poison(cm_storage *storage, cm_side side, cm_span span, cm_states 
 /* Sets the guard after the first `size` bytes of a block, which may be NULL. */
 void cm_check_set_guard(cm_block *block, size_t size);
 
-/* Poisons a new block, and sets its guard. */
+/* Poisons a new block, sets its guard and starts its watch. */
 void cm_check_arm_block(cm_block *block, size_t size);
 
 /* Poisons `fresh` bytes, which are new to the buffer, and sets the guards after its end. */

@@ -55,7 +55,10 @@ cm_status cm_load_claim(cm_call *call, const cm_endpoint *target)
     cm_origin origin = origin_of_load(call, target);
     CM_TRY(claim_origin(call, &origin));
     CM_TRY(cm_call_reserve(call));
-    return cm_checking() ? cm_check_list(origin.part, false, call->claims.queue) : CM_OK;
+    if (!cm_checking())
+        return CM_OK;
+    CM_TRY(origin.side == CM_HOST ? cm_check_download(call->items, call->claims.queue) : CM_OK);
+    return cm_check_list(origin.part, false, call->claims.queue);
 }
 
 cm_status cm_load(cm_call *call, const cm_endpoint *target)
@@ -144,7 +147,7 @@ cm_status cm_store(cm_call *call, const cm_origin *origin)
     CM_TRY(cm_call_claim_list(call, part));
     CM_TRY(cm_call_reserve(call));
     if (cm_checking()) {
-        CM_TRY(cm_check_list(part, true, &call->queue));
+        CM_TRY(cm_check_list(part, !origin->pattern, &call->queue));
         CM_TRY(source ? cm_check_list(source, false, &call->queue) : CM_OK);
     }
     cm_block *temporary = NULL;

@@ -88,6 +88,14 @@ static inline cm_shape cm_shape_of(cm_span span)
 {
     return (cm_shape){.grid = cm_grid_of(span), .bounds = span, .size = cm_span_size(span)};
 }
+
+static inline cm_shape cm_shape_of_grid(const cm_grid *grid)
+{
+    cm_shape shape = cm_shape_of(cm_grid_bounds(grid));
+    shape.grid = *grid;
+    shape.size = grid->width * grid->rows * grid->slices;
+    return shape;
+}
 #endif
 
 static inline bool cm_shape_may_skip(const cm_shape *shape)

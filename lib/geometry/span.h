@@ -20,6 +20,21 @@ static inline bool cm_span_overlaps(cm_span a, cm_span b)
     return cm_max(a.start, b.start) < cm_min(a.end, b.end);
 }
 
+/* Empty if they do not overlap. */
+static inline cm_span cm_span_common(cm_span a, cm_span b)
+{
+    cm_span common = {cm_max(a.start, b.start), cm_min(a.end, b.end)};
+    common.end = cm_max(common.start, common.end);
+    return common;
+}
+
+/* Its first bytes, up to `most`. */
+static inline cm_span cm_span_head(cm_span span, size_t most)
+{
+    span.end = span.start + cm_min(cm_span_size(span), most);
+    return span;
+}
+
 static inline cm_span cm_span_hull(cm_span a, cm_span b)
 {
     cm_span hull = {cm_min(a.start, b.start), cm_max(a.end, b.end)};

@@ -20,10 +20,12 @@ typedef struct cm_block {
     size_t size;
     cm_link in_bin, by_age; /* while cached */
     struct cm_slab *slab;
-    cm_span *registration; /* if the library pinned another's memory */
-    int device;            /* whose context got the memory */
+    struct cm_watch *watch; /* checking mode's */
+    cm_span *registration;  /* if the library pinned another's memory */
+    int device;             /* whose context got the memory */
     uint8_t kind;
     bool adopted;
+    bool has_guard; /* checking mode has set one */
 } cm_block;
 
 #endif

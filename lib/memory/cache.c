@@ -2,8 +2,10 @@
 
 #include "base/totals.h"
 #include "memory/limits.h"
+#include "memory/quarantine.h"
 #include "memory/scratch.h"
 #include "memory/sources.h"
+#include "memory/watch.h"
 
 enum {
     RECOVERIES = 3 /* other threads may take what was freed */
@@ -33,11 +35,13 @@ static cm_status create(cm_block_kind kind, int device, size_t size, cm_block **
         bool exhausted = status == CM_ERROR_DEVICE_MEMORY || status == CM_ERROR_HOST_MEMORY;
         if (recoveries == RECOVERIES || (!exhausted && (status != CM_OK || !failed_to_pin(*out))))
             return status;
+        bool released = cm_cache_give_quarantined(NULL);
         if (exhausted && (*out = cm_bins_take_any(bins, kind, size)))
             return CM_OK;
 
         cm_limits_empty(bins);
-        if (!(kind != CM_BLOCK_DEVICE && cm_scratch_trim()) && cm_limits_freed() == freed)
+        if (!(kind != CM_BLOCK_DEVICE && cm_scratch_trim()) && cm_limits_freed() == freed &&
+            !released)
             return status;
         if (!exhausted)
             cm_block_destroy(*out);
@@ -78,6 +82,8 @@ void cm_cache_give(cm_block *block)
 {
     if (!block)
         return;
+    if (block->watch)
+        cm_watch_stop(block);
     if (block->kind != CM_BLOCK_WRAPPED)
         count_in_use(block, -block->size);
     if (block->kind == CM_BLOCK_WRAPPED || failed_to_pin(block))
@@ -86,8 +92,17 @@ void cm_cache_give(cm_block *block)
         cm_limits_keep(block);
 }
 
+bool cm_cache_give_quarantined(const void *owner)
+{
+    bool any = false;
+    for (cm_block *block; (block = cm_quarantine_take(owner)); any = true)
+        cm_cache_give(block);
+    return any;
+}
+
 void cm_cache_trim(void)
 {
+    cm_cache_give_quarantined(NULL);
     for (int device = 0; device < cm_backend_devices; device++)
         cm_limits_empty(cm_bins_for(CM_BLOCK_DEVICE, device));
     cm_limits_empty(cm_bins_for(CM_BLOCK_PINNED, 0));

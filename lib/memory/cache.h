@@ -17,6 +17,10 @@ cm_block *cm_cache_try_take(cm_block_kind kind, int device, size_t size, const c
 
 void cm_cache_give(cm_block *block); /* NULL is fine */
 
+/* Takes back that owner's blocks from quarantine, or all if it is NULL. False if there were none.
+ */
+bool cm_cache_give_quarantined(const void *owner);
+
 void cm_cache_trim(void);
 
 #endif

@@ -44,6 +44,8 @@ void cm_storage_end(cm_storage *storage)
             wrapped = blocks[i]->place.address;
         cm_cache_give(blocks[i]);
     }
+    if (cm_checking())
+        cm_cache_give_quarantined(storage);
     cm_scratch_give(owner->skipped);
     cm_handle_free(owner);
     cm_pool_give(storage);

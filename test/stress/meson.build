@@ -5,6 +5,7 @@ stress_variants = {
   'corners': ['seeded', 'gpu'],
   'threads': ['sim', 'seeded', 'gpu'],
   'check': ['sim', 'seeded', 'gpu'],
+  'strays': ['sim', 'seeded', 'gpu'],
   'report': ['sim', 'gpu'],
   'faults': ['seeded'],
   'scaling': ['sim', 'seeded'],

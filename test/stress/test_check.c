@@ -272,6 +272,31 @@ SUITE_TEST(a_repeated_index_is_reported_in_a_target_only)
     cm_buffer_decref(list);
 }
 
+SUITE_TEST(a_repeated_index_is_reported_for_plain_memory_too)
+{
+    start_checking();
+    const uint8_t source[32] = {0};
+    const cm_region target = cm_indexed((const int32_t[]){9, 5, 2, 5}, 4, 4, 8);
+    assert_status(CM_ERROR_CHECK,
+                  cm_memcpy_async(bytes, target, source, cm_all(), CM_COPY_DEFAULT, stream));
+    assert_message_has("offset 40", "repeated");
+}
+
+SUITE_TEST(a_fill_may_repeat_an_index)
+{
+    start_checking();
+    const int32_t indices[] = {9, 5, 2, 5};
+    const cm_region regions[] = {cm_indexed(indices, 4, 4, 8),
+                                 cm_indexed_by(own_buffer(list_of(indices)), 4, 4, 8)};
+    foreach (region, regions) {
+        fill(cm_all(), 7);
+        fill(*region, 8);
+        assert_ok(cm_buffer_read(field, cm_all(), bytes, stream));
+        for (size_t i = 0; i < SIZE; i++)
+            assert_int_equal(bytes[i], i / 8 == 2 || i / 8 == 5 || i / 8 == 9 ? 8 : 7);
+    }
+}
+
 SUITE_TEST(a_skipped_index_is_reported)
 {
     start_checking();

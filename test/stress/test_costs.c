@@ -274,3 +274,35 @@ SUITE_TEST(a_sparse_read_costs_by_its_rows)
 {
     assert_grows_at_most(3, reading_two_distant_rows, 500, 500000);
 }
+
+static void access_a_little(cm_buffer *buffer, size_t size, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        const cm_side side = i % 2 ? CM_HOST : CM_DEVICE;
+        const cm_region range = cm_range(scattered(i, size / SIZE) * SIZE, SIZE);
+        cm_access access;
+        assert_ok(acquire_on(buffer, side, range, CM_READ_WRITE, NULL, &access));
+        if (side == CM_HOST)
+            memset(access.data, 1, SIZE);
+        else
+            kernel_set(NULL, access.data, SIZE / 4, 2);
+        assert_ok(cm_release(&access));
+    }
+}
+
+/* The first access on each side takes in all of it, once. */
+static uint64_t check_small_accesses(size_t size)
+{
+    restart_with("check", "1");
+    cm_buffer *buffer = new_buffer(size);
+    assert_ok(cm_buffer_fill(buffer, cm_all(), "ab", 2, NULL));
+    access_a_little(buffer, size, 2);
+    const uint64_t start = work;
+    access_a_little(buffer, size, 500);
+    return work - start;
+}
+
+SUITE_TEST(checking_a_small_access_does_not_depend_on_the_size_of_the_buffer)
+{
+    assert_grows_at_most(2, check_small_accesses, 2 * MIB, 128 * MIB);
+}

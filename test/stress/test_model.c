@@ -45,10 +45,23 @@ SUITE_TEST(several_devices)
 SUITE_TEST(checking_mode_reports_nothing)
 {
     run((scenario){.steps = 300, .max_size = 2 * KIB, .devices = 1, .checking = true}, 100, 10);
+    run((scenario){.steps = 200, .max_size = MIB, .devices = 1, .bulk = true, .checking = true}, 2,
+        1);
 }
 
 SUITE_TEST(random_faults)
 {
     needs_sim();
     run((scenario){.steps = 100, .max_size = 2 * KIB, .devices = 3, .random_faults = true}, 500, 0);
+}
+
+SUITE_TEST(checking_mode_takes_no_fault_for_a_mistake)
+{
+    needs_sim();
+    run((scenario){.steps = 100,
+                   .max_size = 2 * KIB,
+                   .devices = 3,
+                   .checking = true,
+                   .random_faults = true},
+        200, 0);
 }

@@ -39,6 +39,7 @@ const cm_backend_table cm_cuda_backend = {
     .fill = cm_cuda_fill,
     .gather = cm_cuda_gather,
     .copy_pieces = cm_cuda_copy_pieces,
+    .delay = cm_cuda_delay,
     .begin_trace = cm_cuda_begin_trace,
     .end_trace = cm_cuda_end_trace,
 };

@@ -118,3 +118,17 @@ KERNEL cm_copy_pieces(ARGUMENT cm_pieces pieces, size_t lanes)
             target[i] = source[i];
     });
 }
+
+static __device__ uint64_t nanoseconds()
+{
+    uint64_t now;
+    asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(now));
+    return now;
+}
+
+KERNEL cm_delay(size_t microseconds)
+{
+    for (uint64_t start = nanoseconds();
+         threadIdx.x == 0 && nanoseconds() - start < microseconds * 1000;)
+        continue;
+}

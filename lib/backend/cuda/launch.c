@@ -121,3 +121,8 @@ cm_status cm_cuda_copy_pieces(const cm_queue *queue, const cm_pieces *pieces)
     return launch(queue, CM_KERNEL_COPY_PIECES, cm_divide_up(pieces->count * lanes, BLOCK),
                   (const void *[]){pieces, &lanes});
 }
+
+cm_status cm_cuda_delay(const cm_queue *queue, size_t microseconds)
+{
+    return launch(queue, CM_KERNEL_DELAY, 1, (const void *[]){&microseconds});
+}

@@ -77,6 +77,7 @@ const cm_backend_table cm_sim_backend = {
     .copy = cm_sim_copy,
     .copy_several = cm_sim_copy_several,
     .copy_rect = cm_sim_copy_rect,
+    .peek = cm_sim_peek,
     .fill = cm_sim_fill,
     .gather = cm_sim_gather,
     .copy_pieces = cm_sim_copy_pieces,
