@@ -236,8 +236,10 @@ static cm_status paint(cm_claims *set, cm_claim *claim)
     (void)set;
     if (claim->needs & CM_NEEDS_PAINT)
         cm_validity_change(claim->storage, claim->side, claim->bounds, claim->outcome);
-    if (claim->needs & CM_NEEDS_CHECK && claim->open)
+    if (claim->needs & CM_NEEDS_CHECK && claim->open) {
         cm_check_access_began(claim->storage, claim->open);
+        cm_strays_prepare(claim);
+    }
     return CM_OK;
 }
 
@@ -260,14 +262,9 @@ static cm_status lend(cm_claims *set, cm_claim *claim)
 
 static cm_status lend_all(cm_claims *set)
 {
-    size_t accesses = 0;
-    for (size_t i = 0; i < set->count; i++)
-        accesses += set->items[i].open != NULL;
-    if (accesses == 0)
-        return CM_OK;
     if (set->queue) {
         for_each(set, CM_NEEDS_CHECK, true, hide);
-        cm_lag_delay(set->queue, accesses);
+        cm_lag_delay(set);
     }
     set->lending = CM_OK;
     for_each(set, CM_NEEDS_CHECK, true, lend);

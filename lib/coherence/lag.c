@@ -6,10 +6,15 @@
 
 #define MOST_HIDDEN CM_MIB
 
-/* Longer than the rest of the acquire and a launch take. */
+/* A delay outlasts the rest of the acquire, and a launch. Some are long, above all at the start,
+ * when memory is still being pinned. */
 enum {
-    MICROSECONDS = 200,
-    MICROSECONDS_PER_ACCESS = 50
+    MICROSECONDS = 150,
+    MICROSECONDS_PER_ACCESS = 50,
+    BYTES_PER_MICROSECOND = 4096,
+    LONG_MICROSECONDS = 5000,
+    FIRST_LONG = 200,
+    LONG_EVERY = 100
 };
 
 static cm_endpoint hidden_part(const cm_claim *claim)
@@ -51,12 +56,24 @@ void cm_lag_hide(const cm_claims *set, cm_claim *claim)
     cm_flow_run(&(cm_flow){&target, .pattern = &poison, .uncounted = true});
 }
 
-/* Without the delay, fewer mistakes show. */
-void cm_lag_delay(const cm_queue *queue, size_t accesses)
+static size_t microseconds_for(const cm_claim *claim)
 {
-    if (cm_backend->delay)
-        (void)CM_PAUSED(
-            cm_backend->delay(queue, MICROSECONDS + MICROSECONDS_PER_ACCESS * accesses));
+    size_t copied = claim->open->is_hidden ? cm_min(cm_span_size(claim->bounds), MOST_HIDDEN) : 0;
+    return MICROSECONDS_PER_ACCESS + copied / BYTES_PER_MICROSECOND;
+}
+
+/* If the delay fails, fewer mistakes show. */
+void cm_lag_delay(const cm_claims *set)
+{
+    static atomic_uint delays;
+    size_t needed = 0;
+    for (const cm_claim *claim = set->items; claim < set->items + set->count; claim++)
+        needed += claim->open ? microseconds_for(claim) : 0;
+    if (needed == 0 || !cm_backend->delay)
+        return;
+    unsigned number = delays++;
+    needed += number < FIRST_LONG || number % LONG_EVERY == 0 ? LONG_MICROSECONDS : MICROSECONDS;
+    (void)CM_PAUSED(cm_backend->delay(set->queue, needed));
 }
 
 cm_status cm_lag_restore(cm_claim *claim, const cm_queue *queue)

@@ -8,7 +8,7 @@
 /* In this order. Once bytes are hidden, only a failure of the device keeps them from coming back.
  */
 void cm_lag_hide(const cm_claims *set, cm_claim *claim);
-void cm_lag_delay(const cm_queue *queue, size_t accesses);
+void cm_lag_delay(const cm_claims *set);
 cm_status cm_lag_restore(cm_claim *claim, const cm_queue *queue);
 
 #endif

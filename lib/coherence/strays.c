@@ -162,24 +162,29 @@ void cm_strays_abandon_claim(cm_claim *claim)
     }
 }
 
+void cm_strays_prepare(const cm_claim *claim)
+{
+    cm_block *block = watched_block(claim->storage, claim->side);
+    if (!block || block->watch->was_lent)
+        return;
+    cm_watch *watch = block->watch;
+    watch->was_lent = true;
+    cm_watch_catch_up(block);
+    cm_watch_note_recent(watch, (cm_recent){{0, watch->extent}, CM_TO_LEARN});
+    look_at_recents(block, true);
+    cm_look_now(block, around(watch, focus_of(claim)));
+}
+
 /* The look comes first in the stream, so a change that it sees is not the work of this access. */
 void cm_strays_lend(cm_claim *claim, const cm_queue *queue)
 {
     cm_block *block = watched_block(claim->storage, claim->side);
     if (!block)
         return;
-    cm_watch *watch = block->watch;
     cm_span focus = focus_of(claim);
-    if (!watch->was_lent) {
-        watch->was_lent = true;
-        cm_watch_catch_up(block);
-        cm_watch_note_recent(watch, (cm_recent){{0, watch->extent}, CM_TO_LEARN});
-    }
-    look_at_recents(block, true);
-    cm_look_now(block, around(watch, focus));
     if (queue && focus.start < focus.end)
-        cm_look_in_stream(block, around(watch, focus), queue, false);
-    claim->open->excuse = cm_watch_excuse(watch, &claim->bytes, focus, queue);
+        cm_look_in_stream(block, around(block->watch, focus), queue, false);
+    claim->open->excuse = cm_watch_excuse(block->watch, &claim->bytes, focus, queue);
 }
 
 cm_status cm_strays_take_back(cm_storage *storage, cm_open *open, bool verifiable)

@@ -14,7 +14,8 @@ void cm_strays_begin_claim(cm_claim *claim);
 void cm_strays_end_claim(cm_claim *claim, const cm_queue *queue);
 void cm_strays_abandon_claim(cm_claim *claim); /* instead, after a failure */
 
-/* The last step of an acquire. */
+/* The last steps of an acquire. The second takes little time, since the stream lags meanwhile. */
+void cm_strays_prepare(const cm_claim *claim);
 void cm_strays_lend(cm_claim *claim, const cm_queue *queue);
 
 /* If `verifiable`, this waits for a device access's stream. It calls no back end for the host's. */
