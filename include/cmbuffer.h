@@ -16,6 +16,7 @@
 
 #include <cmbuffer/access.h>
 #include <cmbuffer/buffer.h>
+#include <cmbuffer/columns.h>
 #include <cmbuffer/contents.h>
 #include <cmbuffer/counters.h>
 #include <cmbuffer/dlpack.h>

@@ -7,6 +7,7 @@
 #define CM_BACKEND_BACKEND_H
 
 #include "geometry/operand.h"
+#include "geometry/records.h"
 
 #include <cmbuffer/memory.h>
 
@@ -119,6 +120,12 @@ typedef struct cm_backend_table {
     /* Holds the stream up. NULL on the simulated device, where it is the seed that makes work late.
      */
     cm_status (*delay)(const cm_queue *queue, size_t microseconds);
+
+    /* Kernels on columns. A pairing of several tiles is zeroed and marked before it is paired; one
+     * of a single tile is only paired. */
+    cm_status (*mark_records)(const cm_queue *queue, const cm_pairing *pairing);
+    cm_status (*pair_records)(const cm_queue *queue, const cm_pairing *pairing);
+    cm_status (*move_records)(const cm_queue *queue, const cm_record_moves *moves);
 
     /* Ranges for profilers. */
     void (*begin_trace)(const char *text);

@@ -20,7 +20,7 @@ static cm_status resolve_list(cm_part *part, const cm_buffer *indices)
     return CM_OK;
 }
 
-static cm_status resolve(cm_part *part, const cm_buffer *buffer, const cm_region *region)
+cm_status cm_part_resolve(cm_part *part, const cm_buffer *buffer, const cm_region *region)
 {
     part->storage = buffer->root->storage;
     part->list_storage = NULL;
@@ -72,7 +72,7 @@ static cm_status begin(cm_call *call)
 {
     cm_claims_lock(&call->claims, storage_at, call->buffers, CM_BUFFERS_OF_A_CALL);
     for (size_t i = 0; i < call->part_count; i++) {
-        cm_status status = resolve(&call->parts[i], call->buffers[i], call->regions[i]);
+        cm_status status = cm_part_resolve(&call->parts[i], call->buffers[i], call->regions[i]);
         if (status != CM_OK && call->part_count > 1)
             cm_note_subject(i == 0 ? "target" : "source");
         CM_TRY(status);
@@ -128,7 +128,7 @@ cm_status cm_call_claim_storages(cm_call *call)
     return cm_claims_reserve(&call->claims);
 }
 
-static cm_status point_to_list(cm_part *part, const cm_queue *queue)
+cm_status cm_part_point_to_list(cm_part *part, const cm_queue *queue)
 {
     cm_index_list *list = &part->shape.list;
     list->indices = cm_side_address(part->list_storage, CM_DEVICE) + part->list_span.start;
@@ -143,6 +143,6 @@ cm_status cm_call_reserve(cm_call *call)
     CM_TRY(cm_claims_reserve(&call->claims));
     for (cm_part *part = call->parts; part < call->parts + call->part_count; part++)
         if (part->list_storage)
-            CM_TRY(point_to_list(part, &call->queue));
+            CM_TRY(cm_part_point_to_list(part, &call->queue));
     return CM_OK;
 }

@@ -30,6 +30,11 @@ typedef struct cm_call {
     cm_claim items[CM_CLAIMS_OF_A_CALL];
 } cm_call;
 
+/* For calls with a frame of their own. The buffers are locked; to point a part to its index buffer,
+ * that is reserved too. */
+cm_status cm_part_resolve(cm_part *part, const cm_buffer *buffer, const cm_region *region);
+cm_status cm_part_point_to_list(cm_part *part, const cm_queue *queue);
+
 /* A NULL region is the whole buffer, and `stream` is NULL for a call that takes none. */
 void cm_call_init(cm_call *call, cm_buffer *buffer, const cm_region *region,
                   const cm_stream *stream);

@@ -14,6 +14,7 @@ enum {
     CM_NEEDS_ORDER = 8,
     CM_NEEDS_PAINT = 16,
     CM_NEEDS_CHECK = 32,
+    CM_NEEDS_STEP = 64, /* the owner sets it, for cm_claims_for_each() */
 };
 
 typedef struct cm_claim {

@@ -105,9 +105,7 @@ void cm_claims_allow_pauses(cm_claims *set)
     cm_held_locks = &set->locks.pausable;
 }
 
-typedef cm_status claim_step(cm_claims *set, cm_claim *claim);
-
-static cm_status step_alone(cm_claims *set, cm_claim *claim, claim_step *step)
+static cm_status step_alone(cm_claims *set, cm_claim *claim, cm_claim_step *step)
 {
     cm_storage *storage = claim->storage;
     cm_locks one = {.storages = &storage, .count = 1};
@@ -122,7 +120,7 @@ static cm_status step_alone(cm_claims *set, cm_claim *claim, claim_step *step)
 /* If each step paused a large set as a whole, the cost would be quadratic. So where steps are
  * likely to pause, the set does so once, and each step locks just its own storage. */
 static inline cm_status for_each(cm_claims *set, unsigned need, bool likely_to_pause,
-                                 claim_step *step)
+                                 cm_claim_step *step)
 {
     if (!(set->needs & need))
         return CM_OK;
@@ -138,6 +136,11 @@ static inline cm_status for_each(cm_claims *set, unsigned need, bool likely_to_p
     if (paused)
         cm_resume(paused);
     return status;
+}
+
+cm_status cm_claims_for_each(cm_claims *set, bool likely_to_pause, cm_claim_step *step)
+{
+    return for_each(set, CM_NEEDS_STEP, likely_to_pause, step);
 }
 
 static cm_status ensure_side(cm_claims *set, cm_claim *claim)

@@ -70,6 +70,11 @@ cm_status cm_claims_record(cm_claims *set);
 /* It can fail only for accesses, in checking mode. */
 cm_status cm_claims_paint(cm_claims *set);
 
+/* Runs a step of the owner's on the claims that need it. If it is likely to pause, it may have just
+ * the lock of its own claim. */
+typedef cm_status cm_claim_step(cm_claims *set, cm_claim *claim);
+cm_status cm_claims_for_each(cm_claims *set, bool likely_to_pause, cm_claim_step *step);
+
 /* All steps between admitting and the caller's own work. */
 cm_status cm_claims_make_ready(cm_claims *set);
 

@@ -51,6 +51,14 @@ void cm_validity_drop_side(cm_storage *storage, cm_side side)
     cm_ranges_paint(&storage->ranges, cm_whole(storage), CM_BOTH, cm_only_on(cm_other(side)));
 }
 
+void cm_validity_replace(cm_storage *storage, cm_side side, size_t size)
+{
+    cm_ranges_resize(&storage->ranges, 0);
+    cm_ranges_resize(&storage->ranges, size);
+    cm_ranges_paint(&storage->ranges, cm_whole(storage), CM_ANY_STATE,
+                    cm_repaint_for(storage, side, CM_BECOMES_NEWER).to);
+}
+
 void cm_validity_resize(cm_storage *storage, size_t size)
 {
     cm_ranges_resize(&storage->ranges, size);

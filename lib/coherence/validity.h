@@ -54,6 +54,9 @@ void cm_validity_forget(cm_storage *storage, cm_span span);
 /* For a side that goes, once the other is up to date. */
 void cm_validity_drop_side(cm_storage *storage, cm_side side);
 
+/* For `size` bytes that have all been written on `side`, in place of whatever there was. */
+void cm_validity_replace(cm_storage *storage, cm_side side, size_t size);
+
 /* New bytes are unwritten. */
 void cm_validity_resize(cm_storage *storage, size_t size);
 

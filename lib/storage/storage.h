@@ -119,6 +119,12 @@ static inline bool cm_is_exposed(const cm_storage *storage, cm_side side)
     return storage->exposed & (cm_is_single_copy(storage) ? CM_HOST | CM_DEVICE : side);
 }
 
+/* Whether the device side must stay where it is for as long as the capacity does. */
+static inline bool cm_keeps_address(const cm_storage *storage)
+{
+    return cm_is_exposed(storage, CM_DEVICE);
+}
+
 static inline cm_span cm_whole(const cm_storage *storage)
 {
     return (cm_span){0, storage->ranges.size};

@@ -1,7 +1,8 @@
 late_exit = executable('late_exit', 'late_exit.c', dependencies: cmbuffer_dep)
 
 api_tests = executable('api_tests',
-  files('threads.c', 'waits.c',
+  files('columns.c', 'columns_refusals.c', 'columns_set.c',
+        'threads.c', 'waits.c',
         'lifetime.c', 'access.c', 'overlap.c', 'ordering.c', 'state.c', 'regions.c', 'contents.c',
         'large.c', 'index_lists.c', 'resize.c', 'swap.c', 'views.c', 'wraps.c', 'flags.c',
         'manual.c', 'devices.c', 'memory.c', 'capture.c', 'caches.c', 'allocators.c', 'counters.c',

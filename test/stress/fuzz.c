@@ -222,6 +222,72 @@ static void fuzz_regions(void)
     cm_buffer_decref(buffer);
 }
 
+/* Gives the new number of records, and puts the old number of each into `records`. */
+static size_t follow_list(uint8_t *records, size_t count, const size_t *list, size_t rows,
+                          bool removes)
+{
+    uint8_t gone[INDICES] = {0};
+    size_t left = removes ? count - rows : rows, survivor = left;
+    for (size_t i = 0; i < rows; i++)
+        gone[list[i]] = 1;
+    for (size_t i = 0; i < left; i++)
+        records[i] = (uint8_t)(removes ? i : list[i]);
+    for (size_t i = 0; removes && i < rows; i++) {
+        while (list[i] < left && gone[survivor])
+            survivor++;
+        if (list[i] < left)
+            records[list[i]] = (uint8_t)survivor++;
+    }
+    return left;
+}
+
+static void fuzz_columns(void)
+{
+    static candidate list;
+    cm_column columns[2];
+    size_t picks[INDICES], count = take_byte() % (INDICES + 1);
+    for (cm_column *column = columns; column < columns + 2; column++) {
+        *column = (cm_column){counting_buffer(), 1 + take_byte() % (SIZE / INDICES)};
+        insist(cm_buffer_resize(column->buffer, count * column->record_size, NULL) == CM_OK);
+    }
+    const bool removes = take_byte() % 2, in_buffer = take_byte() % 2;
+    take_list(&list);
+    cm_region region = list.region;
+    bool sound = true;
+    for (size_t i = 0; i < region.rows; i++) {
+        picks[i] = (size_t)(region.index_size == 4 ? list.list.narrow[i] : list.list.wide[i]) -
+                   region.index_base;
+        sound = sound && picks[i] < count;
+        for (size_t j = 0; removes && j < i; j++)
+            sound = sound && picks[i] != picks[j];
+    }
+    if (in_buffer) {
+        insist(cm_buffer_create(sizeof list.list, NULL, &region.index_buffer) == CM_OK);
+        insist(cm_buffer_write(region.index_buffer, cm_all(), region.indices, NULL) == CM_OK);
+        region.indices = NULL;
+    }
+    const cm_status status =
+        (removes ? cm_columns_remove : cm_columns_select)(columns, 2, region, NULL);
+    judge(status, sound, sound || in_buffer);
+
+    uint8_t records[INDICES], found[SIZE];
+    const size_t rows = status == CM_OK ? region.rows : 0;
+    const bool is_known = sound || status != CM_OK;
+    const size_t left = is_known
+                            ? follow_list(records, count, picks, rows, removes || status != CM_OK)
+                        : removes ? count - rows
+                                  : rows;
+    for (const cm_column *column = columns; column < columns + 2; column++) {
+        const size_t size = column->record_size;
+        insist(cm_buffer_size(column->buffer) == left * size);
+        insist(cm_buffer_read(column->buffer, cm_all(), found, NULL) == CM_OK);
+        for (size_t i = 0; is_known && i < left * size; i++)
+            insist(found[i] == records[i / size] * size + i % size);
+        cm_buffer_decref(column->buffer);
+    }
+    cm_buffer_decref(region.index_buffer);
+}
+
 static void fuzz_settings(void)
 {
     const char *const keys[] = {"backend",     "check",      " REPORT ", "device_cache",
@@ -247,6 +313,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     input.next = data;
     input.end = data + size;
-    (take_byte() % 4 ? fuzz_regions : fuzz_settings)();
+    const uint8_t choice = take_byte();
+    (choice % 8 == 7 ? fuzz_columns : choice % 4 ? fuzz_regions : fuzz_settings)();
     return 0;
 }

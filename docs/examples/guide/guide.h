@@ -32,6 +32,8 @@ void move_a_halo(cm_stream stream);
 void pick_by_index(cm_stream stream);
 void share_a_view(cm_stream stream);
 
+void keep_particles(cm_stream stream);
+
 void wrap_an_array(cm_stream stream);
 void keep_plain_pointers(cm_stream stream);
 void replay_a_graph(cm_stream stream);

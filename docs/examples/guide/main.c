@@ -26,6 +26,7 @@ int main(void)
     take_a_snapshot(stream);
     move_a_halo(stream);
     pick_by_index(stream);
+    keep_particles(stream);
     share_a_view(stream);
     wrap_an_array(stream);
     keep_plain_pointers(stream);

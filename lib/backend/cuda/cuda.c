@@ -1,5 +1,6 @@
 /* The CUDA back end's table. */
 #include "backend/cuda/internal.h"
+#include "backend/cuda/records.h"
 
 const cm_backend_table cm_cuda_backend = {
     .name = "cuda",
@@ -36,6 +37,9 @@ const cm_backend_table cm_cuda_backend = {
     .copy = cm_cuda_copy,
     .copy_several = cm_cuda_copy_several,
     .copy_rect = cm_cuda_copy_rect,
+    .mark_records = cm_cuda_mark_records,
+    .pair_records = cm_cuda_pair_records,
+    .move_records = cm_cuda_move_records,
     .fill = cm_cuda_fill,
     .gather = cm_cuda_gather,
     .copy_pieces = cm_cuda_copy_pieces,

@@ -30,6 +30,8 @@ static __device__ void with_unit(size_t size, Work work)
         work(uint8_t{});
 }
 
+#include "backend/cuda/records.cuh"
+
 KERNEL cm_gather(ARGUMENT cm_operand target, ARGUMENT cm_operand source, cm_span window,
                  size_t unit_size)
 {

@@ -41,7 +41,8 @@ if have_cuda
   fatbin_source = custom_target(input: fatbin, output: 'kernels.fatbin.c', capture: true,
     command: [nvcc_bin / 'bin2c', '--const', '--type', 'longlong', '--name', 'cm_cuda_fatbin', '@INPUT@'])
   cuda_sources = [files('context.c', 'cuda.c', 'drain.c', 'driver.c', 'graphs.c', 'launch.c',
-                        'library.c', 'memory.c', 'streams.c', 'trace.c'), fatbin_source]
+                        'library.c', 'memory.c', 'records.c', 'streams.c', 'trace.c'),
+                  fatbin_source]
 
   # For the programs of this project that have kernels of their own.
   cuda_objects = generator(nvcc, output: '@BASENAME@.cu.o', depfile: '@BASENAME@.cu.d',

@@ -63,8 +63,7 @@ cm_status cm_sim_peek(const cm_queue *queue, void *target, const void *source, s
     return cm_sim_enqueue(queue, run_peek, &task, sizeof task);
 }
 
-/* What would fault on hardware is an error here. */
-static cm_status require_reach(const cm_queue *queue, const void *memory)
+cm_status cm_sim_require_reach(const cm_queue *queue, const void *memory)
 {
     cm_place place;
     cm_memory_kind kind;
@@ -77,8 +76,8 @@ static cm_status require_reach(const cm_queue *queue, const void *memory)
 cm_status cm_sim_gather(const cm_queue *queue, const cm_operand *target, const cm_operand *source,
                         cm_span window)
 {
-    CM_TRY(require_reach(queue, target->place.mapped));
-    CM_TRY(require_reach(queue, source->place.mapped));
+    CM_TRY(cm_sim_require_reach(queue, target->place.mapped));
+    CM_TRY(cm_sim_require_reach(queue, source->place.mapped));
     copy_task task = {*target, *source, window};
     return cm_sim_enqueue(queue, run_copy, &task, sizeof task);
 }
@@ -98,7 +97,7 @@ static void run_fill(void *argument)
 cm_status cm_sim_fill(const cm_queue *queue, const cm_operand *target, const cm_pattern *pattern,
                       cm_span window)
 {
-    CM_TRY(require_reach(queue, target->place.mapped));
+    CM_TRY(cm_sim_require_reach(queue, target->place.mapped));
     fill_task task = {*target, *pattern, window};
     return cm_sim_enqueue(queue, run_fill, &task, sizeof task);
 }
@@ -113,8 +112,8 @@ static void run_pieces(void *argument)
 
 cm_status cm_sim_copy_pieces(const cm_queue *queue, const cm_pieces *pieces)
 {
-    CM_TRY(require_reach(queue, pieces->target));
-    CM_TRY(require_reach(queue, pieces->source));
+    CM_TRY(cm_sim_require_reach(queue, pieces->target));
+    CM_TRY(cm_sim_require_reach(queue, pieces->source));
     cm_pieces task = *pieces;
     return cm_sim_enqueue(queue, run_pieces, &task, sizeof task);
 }

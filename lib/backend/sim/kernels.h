@@ -4,6 +4,9 @@
 
 #include "backend/backend.h"
 
+/* What would fault on hardware is an error here. */
+cm_status cm_sim_require_reach(const cm_queue *queue, const void *memory);
+
 cm_status cm_sim_copy_rect(const cm_queue *queue, char *target, const cm_grid *target_grid,
                            const char *source, const cm_grid *source_grid);
 cm_status cm_sim_copy(const cm_queue *queue, void *target, const void *source, size_t size);

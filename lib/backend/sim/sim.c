@@ -3,6 +3,7 @@
 #include "backend/sim/handles.h"
 #include "backend/sim/kernels.h"
 #include "backend/sim/memory.h"
+#include "backend/sim/records.h"
 #include "backend/sim/step.h"
 #include "backend/sim/streams.h"
 #include "backend/sim/waits.h"
@@ -78,6 +79,9 @@ const cm_backend_table cm_sim_backend = {
     .copy_several = cm_sim_copy_several,
     .copy_rect = cm_sim_copy_rect,
     .peek = cm_sim_peek,
+    .mark_records = cm_sim_mark_records,
+    .pair_records = cm_sim_pair_records,
+    .move_records = cm_sim_move_records,
     .fill = cm_sim_fill,
     .gather = cm_sim_gather,
     .copy_pieces = cm_sim_copy_pieces,

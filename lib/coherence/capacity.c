@@ -1,0 +1,115 @@
+#include "coherence/capacity.h"
+
+#include "coherence/flow.h"
+#include "coherence/poison.h"
+#include "coherence/strays.h"
+#include "memory/cache.h"
+
+cm_status cm_require_root(const cm_buffer *buffer)
+{
+    if (buffer->root != buffer)
+        return cm_fail(CM_ERROR_UNSUPPORTED, "this call is for the parent, not for a view");
+    return CM_OK;
+}
+
+bool cm_wraps_memory(const cm_storage *storage)
+{
+    for (cm_side side = CM_HOST; side <= CM_DEVICE; side++) {
+        const cm_block *block = cm_own_block(storage, side);
+        if (block && block->kind == CM_BLOCK_WRAPPED)
+            return true;
+    }
+    return false;
+}
+
+cm_status cm_allow_cut(cm_storage *storage, size_t size)
+{
+    const cm_interval *views = storage->owner->views;
+    if (views && views->reach > size)
+        return cm_fail(CM_ERROR_BUSY, "a view that ends at %zu would not fit in %zu bytes",
+                       views->reach, size);
+    return cm_opens_allow_cut(storage, size);
+}
+
+size_t cm_ample_capacity(const cm_storage *storage, size_t size)
+{
+    return cm_max(size, cm_min(2 * storage->capacity, CM_MAX_SIZE));
+}
+
+cm_block *cm_replace_block(cm_storage *storage, cm_side side, cm_block *block)
+{
+    cm_block *old = cm_side_block(storage, side);
+    *cm_slot(storage, side) = block;
+    storage->provisional &= side != CM_DEVICE;
+    return cm_checking() ? cm_strays_retire(storage, side, old) : old;
+}
+
+static bool must_move(const cm_relocation *move, cm_side side)
+{
+    const cm_block *block = cm_own_block(move->storage, side);
+    size_t needed = cm_side_bytes(move->capacity);
+    return block &&
+           (move->capacity > move->storage->capacity ? block->size < needed
+                                                     : block->size > cm_bins_round(needed));
+}
+
+cm_status cm_relocation_allow(const cm_relocation *move)
+{
+    if (cm_wraps_memory(move->storage))
+        return cm_fail(CM_ERROR_UNSUPPORTED, "wrapped memory of %zu bytes cannot grow",
+                       move->storage->capacity);
+    for (cm_side side = CM_DEVICE; side >= CM_HOST; side--)
+        if (must_move(move, side))
+            CM_TRY(cm_opens_allow_move(move->storage, side));
+    return CM_OK;
+}
+
+cm_status cm_relocation_take(cm_relocation *move, const cm_queue *queue)
+{
+    for (cm_side side = CM_DEVICE; side >= CM_HOST; side--) {
+        if (!must_move(move, side))
+            continue;
+        CM_TRY(cm_side_take(move->storage, side, move->capacity, queue, &move->blocks[side]));
+        if (cm_checking())
+            cm_check_arm_block(move->blocks[side], move->storage->ranges.size);
+    }
+    return CM_OK;
+}
+
+cm_status cm_relocation_await(const cm_relocation *move)
+{
+    for (cm_side side = CM_HOST; side <= CM_DEVICE; side++)
+        if (move->blocks[side] && cm_is_exposed(move->storage, side))
+            return cm_await_exposed(move->storage);
+    return CM_OK;
+}
+
+cm_status cm_relocation_carry(const cm_relocation *move, cm_side side, cm_claims *set)
+{
+    cm_storage *storage = move->storage;
+    cm_part whole = {.storage = storage, .shape = cm_shape_of(cm_whole(storage))};
+    if (!move->blocks[side] || whole.shape.size == 0)
+        return CM_OK;
+    cm_endpoint target = cm_block_endpoint(move->blocks[side], whole.shape.size),
+                source = cm_side_endpoint(&whole, side);
+    cm_states states = cm_is_exposed(storage, side) ? CM_ANY_STATE : cm_current_on(storage, side);
+    return cm_flow_run(&(cm_flow){&target, &source, .only = states,
+                                  .queue = side == CM_DEVICE ? set->queue : NULL,
+                                  .waiter = &set->waiter});
+}
+
+void cm_relocation_commit(cm_relocation *move)
+{
+    move->storage->capacity = move->capacity;
+    for (cm_side side = CM_HOST; side <= CM_DEVICE; side++)
+        if (move->blocks[side])
+            move->blocks[side] = cm_replace_block(move->storage, side, move->blocks[side]);
+}
+
+void cm_relocation_end(cm_relocation *move)
+{
+    for (cm_side side = CM_HOST; side <= CM_DEVICE; side++) {
+        cm_cache_give(move->blocks[side]);
+        move->blocks[side] = NULL;
+    }
+}
