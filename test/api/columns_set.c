@@ -2,7 +2,7 @@
 
 static void *new_array(size_t count, size_t size)
 {
-    void *array = calloc(count + 1, size);
+    void *array = calloc(count * size + 1, 1);
     assert_non_null(array);
     return own(OWNED_MEMORY, array, free);
 }

@@ -245,7 +245,7 @@ static void fuzz_columns(void)
 {
     static candidate list;
     cm_column columns[2];
-    size_t picks[INDICES], count = take_byte() % (INDICES + 1);
+    size_t picks[INDICES] = {0}, count = take_byte() % (INDICES + 1);
     for (cm_column *column = columns; column < columns + 2; column++) {
         *column = (cm_column){counting_buffer(), 1 + take_byte() % (SIZE / INDICES)};
         insist(cm_buffer_resize(column->buffer, count * column->record_size, NULL) == CM_OK);
