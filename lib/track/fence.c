@@ -158,7 +158,8 @@ cm_fence *cm_fence_of_everything(int references)
 
 void cm_fence_drop(cm_fence *fence, int references)
 {
-    if (!fence || fence == &everything || (fence->references -= references) > 0)
+    if (!fence || fence == &everything ||
+        atomic_fetch_sub(&fence->references, references) > references)
         return;
     if (fence->event)
         recycle(fence);
