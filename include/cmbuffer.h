@@ -7,7 +7,7 @@
  * - A failure leaves size, contents, state and references as they were. Only after
  *   ::CM_ERROR_DEVICE are the bytes that the call was to change undefined; a call that only
  *   relocates bytes loses none, though it may have brought some up to date.
- * - Any call may come from any thread. Calls on one buffer take turns.
+ * - Any call may come from any thread. Calls on the same bytes take turns.
  * - The library never aborts, and leaves the thread's current device as it is. It prints one thing
  *   unasked: a line on standard error, if `backend` is unset and the device has to be simulated.
  */

@@ -8,6 +8,9 @@
  * and the open one is no ::CM_OVERWRITE. Any other call may overlap an open access only if both
  * just read. The rest is ::CM_ERROR_BUSY. On one side, ranges, rects and boxes of one array overlap
  * only if they intersect; all other pairs are compared by bounding range.
+ *
+ * A call that waits holds up no other thread's call on other bytes. A call that conflicts with one
+ * that is moving bytes on another thread waits for its turn, even if it otherwise does not block.
  */
 #ifndef CMBUFFER_ACCESS_H
 #define CMBUFFER_ACCESS_H
@@ -28,7 +31,8 @@ typedef enum cm_intent {
 } cm_intent;
 
 /** An open access. It keeps its memory alive past the last decref, and follows it through a swap.
- * It may be moved, and released by another thread. Its stream must outlive it. */
+ * It may be moved, and released by another thread. Its stream must outlive it: CUDA crashes on a
+ * handle that `cudaStreamDestroy` has ended, unless a new stream has got that handle since. */
 typedef struct cm_access {
     void *data;           /**< The byte at the region's `offset`. */
     size_t size;          /**< From there to the region's end. */
@@ -42,10 +46,14 @@ CM_API cm_status cm_buffer_acquire_host(cm_buffer *buffer, cm_region range, cm_i
 
 /** The same for work that the caller queues on `stream` before the release. It does not block,
  * unless the shadow is pageable. A sparse region brings its bounding range up to date, and a write
- * makes all of that newer on the device; the bytes between its rows are kept.
+ * makes all of that newer on the device; the bytes between its rows are kept. A stream whose device
+ * cannot reach the buffer is ::CM_ERROR_INVALID, and an `index_buffer` that is too short
+ * ::CM_ERROR_RANGE. A kernel that reads the list acquires that too.
  *
  * On a capturing stream it only returns the existing pointer: no transfer, wait, event or change of
- * state. Acquire and release around each graph launch too. */
+ * state. Acquire and release around each graph launch too. The graph holds that memory until it
+ * ends, so nothing else gets it if the buffer moves or ends first; wrapped memory is the exception.
+ */
 CM_API cm_status cm_buffer_acquire_device(cm_buffer *buffer, cm_region region, cm_intent intent,
                                           cm_stream stream, cm_access *out);
 
@@ -54,7 +62,10 @@ CM_API cm_status cm_buffer_acquire_device(cm_buffer *buffer, cm_region region, c
  *
  * If the stream began capturing after the acquire, the status is ::CM_ERROR_CAPTURE and the next
  * conflicting use, or cm_buffer_test(), waits for the whole device. That wait also follows a
- * release of `cudaStreamPerThread` by another thread. */
+ * release of `cudaStreamPerThread` by another thread, or of a stream that has been replaced.
+ *
+ * A host access may be released in a stream's host function, where this calls no CUDA function. If
+ * that ends the buffer, the next call that makes or ends one, or cm_trim(), does the freeing. */
 CM_API cm_status cm_release(cm_access *access);
 
 /** One of a kernel's arguments. */
@@ -83,7 +94,8 @@ CM_API cm_status cm_buffer_prefetch(cm_buffer *buffer, cm_region range, cm_side 
 /** Waits for queued work on these bytes, on both sides. Open accesses do not count. */
 CM_API cm_status cm_buffer_wait(cm_buffer *buffer, cm_region region);
 
-/** Tells whether cm_buffer_wait() would return at once. */
+/** Tells whether cm_buffer_wait() would return at once. Work whose stream was out of reach at its
+ * release cannot be asked about, so this waits for it. */
 CM_API cm_status cm_buffer_test(cm_buffer *buffer, cm_region region, bool *done);
 
 /** Where a range is current, once the queued work has run. */

@@ -31,7 +31,8 @@ typedef struct cm_buffer_options {
     uint64_t reserved[6]; /**< Zero. */
 } cm_buffer_options;
 
-/** Frees wrapped memory. It runs with no lock held, on the thread that ends the buffer. */
+/** Frees wrapped memory. It runs with no lock held, on the thread that ends the buffer. For
+ * memory that was held back, that is a later call that makes or ends a buffer, or cm_trim(). */
 typedef void cm_free_fn(void *memory, void *user);
 
 /** Makes a buffer of unwritten bytes, with one reference. `options` may be NULL. The device side is
@@ -43,7 +44,9 @@ CM_API cm_status cm_buffer_create(size_t size, const cm_buffer_options *options,
  * nor can be, as when two wraps overlap, is staged.
  *
  * When the buffer ends, nothing is written back; the library waits for queued work on `memory` and
- * calls `on_free`. A NULL `on_free` borrows. If this call fails, the caller keeps `memory`. */
+ * calls `on_free`; later, if that wait fails. A graph that uses `memory` must end first. Read-only
+ * memory must never be written, on either side of the buffer. A NULL `on_free` borrows. If this
+ * call fails, the caller keeps `memory`. */
 CM_API cm_status cm_buffer_wrap(cm_side side, void *memory, size_t size, cm_free_fn *on_free,
                                 void *user, const cm_buffer_options *options, cm_buffer **out);
 

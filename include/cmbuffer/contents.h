@@ -9,6 +9,9 @@
  * returns. Pinned, device and managed memory is used in stream order, so with pinned memory the
  * call waits for the stream. Unwritten bytes do not travel, and what they would have landed on is
  * undefined. A skipped index leaves its target record alone.
+ *
+ * Operands may share memory: caller memory, index lists, and wrapped or exposed sides. A call acts
+ * as if it read them all before it wrote anything.
  */
 #ifndef CMBUFFER_CONTENTS_H
 #define CMBUFFER_CONTENTS_H

@@ -18,8 +18,8 @@ typedef enum cm_counter {
     CM_COUNT_LIVE_BUFFERS,        /**< Buffers and views (process). */
     CM_COUNT_DEVICE_BYTES,        /**< Device memory in use, as rounded up; not wrapped memory. */
     CM_COUNT_HOST_BYTES,          /**< The same for shadows. */
-    CM_COUNT_CACHED_DEVICE_BYTES, /**< Device memory kept for reuse (process). */
-    CM_COUNT_CACHED_HOST_BYTES,   /**< Shadows kept for reuse (process). */
+    CM_COUNT_CACHED_DEVICE_BYTES, /**< Device memory kept for reuse, or held back (process). */
+    CM_COUNT_CACHED_HOST_BYTES,   /**< The same for shadows (process). */
     CM_COUNT_BACKEND_ALLOCATIONS, /**< Blocks that no cache could supply (process). */
     CM_COUNT_PIN_FAILURES,        /**< Times that memory stayed pageable (process). */
     CM_COUNT_SKIPPED_INDICES,     /**< Out-of-range indices that finished work has met. */
@@ -29,7 +29,8 @@ typedef enum cm_counter {
 } cm_counter;
 
 /** Reads a counter of `buffer`, or of the process if that is NULL; 0 for an unknown counter.
- * Between two buffers, a download counts for the source and anything else for the target. */
+ * Between two buffers, a download counts for the source and anything else for the target,
+ * except that a skipped index counts for the buffer whose record it was to pick. */
 CM_API uint64_t cm_count(const cm_buffer *buffer, cm_counter counter);
 
 /** Writes the table that `CM_REPORT=1` prints at exit, as `snprintf` would, and returns its whole

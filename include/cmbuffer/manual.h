@@ -4,9 +4,10 @@
  * A side whose pointer was handed out, or that wraps memory, is *exposed* for good. The library
  * cannot see what happens to it, so it takes no shortcuts there: unwritten bytes count as current
  * on it, a fill reaches it too (on the host, before the call returns, and without making either
- * side newer), a resize carries all its bytes, and it cannot be evicted. Freeing or moving it first
- * waits for the whole device, which CUDA forbids during a graph capture; for wrapped memory, only
- * for the buffer's queued work, unless the library must unpin it.
+ * side newer), a resize carries all its bytes, and it cannot be evicted. Moving it waits for the
+ * whole device, and other threads' launches wait meanwhile. When its buffer ends it is held back,
+ * and one such wait frees it with others of its kind. Wrapped memory waits only for the buffer's
+ * queued work, unless the library must unpin it.
  */
 #ifndef CMBUFFER_MANUAL_H
 #define CMBUFFER_MANUAL_H

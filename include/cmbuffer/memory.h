@@ -27,7 +27,8 @@ typedef enum cm_copy_kind {
 CM_API cm_status cm_memcpy(void *target, const void *source, size_t size, cm_copy_kind kind);
 
 /** Copies between regions of equal byte counts. Ranges or boxes that overlap are
- * ::CM_ERROR_INVALID. */
+ * ::CM_ERROR_INVALID. With a list, the source and the lists are read before the target is written.
+ */
 CM_API cm_status cm_memcpy_async(void *target, cm_region target_region, const void *source,
                                  cm_region source_region, cm_copy_kind kind, cm_stream stream);
 

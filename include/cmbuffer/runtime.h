@@ -36,11 +36,13 @@ typedef struct cm_allocator {
  * work done. Host memory that is not pinned yet is registered while the library holds it. */
 CM_API cm_status cm_set_allocator(cm_side side, const cm_allocator *allocator);
 
-/** Reads the settings and starts the back end. May be repeated. */
+/** Reads the settings and starts the back end. May be repeated. CUDA ends before the exit handlers
+ * and static objects that came before it, so call this first if those use the device. */
 CM_API cm_status cm_init(void);
 
 /** Frees all that the library holds and zeroes the process's counters. ::CM_ERROR_BUSY while
- * buffers or accesses live. No other call may run meanwhile. The runtime can start again. */
+ * buffers or accesses live. No other call may run meanwhile. The runtime can start again. Graphs
+ * that use buffers must not be launched afterwards. */
 CM_API cm_status cm_shutdown(void);
 
 /** "cuda" or "sim"; NULL if the runtime cannot start. */
@@ -49,7 +51,8 @@ CM_API const char *cm_backend_name(void);
 /** The number of devices; 0 if the runtime cannot start. */
 CM_API int cm_device_count(void);
 
-/** Gives all cached memory back. This may wait for the device. */
+/** Gives all cached memory back, except what graphs hold. This may wait for the device. If that
+ * fails, the memory is held back for the next try. */
 CM_API cm_status cm_trim(void);
 
 /** Makes a non-blocking stream on `device`, which may be ::CM_CURRENT_DEVICE. */

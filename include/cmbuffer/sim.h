@@ -28,7 +28,8 @@ CM_BEGIN_DECLS
 CM_API cm_status cm_sim_launch(cm_stream stream, void (*kernel)(void *), void *argument);
 
 /** Makes `stream` look as if it were capturing a graph, or no longer. No graph is made: queueing
- * work on it meanwhile is ::CM_ERROR_CAPTURE. */
+ * work on it meanwhile is ::CM_ERROR_CAPTURE. What a graph
+ * would hold is held until cm_trim(). */
 CM_API cm_status cm_sim_set_capturing(cm_stream stream, bool capturing);
 
 /** Fails the `nth` fallible step from now, and with `persistent` all after it; 0 stops. Steps

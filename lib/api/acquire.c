@@ -3,6 +3,8 @@
 #include "coherence/claims.h"
 #include "coherence/idle.h"
 #include "geometry/region.h"
+#include "memory/withheld.h"
+#include "transfer/devices.h"
 
 #include <stdlib.h>
 
@@ -110,6 +112,18 @@ cm_status cm_buffer_acquire_host(cm_buffer *buffer, cm_region range, cm_intent i
     return cm_blame(status, __func__, cm_name_of(buffer));
 }
 
+/* Managed and pool memory is granted to devices in ways that the library cannot see. */
+static cm_status require_reach(const cm_storage *storage, const cm_queue *queue)
+{
+    const cm_block *block = storage->device_block;
+    if (storage->device == queue->device || cm_is_single_copy(storage) ||
+        (block && block->place.unshared) || cm_devices_are_peers(queue->device, storage->device))
+        return CM_OK;
+    return cm_fail(CM_ERROR_INVALID,
+                   "the stream is on device %d, which cannot reach the buffer on device %d",
+                   queue->device, storage->device);
+}
+
 static cm_status open_all(cm_claims *set, const cm_request *requests, size_t count, cm_access *out)
 {
     cm_claim *claims = set->items;
@@ -117,6 +131,8 @@ static cm_status open_all(cm_claims *set, const cm_request *requests, size_t cou
         const cm_request *request = &requests[i];
         cm_status status =
             describe(&claims[i], request->buffer, &request->region, request->intent, CM_DEVICE);
+        if (status == CM_OK)
+            status = require_reach(claims[i].storage, set->queue);
         if (status != CM_OK || (status = cm_claims_admit(set, &claims[i])) != CM_OK) {
             set->culprit = i;
             return status;
@@ -129,20 +145,36 @@ static cm_status open_all(cm_claims *set, const cm_request *requests, size_t cou
     return CM_OK;
 }
 
-/* A graph keeps only the pointers. The acquire around its launch does the rest. */
+static cm_status lease_to_graph(cm_storage *storage, cm_stream capturing)
+{
+    cm_block *block = cm_side_block(storage, CM_DEVICE);
+    if (!block)
+        return cm_fail(CM_ERROR_CAPTURE, "the device side cannot be made during a capture");
+    if (block->kind == CM_BLOCK_WRAPPED) /* it goes back to its owner when the buffer ends */
+        return CM_OK;
+    cm_lease *lease = cm_lease_take(block);
+    if (!lease)
+        return CM_ERROR_HOST_MEMORY;
+    storage->provisional = false;
+    cm_status status =
+        cm_backend->hold_for_graph(capturing, storage->device, cm_lease_return, lease);
+    if (status != CM_OK)
+        cm_lease_return(lease);
+    return status == CM_ERROR_CAPTURE ? CM_OK : status; /* a spoilt capture gives no graph */
+}
+
+/* A graph keeps only the memory. The acquire around its launch does the rest. */
 static cm_status point_to_all(cm_claims *set, const cm_request *requests, size_t count,
-                              cm_access *out)
+                              cm_stream capturing, cm_access *out)
 {
     for (size_t i = 0; i < count; i++) {
         const cm_request *request = &requests[set->culprit = i];
-        cm_claim *claim = &set->items[i];
-        CM_TRY(describe(claim, request->buffer, &request->region, request->intent, CM_DEVICE));
-        if (!cm_side_block(claim->storage, CM_DEVICE))
-            return cm_fail(CM_ERROR_CAPTURE, "the device side cannot be made during a capture");
+        CM_TRY(describe(&set->items[i], request->buffer, &request->region, request->intent,
+                        CM_DEVICE));
+        CM_TRY(lease_to_graph(set->items[i].storage, capturing));
     }
     for (size_t i = 0; i < count; i++) {
         const cm_claim *claim = &set->items[i];
-        claim->storage->provisional = false;
         out[i] = (cm_access){.data = cm_side_address(claim->storage, CM_DEVICE) + claim->origin,
                              .size = claim->bounds.end - claim->origin};
     }
@@ -154,11 +186,27 @@ static inline cm_storage *storage_of_request(const void *requests, size_t i)
     return ((const cm_request *)requests)[i].buffer->root->storage;
 }
 
+/* The list is the kernel's to read, and so is not claimed. */
+static cm_status require_whole_list(const cm_region *region)
+{
+    const cm_buffer *indices = region->index_buffer;
+    if (!indices || region->kind != CM_REGION_INDEXED || region->width == 0 ||
+        (region->index_size != 4 && region->index_size != 8))
+        return CM_OK;
+    CM_TRY(cm_require_buffer(indices));
+    cm_storage *storage = cm_lock(indices);
+    cm_status status = cm_require_indices(indices, storage, region->rows, region->index_size);
+    cm_unlock(storage);
+    return status;
+}
+
 static cm_status acquire_with(cm_claims *set, const cm_request *requests, size_t count,
                               cm_stream stream, cm_queue *queue, cm_access *out)
 {
-    for (size_t i = 0; i < count; i++)
+    for (size_t i = 0; i < count; i++) {
         CM_TRY(cm_require_buffer(requests[set->culprit = i].buffer));
+        CM_TRY(require_whole_list(&requests[i].region));
+    }
     set->culprit = 0;
     CM_TRY(cm_require(out));
     cm_status status;
@@ -171,7 +219,7 @@ static cm_status acquire_with(cm_claims *set, const cm_request *requests, size_t
         if (status == CM_OK)
             status = open_all(set, requests, count, out);
         else if (queue->capturing) /* not the legacy stream during another's capture */
-            status = point_to_all(set, requests, count, out);
+            status = point_to_all(set, requests, count, stream, out);
     } while (cm_claims_end(set, &status));
     return status;
 }

@@ -1,4 +1,5 @@
 /* Making buffers and views, and counting their references. */
+#include "base/heap.h"
 #include "base/totals.h"
 #include "coherence/call.h"
 #include "coherence/ensure.h"
@@ -10,6 +11,7 @@
 #include "storage/sides.h"
 #include "transfer/devices.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 enum {
@@ -112,10 +114,15 @@ static cm_status wrap(cm_side side, void *memory, size_t size, const cm_buffer_o
 cm_status cm_buffer_wrap(cm_side side, void *memory, size_t size, cm_free_fn *on_free, void *user,
                          const cm_buffer_options *options, cm_buffer **out)
 {
-    cm_status status = wrap(side, memory, size, options ? options : &defaults, out);
-    if (status == CM_OK) {
-        (*out)->storage->on_free = on_free;
-        (*out)->storage->user = user;
+    cm_owner *owner = on_free ? cm_reallocate(NULL, sizeof *owner) : NULL;
+    cm_status status = on_free && !owner
+                           ? CM_ERROR_HOST_MEMORY
+                           : wrap(side, memory, size, options ? options : &defaults, out);
+    if (status == CM_OK && owner) {
+        *owner = (cm_owner){on_free, user};
+        cm_side_block((*out)->storage, side)->owner = owner;
+    } else {
+        free(owner);
     }
     return cm_blame(status, __func__, name_in(options));
 }

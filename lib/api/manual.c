@@ -98,7 +98,7 @@ static cm_status mirror(cm_call *call, cm_side side)
     }
     if (!forced && !cm_is_stale(storage, side, part->shape.bounds))
         return CM_OK;
-    CM_TRY(cm_claims_fetch(&call->claims));
+    CM_TRY(cm_call_fetch(call));
     if (!forced && dense)
         return CM_OK;
 

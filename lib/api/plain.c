@@ -1,11 +1,16 @@
 /* The public calls on plain memory, with no buffer. */
 #include "base/error.h"
+#include "coherence/aliasing.h"
 #include "coherence/check.h"
 #include "geometry/region.h"
+#include "memory/cache.h"
 #include "runtime/runtime.h"
 #include "storage/traffic.h"
 #include "track/fence.h"
+#include "transfer/lists.h"
 #include "transfer/move.h"
+
+#include <stdlib.h>
 
 /* cm_all() stands for `dense_size` bytes. */
 static cm_status resolve(const cm_region *region, size_t dense_size, cm_shape *out)
@@ -57,6 +62,56 @@ static bool overlap(const cm_operand *a, const cm_operand *b)
     return !a->shape.list.size && !b->shape.list.size && cm_grid_overlaps(&x, &y);
 }
 
+static cm_span addresses_of(const cm_operand *operand)
+{
+    return cm_place_addresses(&operand->place, operand->shape.bounds);
+}
+
+static cm_status move_through_temporary(const cm_route *route)
+{
+    const cm_place *place = &route->target->place;
+    cm_span all = {0, route->target->shape.size};
+    cm_block *block;
+    CM_TRY(cm_place_is_host(place)
+               ? cm_cache_take(place->mapped ? CM_BLOCK_PINNED : CM_BLOCK_PAGEABLE,
+                               route->queue->device, all.end, route->queue, &block)
+               : cm_cache_take(CM_BLOCK_DEVICE, place->device, all.end, route->queue, &block));
+    cm_operand middle = {block->place, cm_shape_of(all)};
+    cm_status status = cm_uses_order(&block->uses, &cm_all_bytes, true, route->queue);
+    if (status == CM_OK) {
+        status = cm_move(&(cm_route){&middle, route->source, NULL, route->queue}, all);
+        if (status == CM_OK)
+            status = cm_move(&(cm_route){route->target, &middle, NULL, route->queue}, all);
+        if (block->place.mapped)
+            status =
+                cm_first_failure(status, cm_uses_record(&block->uses, &cm_all_bytes, route->queue));
+    }
+    cm_cache_give(block);
+    return status;
+}
+
+/* Lists, and records that are picked by one, are read before the target is written. */
+static cm_status move(cm_route route)
+{
+    cm_relisted own;
+    cm_relist(&own, &route);
+    cm_span written = addresses_of(route.target);
+    void *copies[2] = {NULL, NULL};
+    cm_status status = CM_OK;
+    for (int i = 0; i < own.count && status == CM_OK; i++)
+        if (cm_span_overlaps(cm_host_list_addresses(&own.operands[i].shape), written))
+            status = cm_host_list_copy(&own.operands[i].shape, &copies[i]);
+    bool may_overlap = route.source &&
+                       (route.source->shape.list.size || route.target->shape.list.size) &&
+                       cm_span_overlaps(addresses_of(route.source), written);
+    if (status == CM_OK)
+        status = may_overlap ? move_through_temporary(&own.route)
+                             : cm_move(&own.route, (cm_span){0, route.target->shape.size});
+    free(copies[0]);
+    free(copies[1]);
+    return status;
+}
+
 static cm_status resolve_both(const cm_region *target_region, cm_shape *target,
                               const cm_region *source_region, cm_shape *source)
 {
@@ -99,7 +154,7 @@ static cm_status copy(void *target, cm_region target_region, const void *source,
 
     cm_queue queue;
     CM_TRY(identify(stream, &to.place, &from.place, &queue));
-    cm_status status = cm_move(&(cm_route){&to, &from, NULL, &queue}, (cm_span){0, to.shape.size});
+    cm_status status = move((cm_route){&to, &from, NULL, &queue});
     if (waits)
         status = cm_first_failure(status, cm_queue_synchronize(&queue));
     if (status == CM_OK)
@@ -135,7 +190,7 @@ static cm_status set(void *target, const cm_region *region, unsigned char byte, 
     cm_queue queue;
     CM_TRY(identify(stream, &to.place, &to.place, &queue));
     cm_pattern pattern = cm_pattern_of(&byte, 1);
-    return cm_move(&(cm_route){&to, NULL, &pattern, &queue}, (cm_span){0, to.shape.size});
+    return move((cm_route){&to, NULL, &pattern, &queue});
 }
 
 cm_status cm_memset_async(void *target, cm_region region, int byte, cm_stream stream)

@@ -32,6 +32,8 @@ static cm_status check(cm_storage *storage, cm_open *open, closing *closing, cm_
 {
     bool verifiable = status == CM_OK && (open->side == CM_HOST || closing->reachable);
     closing->stream_id = CM_ANY_STREAM;
+    if (status == CM_OK && !verifiable && !cm_stream_is_default(open->queue.stream))
+        status = cm_fail(CM_ERROR_CHECK, "the stream was destroyed before the release");
     return cm_first_failure(status, cm_check_access_ended(storage, open, verifiable));
 }
 
@@ -65,7 +67,7 @@ static void unlock_and_end_orphans(cm_locks *locks)
     }
     cm_locks_release(locks);
     for (size_t i = 0; i < orphans; i++)
-        cm_storage_end(locks->storages[i]);
+        cm_storage_end_or_postpone(locks->storages[i]);
 }
 
 /* All locks are held while the event is recorded, so each storage sees its uses in order. */

@@ -1,6 +1,8 @@
-/* Stopping the runtime, which needs all buffers gone. */
+/* Giving memory back, and stopping the runtime, which needs all buffers gone. */
+#include "memory/cache.h"
 #include "runtime/runtime.h"
 #include "storage/handles.h"
+#include "storage/life.h"
 #include "storage/opens.h"
 #include "storage/pool.h"
 #include "storage/skipped.h"
@@ -12,11 +14,21 @@ static cm_status end_storages(void)
     CM_TRY(cm_pool_empty());
     cm_handles_stop();
     cm_opens_stop();
+    CM_TRY(cm_cache_trim(true));
     cm_skipped_stop();
-    return CM_OK;
+    return cm_cache_trim(true);
 }
 
 cm_status cm_shutdown(void)
 {
+    cm_storages_tidy();
     return cm_blame(cm_runtime_stop(end_storages), __func__, NULL);
+}
+
+cm_status cm_trim(void)
+{
+    if (!cm_runtime_is_running())
+        return CM_OK;
+    cm_storages_tidy();
+    return cm_blame(cm_cache_trim(false), __func__, NULL);
 }

@@ -17,6 +17,7 @@ typedef struct cm_queue {
     uint64_t id;
     int device;
     bool capturing; /* then identifying it failed, and only this is set */
+    uint16_t era;   /* the back end's own */
 } cm_queue;
 
 /* The values of NULL, cudaStreamLegacy and cudaStreamPerThread are 0, 1 and 2. */
@@ -53,8 +54,7 @@ typedef struct cm_backend_table {
     cm_status (*run_on_device)(int device, void (*function)(void *), void *argument);
     size_t (*device_memory)(int device);
     bool (*enable_peer)(int device, int peer); /* lets device's kernels reach peer's memory */
-    /* On CUDA, other threads' launches wait meanwhile. The simulated device may refuse it with
-     * CM_ERROR_CAPTURE. */
+    /* It harms no capture, unlike cudaDeviceSynchronize. Other threads' launches wait meanwhile. */
     cm_status (*synchronize_device)(int device);
     /* Nothing can run there any more: a sticky error, a reset or the program's exit has ended it.
      * It leaves the noted cause alone. */
@@ -87,8 +87,12 @@ typedef struct cm_backend_table {
      * CUDA. */
     cm_status (*hold_for_graph)(cm_stream capturing, int device, void (*release)(void *),
                                 void *argument);
+    /* The simulated device has no graphs of the caller's, and lets those holds go here. */
+    void (*end_graphs)(void);
+    /* Whether this thread runs a stream's host function, which may not call the back end. */
+    bool (*is_in_callback)(void);
 
-    /* Events. Once a synchronize has returned, even with a failure, its work no longer runs. */
+    /* Events. */
     cm_status (*create_event)(int device, cm_event **out);
     void (*destroy_event)(cm_event *event);
     cm_status (*record)(const cm_queue *queue, cm_event *event);

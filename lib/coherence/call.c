@@ -1,7 +1,11 @@
 #include "coherence/call.h"
 
+#include "coherence/aliasing.h"
 #include "geometry/region.h"
+#include "memory/cache.h"
 #include "storage/skipped.h"
+
+#include <stdlib.h>
 
 static cm_status resolve_list(cm_part *part, const cm_buffer *indices)
 {
@@ -9,9 +13,7 @@ static cm_status resolve_list(cm_part *part, const cm_buffer *indices)
     cm_span window = cm_window(indices, storage);
     const cm_index_list *list = &part->shape.list;
     size_t rows = part->shape.grid.rows;
-    if (rows * list->size > cm_span_size(window))
-        return cm_fail(CM_ERROR_RANGE, "%zu indices of %d bytes do not fit in the %zu bytes of %s",
-                       rows, list->size, cm_span_size(window), cm_quote(cm_name_of(indices)).text);
+    CM_TRY(cm_require_indices(indices, storage, rows, list->size));
     if (storage->device != part->storage->device)
         return cm_fail(CM_ERROR_INVALID, "the index buffer is on device %d, not on device %d",
                        storage->device, part->storage->device);
@@ -34,6 +36,8 @@ void cm_call_init(cm_call *call, cm_buffer *buffer, const cm_region *region,
 {
     call->part_count = 0;
     call->has_begun = false;
+    call->list_copies[0] = call->list_copies[1] = NULL;
+    call->device_list_copies[0] = call->device_list_copies[1] = NULL;
     call->stream = stream;
     call->buffers[1] = call->buffers[2] = call->buffers[3] = NULL;
     cm_claims_init(&call->claims, call->items, call->locked);
@@ -83,8 +87,22 @@ static cm_status begin(cm_call *call)
     return cm_backend->identify(*call->stream, call->parts[0].storage->device, &call->queue);
 }
 
+static void drop_list_copies(cm_call *call, size_t i)
+{
+    cm_block *block = call->device_list_copies[i];
+    if (block)
+        call->status = cm_first_failure(call->status,
+                                        cm_uses_record(&block->uses, &cm_all_bytes, &call->queue));
+    cm_cache_give(block);
+    free(call->list_copies[i]);
+    call->list_copies[i] = call->device_list_copies[i] = NULL;
+}
+
 bool cm_call_attempt(cm_call *call)
 {
+    for (size_t i = 0; i < call->part_count; i++)
+        if (call->list_copies[i] || call->device_list_copies[i])
+            drop_list_copies(call, i);
     if (call->has_begun ? !cm_claims_end(&call->claims, &call->status)
                         : (call->status = require_buffers(call)) != CM_OK)
         return false;
@@ -138,11 +156,64 @@ cm_status cm_part_point_to_list(cm_part *part, const cm_queue *queue)
     return cm_skipped_attach(part->storage, list, queue);
 }
 
+static bool lies_in_claims(const cm_call *call, cm_span addresses)
+{
+    for (const cm_claim *claim = call->items; claim < call->items + call->claims.count; claim++)
+        if (cm_storage_aliases(claim->storage, CM_EITHER_SIDE, claim->bounds, addresses))
+            return true;
+    return false;
+}
+
+/* Another buffer may wrap the same memory. */
+static bool writes_over_list(const cm_call *call, const cm_part *part)
+{
+    for (const cm_claim *claim = call->items; claim < call->items + call->claims.count; claim++)
+        if ((claim->writes || claim->mirrors) && claim->storage != part->list_storage &&
+            cm_storage_aliases(part->list_storage, CM_DEVICE, part->list_span,
+                               cm_claim_addresses(claim)))
+            return true;
+    return false;
+}
+
+static cm_status reserve_list(cm_call *call, size_t i)
+{
+    cm_part *part = &call->parts[i];
+    CM_TRY(cm_part_point_to_list(part, &call->queue));
+    if (!writes_over_list(call, part))
+        return CM_OK;
+    cm_block **copy = &call->device_list_copies[i];
+    CM_TRY(cm_cache_take(CM_BLOCK_DEVICE, part->storage->device, cm_span_size(part->list_span),
+                         &call->queue, copy));
+    return cm_uses_order(&(*copy)->uses, &cm_all_bytes, true, &call->queue);
+}
+
 cm_status cm_call_reserve(cm_call *call)
 {
     CM_TRY(cm_claims_reserve(&call->claims));
-    for (cm_part *part = call->parts; part < call->parts + call->part_count; part++)
+    for (size_t i = 0; i < call->part_count; i++) {
+        cm_part *part = &call->parts[i];
         if (part->list_storage)
-            CM_TRY(cm_part_point_to_list(part, &call->queue));
+            CM_TRY(reserve_list(call, i));
+        else if (part->shape.list.size &&
+                 lies_in_claims(call, cm_host_list_addresses(&part->shape)))
+            CM_TRY(cm_host_list_copy(&part->shape, &call->list_copies[i]));
+    }
+    return CM_OK;
+}
+
+cm_status cm_call_fetch(cm_call *call)
+{
+    CM_TRY(cm_claims_fetch(&call->claims));
+    for (size_t i = 0; i < call->part_count; i++) {
+        cm_block *copy = call->device_list_copies[i];
+        if (!copy)
+            continue;
+        cm_part *part = &call->parts[i];
+        cm_part list = {.storage = part->list_storage, .shape = cm_shape_of(part->list_span)};
+        cm_endpoint target = cm_block_endpoint(copy, list.shape.size),
+                    source = cm_side_endpoint(&list, CM_DEVICE);
+        CM_TRY(cm_flow_run(&(cm_flow){&target, &source, .queue = &call->queue, .uncounted = true}));
+        part->shape.list.indices = copy->place.mapped;
+    }
     return CM_OK;
 }

@@ -23,6 +23,8 @@ typedef struct cm_call {
     /* The frame's own. */
     size_t part_count;
     bool has_begun;
+    void *list_copies[2];
+    cm_block *device_list_copies[2];
     cm_buffer *buffers[CM_BUFFERS_OF_A_CALL];
     const cm_region *regions[2];
     const cm_stream *stream;
@@ -54,7 +56,11 @@ cm_status cm_call_claim_list(cm_call *call, const cm_part *part);
 /* Claims all storages as a whole, and reserves. */
 cm_status cm_call_claim_storages(cm_call *call);
 
-/* cm_claims_reserve(), which also points the parts to their index buffers. */
+/* cm_claims_reserve(), which also points the parts to their index buffers, and copies the caller's
+ * lists if they lie in memory of the call's buffers. */
 cm_status cm_call_reserve(cm_call *call);
+
+/* cm_claims_fetch(), which then copies an index buffer that lies in memory the call writes. */
+cm_status cm_call_fetch(cm_call *call);
 
 #endif

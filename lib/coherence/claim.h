@@ -56,4 +56,10 @@ typedef struct cm_claims {
     _Atomic(struct cm_follower *) followers;
 } cm_claims;
 
+/* The side must exist. */
+static inline cm_span cm_claim_addresses(const cm_claim *claim)
+{
+    return cm_place_addresses(&cm_side_block(claim->storage, claim->side)->place, claim->bounds);
+}
+
 #endif

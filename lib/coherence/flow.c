@@ -100,6 +100,15 @@ static cm_status record(const job *job)
     return status;
 }
 
+/* A move that failed may have queued some of its work, on any device. */
+static void record_failure(const job *job)
+{
+    cm_stamp stamp = cm_stamp_of_everything();
+    for (const struct touch *touch = job->touches; touch < job->touches + job->count; touch++)
+        cm_uses_add(touch->uses, &touch->bytes, touch->writes, &stamp);
+    cm_stamp_end(&stamp);
+}
+
 /* Whose traffic it is: the source's for a download, otherwise the target's. */
 static const cm_part *accountable(const cm_flow *flow)
 {
@@ -165,9 +174,11 @@ static cm_status move(const job *job, const cm_ranges *filter, size_t *moved)
      * uses. Accesses to those may have been released during the pause. */
     if (filter && is_left_queued(job))
         status = cm_first_failure(status, order(job));
-    /* Even a move that failed may have queued some of its work. */
-    return cm_first_failure(status,
-                            is_left_queued(job) ? record(job) : cm_queue_synchronize(job->queue));
+    if (status == CM_OK)
+        status = is_left_queued(job) ? record(job) : cm_queue_synchronize(job->queue);
+    if (status != CM_OK)
+        record_failure(job);
+    return status;
 }
 
 static cm_status move_watched(const job *job, const cm_ranges *filter, size_t *moved)

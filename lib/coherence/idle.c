@@ -119,7 +119,8 @@ static inline bool describe(cm_storage *storage, const cm_request *request, cons
 {
     const cm_buffer *buffer = request->buffer;
     cm_span span;
-    if (!LIKELY(buffer->root->storage == storage && is_plain_intent(request->intent) &&
+    if (!LIKELY(buffer->root->storage == storage && storage->device == queue->device &&
+                is_plain_intent(request->intent) &&
                 is_unattended(storage, storage->device_block, queue) &&
                 cm_region_is_plain(&request->region, cm_window(buffer, storage), &span) &&
                 needs_no_transfer(storage, span, request->intent)))

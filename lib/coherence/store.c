@@ -1,5 +1,6 @@
 #include "coherence/store.h"
 
+#include "coherence/aliasing.h"
 #include "coherence/check.h"
 #include "geometry/region.h"
 #include "memory/cache.h"
@@ -61,13 +62,43 @@ cm_status cm_load_claim(cm_call *call, const cm_endpoint *target)
     return cm_check_list(origin.part, false, call->claims.queue);
 }
 
+static cm_span addresses_of(const cm_endpoint *memory)
+{
+    return cm_place_addresses(&memory->operand.place, memory->operand.shape.bounds);
+}
+
+static cm_status load_through(cm_block *temporary, const cm_origin *origin, cm_flow last)
+{
+    cm_endpoint middle = cm_block_endpoint(temporary, last.target->operand.shape.size);
+    cm_flow first = last;
+    first.target = &middle;
+    first.waits = false;
+    if (may_skip(origin)) /* skipped records must keep their bytes */
+        CM_TRY(flow_from(&(cm_origin){.memory = last.target}, first));
+    CM_TRY(flow_from(origin, first));
+    return flow_from(&(cm_origin){.memory = &middle}, last);
+}
+
 cm_status cm_load(cm_call *call, const cm_endpoint *target)
 {
+    cm_part *part = call->parts;
+    const cm_place *place = &target->operand.place;
     cm_origin origin = origin_of_load(call, target);
     cm_flow flow = flow_into(target, call);
     flow.waits = origin.side == CM_HOST;
-    CM_TRY(cm_claims_fetch(&call->claims));
-    return flow_from(&origin, flow);
+    if (cm_span_overlaps(cm_host_list_addresses(&part->shape), addresses_of(target)))
+        CM_TRY(cm_host_list_copy(&part->shape, &call->list_copies[0]));
+    cm_block *temporary = NULL;
+    if (cm_part_aliases(part, addresses_of(target)))
+        CM_TRY(cm_cache_take(flow.waits ? CM_BLOCK_PINNED : CM_BLOCK_DEVICE,
+                             flow.waits ? part->storage->device : place->device, part->shape.size,
+                             flow.waits ? NULL : flow.queue, &temporary));
+
+    cm_status status = cm_call_fetch(call);
+    if (status == CM_OK)
+        status = temporary ? load_through(temporary, &origin, flow) : flow_from(&origin, flow);
+    cm_cache_give(temporary);
+    return status;
 }
 
 static bool overwrites(const cm_part *target, const cm_storage *storage, cm_grid bytes)
@@ -108,7 +139,9 @@ static bool must_wait(const cm_claim *claim, const cm_endpoint *target, const cm
            (to_host || !cm_is_pageable(&memory->operand));
 }
 
-static cm_status write_sides(cm_call *call, size_t sides, const cm_origin *origin)
+/* `temporary`, if not NULL, holds the origin's bytes. */
+static cm_status write_sides(cm_call *call, size_t sides, const cm_origin *origin,
+                             const cm_endpoint *temporary)
 {
     for (size_t i = 0; i < sides; i++) {
         const cm_claim *claim = &call->items[i];
@@ -116,17 +149,20 @@ static cm_status write_sides(cm_call *call, size_t sides, const cm_origin *origi
         cm_flow flow = flow_into(&target, call);
         flow.waits = must_wait(claim, &target, origin);
         flow.repeats = i > 0;
-        CM_TRY(flow_from(origin, flow));
+        CM_TRY(flow_from(temporary ? &(cm_origin){.memory = temporary} : origin, flow));
     }
     return CM_OK;
 }
 
+/* The caller's memory is read before a fetch could change it, and a part after it was fetched. */
 static cm_status write_through(cm_block *temporary, cm_call *call, size_t sides,
                                const cm_origin *origin)
 {
     const cm_claim *first = &call->items[0];
     cm_endpoint middle = cm_block_endpoint(temporary, call->parts[0].shape.size);
     cm_flow flow = flow_into(&middle, call);
+    flow.waits = must_wait(first, &middle, origin);
+    CM_TRY(origin->part ? cm_call_fetch(call) : CM_OK);
     if (may_skip(origin)) { /* skipped records must keep their bytes */
         cm_origin old = {.part = &call->parts[0],
                          .side = first->side,
@@ -136,7 +172,26 @@ static cm_status write_through(cm_block *temporary, cm_call *call, size_t sides,
         CM_TRY(flow_from(&old, preload));
     }
     CM_TRY(flow_from(origin, flow));
-    return write_sides(call, sides, &(cm_origin){.memory = &middle});
+    CM_TRY(origin->part ? CM_OK : cm_call_fetch(call));
+    return write_sides(call, sides, origin, &middle);
+}
+
+/* Two buffers may wrap the same memory. */
+static bool overwrites_origin(const cm_call *call, size_t sides, const cm_origin *origin)
+{
+    const cm_part *source = origin->part;
+    if (source && source->storage == call->parts[0].storage)
+        return overwrites(call->parts, source->storage, cm_shape_footprint(&source->shape));
+    for (size_t i = 0; i < sides && !origin->pattern; i++) {
+        cm_span written = cm_claim_addresses(&call->items[i]);
+        if (!source
+                ? cm_span_overlaps(addresses_of(origin->memory), written)
+                : cm_part_aliases(source, written) ||
+                      (origin->as_it_stands && cm_storage_aliases(source->storage, origin->side,
+                                                                  source->shape.bounds, written)))
+            return true;
+    }
+    return false;
 }
 
 cm_status cm_store(cm_call *call, const cm_origin *origin)
@@ -151,14 +206,14 @@ cm_status cm_store(cm_call *call, const cm_origin *origin)
         CM_TRY(source ? cm_check_list(source, false, &call->queue) : CM_OK);
     }
     cm_block *temporary = NULL;
-    if (source && overwrites(part, source->storage, cm_shape_footprint(&source->shape)))
+    if (overwrites_origin(call, sides, origin))
         CM_TRY(cm_side_take(part->storage, call->items[0].side, part->shape.size, &call->queue,
                             &temporary));
 
-    cm_status status = cm_claims_fetch(&call->claims);
-    if (status == CM_OK)
-        status = temporary ? write_through(temporary, call, sides, origin)
-                           : write_sides(call, sides, origin);
+    cm_status status =
+        temporary ? write_through(temporary, call, sides, origin) : cm_call_fetch(call);
+    if (status == CM_OK && !temporary)
+        status = write_sides(call, sides, origin, NULL);
     if (status == CM_OK)
         cm_claims_paint(&call->claims);
     cm_cache_give(temporary);

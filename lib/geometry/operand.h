@@ -46,6 +46,14 @@ static inline cm_place cm_pageable_place(const void *address)
     return place;
 }
 
+/* Where an operand's bounding range lies in the address space. */
+static inline cm_span cm_place_addresses(const cm_place *place, cm_span bounds)
+{
+    cm_span addresses = {(uintptr_t)place->address + bounds.start,
+                         (uintptr_t)place->address + bounds.end};
+    return addresses;
+}
+
 /* An aligned address for memory of size 0, which must not be NULL. */
 char *cm_no_bytes(void);
 

@@ -9,6 +9,8 @@
 #include "backend/backend.h"
 #include "base/error.h"
 #include "interop/tensor.h"
+#include "memory/withheld.h"
+#include "storage/locks.h"
 
 /* Checks a tensor's type and shape, and gives the bytes that it takes if it is dense. */
 static cm_status measure(cm_dl_type type, int32_t ndim, const int64_t *shape, size_t *size)
@@ -48,6 +50,7 @@ static void row_major_strides(int32_t ndim, const int64_t *shape, int64_t *strid
 typedef struct exported_tensor {
     cm_dl_managed managed;
     cm_access access;
+    cm_lease *lease; /* an access during a capture keeps no memory alive */
     cm_side side;
     int64_t shape_and_strides[];
 } exported_tensor;
@@ -58,6 +61,7 @@ static void end_export(struct DLManagedTensorVersioned *tensor)
     /* A deleter has no way to fail, and checking mode must not go unheard. */
     if (cm_release(&exported->access) == CM_ERROR_CHECK)
         fprintf(stderr, "cmbuffer: %s\n", cm_last_error());
+    cm_lease_return(exported->lease);
     free(exported);
 }
 
@@ -77,6 +81,19 @@ static cm_status check_export(const cm_buffer *buffer, const cm_tensor_layout *l
     return measure(element_type(layout), layout->ndim, layout->shape, size);
 }
 
+static cm_status lease_memory(exported_tensor *exported, const cm_buffer *buffer)
+{
+    cm_storage *storage = cm_lock(buffer);
+    cm_block *block = cm_side_block(storage, CM_DEVICE);
+    cm_status status = CM_OK;
+    if (!block || (uintptr_t)exported->access.data - (uintptr_t)block->place.mapped > block->size)
+        status = cm_fail(CM_ERROR_BUSY, "another thread has just moved the buffer's memory");
+    else if (!(exported->lease = cm_lease_take(block)))
+        status = CM_ERROR_HOST_MEMORY;
+    cm_unlock(storage);
+    return cm_blame(status, "cm_buffer_to_dlpack", cm_name_of(buffer));
+}
+
 static cm_status open_export(exported_tensor *exported, cm_buffer *buffer, cm_region range,
                              cm_side side, cm_intent intent, cm_stream stream)
 {
@@ -85,14 +102,13 @@ static cm_status open_export(exported_tensor *exported, cm_buffer *buffer, cm_re
         return cm_buffer_acquire_host(buffer, range, intent, &exported->access);
 
     CM_TRY(cm_buffer_acquire_device(buffer, range, intent, stream, &exported->access));
+    bool captures = !exported->access.private_[0];
+    CM_TRY(captures ? lease_memory(exported, buffer) : CM_OK);
     if (strcmp(cm_backend_name(), "cuda") == 0) {
         exported->managed.dl_tensor.device = (cm_dl_device){CM_DL_CUDA, cm_buffer_device(buffer)};
         return CM_OK;
     }
     /* The consumer of simulated memory is CPU code, which knows no streams. */
-    cm_queue queue;
-    bool captures =
-        cm_backend->identify(stream, cm_buffer_device(buffer), &queue) == CM_ERROR_CAPTURE;
     return captures ? CM_OK : cm_stream_synchronize(stream);
 }
 

@@ -5,6 +5,8 @@
 #include "base/list.h"
 #include "track/uses.h"
 
+#include <cmbuffer/buffer.h>
+
 typedef enum cm_block_kind {
     CM_BLOCK_PINNED, /* or pageable after all, if pinning fails */
     CM_BLOCK_PAGEABLE,
@@ -14,18 +16,28 @@ typedef enum cm_block_kind {
     CM_BLOCK_WRAPPED,
 } cm_block_kind;
 
+typedef struct cm_owner {
+    cm_free_fn *on_free;
+    void *user;
+} cm_owner;
+
 typedef struct cm_block {
     cm_place place;
     cm_uses uses;
     size_t size;
     cm_link in_bin, by_age; /* while cached */
-    struct cm_slab *slab;
-    struct cm_watch *watch; /* checking mode's */
+    union {
+        struct cm_slab *slab; /* of a small pinned block */
+        cm_owner *owner;      /* of wrapped memory, unless it is borrowed */
+    };
     cm_span *registration;  /* if the library pinned another's memory */
+    struct cm_lease *lease; /* once a graph has used it */
+    struct cm_watch *watch; /* checking mode's */
     int device;             /* whose context got the memory */
     uint8_t kind;
     bool adopted;
-    bool has_guard; /* checking mode has set one */
+    bool has_unseen_work; /* it was exposed, and the device has yet to be waited for */
+    bool has_guard;       /* checking mode has set one */
 } cm_block;
 
 #endif

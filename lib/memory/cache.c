@@ -1,11 +1,17 @@
 #include "memory/cache.h"
 
+#include "base/error.h"
 #include "base/totals.h"
 #include "memory/limits.h"
 #include "memory/quarantine.h"
 #include "memory/scratch.h"
 #include "memory/sources.h"
 #include "memory/watch.h"
+#include "memory/withheld.h"
+
+#define MOST_UNSEEN_BYTES (256 * CM_MIB)
+
+static atomic_size_t unseen_bytes;
 
 enum {
     RECOVERIES = 3 /* other threads may take what was freed */
@@ -21,6 +27,56 @@ static cm_block *count_in_use(cm_block *block, size_t change)
 static bool failed_to_pin(const cm_block *block)
 {
     return block->kind == CM_BLOCK_PINNED && !block->place.mapped;
+}
+
+static void dispose(cm_block *block)
+{
+    bool is_borrowed = block->kind == CM_BLOCK_WRAPPED && !block->owner;
+    if (block->has_unseen_work || (cm_is_leased(block) && !is_borrowed)) {
+        cm_withhold(block);
+        return;
+    }
+    if (block->lease)
+        cm_lease_end(block);
+    if (block->kind == CM_BLOCK_WRAPPED || block->kind == CM_BLOCK_STAGING || failed_to_pin(block))
+        cm_block_destroy(block);
+    else
+        cm_limits_keep(block);
+}
+
+/* What a review of the withheld blocks may do. Each includes those before it. */
+typedef enum reach {
+    MEMORY_ONLY, /* a call is under way, so no on_free may run */
+    OWNERS_TOO,
+    LEASES_TOO,
+} reach;
+
+static cm_status review(reach reach, bool waits)
+{
+    cm_status status = CM_OK;
+    cm_link blocks;
+    bool has_waited_for_everything = false;
+    if (waits)
+        unseen_bytes = 0;
+    cm_withheld_take_all(&blocks);
+    for (cm_link *link; (link = cm_list_first(&blocks));) {
+        cm_block *block = CM_OWNER(link, cm_block, in_bin);
+        cm_list_remove(link);
+        if (reach == LEASES_TOO && cm_is_leased(block)) {
+            block->has_unseen_work = true;
+            cm_lease_end(block);
+        }
+        block->has_unseen_work &= !has_waited_for_everything;
+        bool sees = waits && block->has_unseen_work && !cm_is_leased(block);
+        cm_status waited = waits && !cm_is_leased(block) ? cm_block_await(block) : CM_OK;
+        has_waited_for_everything |= sees && waited == CM_OK;
+        status = cm_first_failure(status, waited);
+        if (waited != CM_OK || (reach == MEMORY_ONLY && block->kind == CM_BLOCK_WRAPPED))
+            cm_withhold(block);
+        else
+            dispose(block);
+    }
+    return status;
 }
 
 /* Empties the caches before it gives up, or settles for pageable memory. */
@@ -39,6 +95,7 @@ static cm_status create(cm_block_kind kind, int device, size_t size, cm_block **
         if (exhausted && (*out = cm_bins_take_any(bins, kind, size)))
             return CM_OK;
 
+        review(MEMORY_ONLY, true);
         cm_limits_empty(bins);
         if (!(kind != CM_BLOCK_DEVICE && cm_scratch_trim()) && cm_limits_freed() == freed &&
             !released)
@@ -78,6 +135,14 @@ cm_block *cm_cache_try_take(cm_block_kind kind, int device, size_t size, const c
     return count_in_use(block, block->size);
 }
 
+/* One wait for the device serves many blocks, as long as they are small and their cache has room.
+ */
+static bool has_too_many_unseen(const cm_block *next)
+{
+    size_t bytes = unseen_bytes += cm_max(next->size, MOST_UNSEEN_BYTES / 16);
+    return bytes > MOST_UNSEEN_BYTES || !cm_limits_have_room(next);
+}
+
 void cm_cache_give(cm_block *block)
 {
     if (!block)
@@ -86,10 +151,10 @@ void cm_cache_give(cm_block *block)
         cm_watch_stop(block);
     if (block->kind != CM_BLOCK_WRAPPED)
         count_in_use(block, -block->size);
-    if (block->kind == CM_BLOCK_WRAPPED || failed_to_pin(block))
-        cm_block_destroy(block);
-    else
-        cm_limits_keep(block);
+    bool is_due = block->has_unseen_work && has_too_many_unseen(block);
+    dispose(block);
+    if (is_due)
+        review(MEMORY_ONLY, true);
 }
 
 bool cm_cache_give_quarantined(const void *owner)
@@ -100,11 +165,24 @@ bool cm_cache_give_quarantined(const void *owner)
     return any;
 }
 
-void cm_cache_trim(void)
+void cm_cache_tidy(void)
 {
+    if (cm_withheld_have_news())
+        review(OWNERS_TOO, false);
+}
+
+cm_status cm_cache_trim(bool for_good)
+{
+    if (cm_backend->end_graphs)
+        cm_backend->end_graphs();
     cm_cache_give_quarantined(NULL);
-    for (int device = 0; device < cm_backend_devices; device++)
-        cm_limits_empty(cm_bins_for(CM_BLOCK_DEVICE, device));
-    cm_limits_empty(cm_bins_for(CM_BLOCK_PINNED, 0));
-    cm_scratch_trim();
+    cm_status status;
+    do {
+        status = review(for_good ? LEASES_TOO : OWNERS_TOO, true);
+        for (int device = 0; device < cm_backend_devices; device++)
+            cm_limits_empty(cm_bins_for(CM_BLOCK_DEVICE, device));
+        cm_limits_empty(cm_bins_for(CM_BLOCK_PINNED, 0));
+        cm_scratch_trim();
+    } while (for_good && status == CM_OK && cm_withheld_any());
+    return status;
 }

@@ -21,6 +21,10 @@ void cm_cache_give(cm_block *block); /* NULL is fine */
  */
 bool cm_cache_give_quarantined(const void *owner);
 
-void cm_cache_trim(void);
+/* These two may call an on_free, so no call may be under way on this thread. The first takes back
+ * what graphs have let go of. The second frees all it can, and with `for_good` also what they hold.
+ */
+void cm_cache_tidy(void);
+cm_status cm_cache_trim(bool for_good);
 
 #endif

@@ -2,6 +2,7 @@
 
 #include "base/pause.h"
 #include "base/settings.h"
+#include "base/totals.h"
 #include "memory/sources.h"
 
 #include <pthread.h>
@@ -61,6 +62,13 @@ void cm_limits_keep(cm_block *block)
     }
     cm_bins_put(bins, block);
     enforce(bins, limit);
+}
+
+bool cm_limits_have_room(const cm_block *block)
+{
+    cm_counter cached =
+        block->kind == CM_BLOCK_DEVICE ? CM_COUNT_CACHED_DEVICE_BYTES : CM_COUNT_CACHED_HOST_BYTES;
+    return cm_totals[cached] + block->size <= limit_for(block->kind, block->device).bytes;
 }
 
 void cm_limits_enforce(cm_block_kind kind, int device)

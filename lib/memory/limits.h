@@ -7,6 +7,9 @@
 /* Puts `block` into its cache, or frees it. */
 void cm_limits_keep(cm_block *block);
 
+/* Whether the block would fit beside all that counts as cached. */
+bool cm_limits_have_room(const cm_block *block);
+
 /* Frees what the cache for `kind` holds beyond its limit. */
 void cm_limits_enforce(cm_block_kind kind, int device);
 

@@ -7,6 +7,7 @@
 #include "base/totals.h"
 #include "memory/foreign.h"
 #include "memory/pages.h"
+#include "memory/withheld.h"
 
 #include <stdlib.h>
 
@@ -118,7 +119,8 @@ static void deallocate(cm_block *block)
 static cm_status keep(cm_block *block, cm_block **out)
 {
     cm_block *kept = cm_reallocate(NULL, sizeof *kept);
-    if (!kept) {
+    if (!kept || cm_uses_init(&block->uses) != CM_OK) {
+        free(kept);
         deallocate(block);
         return CM_ERROR_HOST_MEMORY;
     }
@@ -151,13 +153,36 @@ cm_status cm_block_wrap(cm_side side, int device, void *memory, size_t size, boo
     return keep(&block, out);
 }
 
+cm_status cm_block_await(cm_block *block)
+{
+    bool is_idle =
+        !block->has_unseen_work && cm_uses_order(&block->uses, &cm_all_bytes, true, NULL) == CM_OK;
+    cm_status status = is_idle ? CM_OK : cm_wait_for_everything();
+    if (status != CM_OK && !cm_backend->work_is_over(block->device))
+        return status;
+    block->has_unseen_work = false;
+    cm_uses_clear(&block->uses);
+    return CM_OK;
+}
+
+/* Borrowed memory cannot be held back. */
 void cm_block_destroy(cm_block *block)
 {
     cm_pausable *paused = cm_pause();
-    cm_uses_finish(&block->uses);
+    cm_owner *owner = block->kind == CM_BLOCK_WRAPPED ? block->owner : NULL;
+    if (cm_block_await(block) != CM_OK && (owner || block->kind != CM_BLOCK_WRAPPED)) {
+        cm_withhold(block);
+        cm_resume(paused);
+        return;
+    }
+    cm_uses_free(&block->uses);
+    cm_lease_end(block);
     deallocate(block);
+    if (owner)
+        owner->on_free(block->place.address, owner->user);
     cm_resume(paused);
     if (block->kind == CM_BLOCK_STAGING)
         cm_total_subtract(CM_COUNT_STAGING_BYTES, block->size);
+    free(owner);
     free(block);
 }

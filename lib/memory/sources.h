@@ -16,7 +16,10 @@ cm_status cm_block_create(cm_block_kind kind, int device, size_t size, cm_block 
 cm_status cm_block_wrap(cm_side side, int device, void *memory, size_t size, bool pin,
                         cm_block **out);
 
-/* Waits for its uses first. Like making a block, this pauses. */
+/* Waits until no work can touch the block. */
+cm_status cm_block_await(cm_block *block);
+
+/* Waits first, and withholds the block if that fails. Like making a block, this pauses. */
 void cm_block_destroy(cm_block *block);
 
 #endif

@@ -4,7 +4,6 @@
 #include "base/settings.h"
 #include "base/totals.h"
 #include "base/workers.h"
-#include "memory/cache.h"
 #include "memory/sources.h"
 #include "transfer/devices.h"
 
@@ -45,12 +44,16 @@ cm_status cm_runtime_start(void)
     return status;
 }
 
+bool cm_runtime_is_running(void)
+{
+    return running;
+}
+
 cm_status cm_runtime_stop(cm_status (*prepare)(void))
 {
     pthread_mutex_lock(&lock);
     cm_status status = running ? prepare() : CM_OK;
     if (running && status == CM_OK) {
-        cm_cache_trim();
         cm_devices_stop();
         cm_fences_stop();
         cm_workers_stop();
@@ -123,11 +126,4 @@ const char *cm_backend_name(void)
 int cm_device_count(void)
 {
     return cm_blame(cm_runtime_start(), __func__, NULL) == CM_OK ? cm_backend_devices : 0;
-}
-
-cm_status cm_trim(void)
-{
-    if (running)
-        cm_cache_trim();
-    return CM_OK;
 }

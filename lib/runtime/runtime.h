@@ -7,6 +7,8 @@
 /* Starts the runtime, unless it runs. */
 cm_status cm_runtime_start(void);
 
+bool cm_runtime_is_running(void);
+
 /* If the runtime runs: calls `prepare`, and unless that fails, stops. */
 cm_status cm_runtime_stop(cm_status (*prepare)(void));
 

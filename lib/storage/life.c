@@ -11,9 +11,12 @@
 #include <stdlib.h>
 #include <string.h>
 
+static _Atomic(cm_storage *) postponed;
+
 cm_status cm_storage_create(const char *name, size_t size, int device, unsigned flags,
                             cm_buffer **out)
 {
+    cm_storages_tidy();
     cm_buffer *buffer = cm_handle_create_root(name);
     cm_storage *storage = buffer ? cm_pool_take(buffer, size, device, flags) : NULL;
     if (!storage) {
@@ -27,28 +30,52 @@ cm_status cm_storage_create(const char *name, size_t size, int device, unsigned 
     return CM_OK;
 }
 
-void cm_storage_end(cm_storage *storage)
+static void end(cm_storage *storage)
 {
-    cm_await_exposed(storage);
     cm_buffer *owner = storage->owner;
     cm_block *blocks[] = {storage->host_block, storage->device_block};
-    cm_free_fn *on_free = storage->on_free;
-    void *user = storage->user, *wrapped = NULL;
+    for (cm_side side = CM_HOST; side <= CM_DEVICE && storage->exposed; side++)
+        if (cm_has_unseen_work(storage, side))
+            cm_side_block(storage, side)->has_unseen_work = true;
     cm_mutex_lock(&storage->lock);
     cm_ranges_free(&storage->ranges);
     memset(&storage->host_block, 0, sizeof *storage - offsetof(cm_storage, host_block));
     cm_unlock(storage);
-
-    for (size_t i = 0; i < sizeof blocks / sizeof(cm_block *); i++) {
-        if (blocks[i] && blocks[i]->kind == CM_BLOCK_WRAPPED)
-            wrapped = blocks[i]->place.address;
-        cm_cache_give(blocks[i]);
-    }
     if (cm_checking())
         cm_cache_give_quarantined(storage);
     cm_scratch_give(owner->skipped);
     cm_handle_free(owner);
+
+    /* Wrapped memory goes last: its on_free may count on the buffer being gone. */
+    int last = blocks[1] && blocks[1]->kind == CM_BLOCK_WRAPPED;
+    cm_cache_give(blocks[!last]);
     cm_pool_give(storage);
-    if (on_free)
-        on_free(wrapped, user);
+    cm_cache_give(blocks[last]);
+}
+
+void cm_storage_end(cm_storage *storage)
+{
+    end(storage);
+    cm_storages_tidy();
+}
+
+void cm_storage_end_or_postpone(cm_storage *storage)
+{
+    if (!cm_backend->is_in_callback()) {
+        cm_storage_end(storage);
+        return;
+    }
+    storage->next_unused = postponed;
+    while (!atomic_compare_exchange_weak(&postponed, &storage->next_unused, storage))
+        continue;
+}
+
+void cm_storages_tidy(void)
+{
+    for (cm_storage *next = postponed ? atomic_exchange(&postponed, NULL) : NULL, *storage;
+         (storage = next);) {
+        next = storage->next_unused;
+        end(storage);
+    }
+    cm_cache_tidy();
 }

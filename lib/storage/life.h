@@ -21,4 +21,10 @@ static inline bool cm_storage_is_over(cm_storage *storage)
 /* Ends the storage and its root handle. */
 void cm_storage_end(cm_storage *storage);
 
+/* The same for a release, which may be in a stream's host function. It then leaves all that. */
+void cm_storage_end_or_postpone(cm_storage *storage);
+
+/* Does what was left for a thread that holds no lock and may call the back end. */
+void cm_storages_tidy(void);
+
 #endif

@@ -38,16 +38,17 @@ cm_status cm_side_take(const cm_storage *storage, cm_side side, size_t capacity,
     return status;
 }
 
+bool cm_has_unseen_work(cm_storage *storage, cm_side side)
+{
+    return cm_is_exposed(storage, side) && cm_side_block(storage, side)->kind != CM_BLOCK_WRAPPED;
+}
+
 cm_status cm_await_exposed(cm_storage *storage)
 {
-    for (cm_side side = CM_HOST; side <= CM_DEVICE; side++) {
-        const cm_block *block = cm_side_block(storage, side);
-        if (cm_is_exposed(storage, side) && block->kind != CM_BLOCK_WRAPPED) {
-            uint64_t start = cm_nanoseconds();
-            cm_status status = CM_PAUSED(cm_backend->synchronize_device(storage->device));
-            cm_traffic_waited(storage->owner->traffic.row, start);
-            return status;
-        }
-    }
-    return CM_OK;
+    if (!cm_has_unseen_work(storage, CM_HOST) && !cm_has_unseen_work(storage, CM_DEVICE))
+        return CM_OK;
+    uint64_t start = cm_nanoseconds();
+    cm_status status = CM_PAUSED(cm_backend->synchronize_device(storage->device));
+    cm_traffic_waited(storage->owner->traffic.row, start);
+    return status;
 }

@@ -19,7 +19,10 @@ cm_status cm_side_take(const cm_storage *storage, cm_side side, size_t capacity,
 /* A single copy is of no use unless the device can reach it. */
 cm_status cm_side_require_mapped(const cm_storage *storage, const cm_block *block);
 
-/* Waits for the device if a side of the library's own is exposed: any stream may be using it. */
+/* Whether the side is the library's own and exposed: any stream may be using it. */
+bool cm_has_unseen_work(cm_storage *storage, cm_side side);
+
+/* Waits for the device if either side is so. */
 cm_status cm_await_exposed(cm_storage *storage);
 
 #endif

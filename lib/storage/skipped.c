@@ -61,10 +61,8 @@ uint64_t cm_skipped_total(void)
     return total;
 }
 
-/* Kernels that count here count for a handle too, and those tallies kept their uses. */
 void cm_skipped_stop(void)
 {
-    cm_scratch_trim();
     for (int device = 0; device < CM_MAX_DEVICES; device++) {
         cm_scratch_give(totals[device]);
         totals[device] = NULL;

@@ -9,6 +9,8 @@ cm_status cm_skipped_attach(cm_storage *storage, cm_index_list *list, const cm_q
 
 uint64_t cm_skipped_of(const cm_storage *storage);
 uint64_t cm_skipped_total(void);
+
+/* Once all work has finished. */
 void cm_skipped_stop(void);
 
 #endif

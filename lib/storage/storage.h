@@ -65,8 +65,6 @@ struct cm_storage {
     cm_interval *further_opens[CM_KINDS_OF_OPENS];
     cm_buffer *owner;
     size_t capacity;
-    cm_free_fn *on_free;
-    void *user;
     cm_storage *next_unused;
 };
 
@@ -145,6 +143,16 @@ static inline cm_status cm_require_buffer(const cm_buffer *buffer)
     CM_TRY(cm_require(buffer));
     if (cm_checking() && buffer->references <= 0)
         return cm_fail(CM_ERROR_CHECK, "the buffer was already freed");
+    return CM_OK;
+}
+
+static inline cm_status cm_require_indices(const cm_buffer *indices, const cm_storage *storage,
+                                           size_t count, size_t index_size)
+{
+    size_t room = cm_span_size(cm_window(indices, storage));
+    if (count > room / index_size)
+        return cm_fail(CM_ERROR_RANGE, "%zu indices of %zu bytes do not fit in the %zu bytes of %s",
+                       count, index_size, room, cm_quote(cm_name_of(indices)).text);
     return CM_OK;
 }
 

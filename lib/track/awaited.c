@@ -51,5 +51,5 @@ cm_status cm_awaited_poll(cm_awaited *awaited, bool *done)
     }
     empty(awaited);
     *done &= passed && status == CM_OK;
-    return status == CM_ERROR_CAPTURE ? CM_OK : status;
+    return status;
 }

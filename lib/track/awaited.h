@@ -28,7 +28,7 @@ bool cm_awaited_add(cm_awaited *awaited, cm_fence *fence);
 cm_status cm_awaited_finish(cm_awaited *awaited);
 
 /* Clears `done` unless all have passed, and empties the list. Work that is out of reach cannot be
- * asked, so this waits for it, where that is possible. */
+ * asked, so this waits for it. */
 cm_status cm_awaited_poll(cm_awaited *awaited, bool *done);
 
 #endif

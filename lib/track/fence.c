@@ -1,6 +1,7 @@
 #include "track/fence.h"
 
 #include "base/error.h"
+#include "base/fault.h"
 #include "base/heap.h"
 #include "base/mutex.h"
 #include "base/pause.h"
@@ -124,19 +125,25 @@ static void recycle(cm_fence *fence)
         destroy(fence);
 }
 
+static cm_status wait_instead(const cm_queue *queue, int references, cm_fence **out)
+{
+    cm_status status = cm_queue_synchronize(queue);
+    *out = status == CM_OK ? NULL : cm_fence_of_everything(references);
+    return status;
+}
+
 cm_status cm_fence_record(const cm_queue *queue, int references, cm_fence **out)
 {
-    *out = NULL;
     cm_fence *fence = take(queue);
     if (!fence)
-        return cm_queue_synchronize(queue);
+        return wait_instead(queue, references, out);
 
     struct shard *shard = shard_of(queue->id);
     fence->stream_id = queue->id;
     fence->covers = shard->last_ticket;
     if (cm_backend->record(queue, fence->event) != CM_OK) {
         recycle(fence);
-        return cm_queue_synchronize(queue);
+        return wait_instead(queue, references, out);
     }
     fence->ticket = ++shard->last_ticket;
     atomic_store_explicit(&fence->references, references, memory_order_relaxed);
@@ -149,7 +156,7 @@ cm_status cm_fence_record(const cm_queue *queue, int references, cm_fence **out)
 
 cm_fence *cm_fence_of_everything(int references)
 {
-    cm_fence *fence = cm_allocate_zeroed(sizeof *fence);
+    cm_fence *fence = cm_fault() ? NULL : malloc(sizeof *fence); /* a cause may be noted already */
     if (!fence)
         return &everything;
     *fence = (cm_fence){.stream_id = CM_ANY_STREAM, .ticket = UINT64_MAX, .references = references};
@@ -178,11 +185,11 @@ cm_status cm_fence_test(cm_fence *fence, bool polled, bool *done)
     return CM_OK;
 }
 
-static cm_status synchronize_all_devices(void)
+cm_status cm_wait_for_everything(void)
 {
     cm_status status = CM_OK;
     for (int device = 0; device < cm_backend_devices; device++)
-        status = cm_first_failure(status, cm_backend->synchronize_device(device));
+        status = cm_first_failure(status, CM_PAUSED(cm_backend->synchronize_device(device)));
     return status;
 }
 
@@ -191,7 +198,7 @@ cm_status cm_fence_wait(cm_fence *fence)
     if (cm_fence_known_done(fence))
         return CM_OK;
     CM_TRY(CM_PAUSED(fence->event ? cm_backend->synchronize_event(fence->event)
-                                  : synchronize_all_devices()));
+                                  : cm_wait_for_everything()));
     if (fence != &everything)
         note_done(fence);
     return CM_OK;

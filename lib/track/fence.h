@@ -25,7 +25,7 @@ typedef struct cm_fence {
 } cm_fence;
 
 /* Marks the work queued so far, with that many references. If no event can be had, it waits for
- * that work and gives NULL. */
+ * that work and gives NULL; and if that fails too, a fence of everything. */
 cm_status cm_fence_record(const cm_queue *queue, int references, cm_fence **out);
 
 /* Stands for all work that is now queued on any device. */
@@ -45,6 +45,8 @@ bool cm_fence_known_done(cm_fence *fence);
 /* With `polled`, asking again and again makes the simulated device run the work. */
 cm_status cm_fence_test(cm_fence *fence, bool polled, bool *done);
 cm_status cm_fence_wait(cm_fence *fence);
+
+cm_status cm_wait_for_everything(void);
 
 /* Makes later work on `queue`, another stream, wait for the fence. */
 cm_status cm_fence_order(cm_fence *fence, const cm_queue *queue);

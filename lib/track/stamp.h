@@ -21,12 +21,17 @@ static inline cm_status cm_stamp_begin(cm_stamp *stamp, const cm_queue *queue)
 {
     *stamp = (cm_stamp){0};
     cm_status status = cm_fence_record(queue, CM_STAMP_REFERENCES, &stamp->fence);
-    stamp->stream_id = stamp->fence ? queue->id : 0;
+    stamp->stream_id = stamp->fence && status == CM_OK ? queue->id : 0;
     return status;
 }
 
-/* The same for a stream that was identified earlier. If it has since been replaced, has begun to
- * capture or is another thread's, the stamp stands for everything. */
+static inline cm_stamp cm_stamp_of_everything(void)
+{
+    return (cm_stamp){.fence = cm_fence_of_everything(CM_STAMP_REFERENCES)};
+}
+
+/* cm_stamp_begin() for a stream that was identified earlier. If it has since been replaced, has
+ * begun to capture or is another thread's, the stamp stands for everything. */
 static inline cm_status cm_stamp_begin_if_reachable(cm_stamp *stamp, const cm_queue *queue,
                                                     bool *reachable)
 {
@@ -34,7 +39,7 @@ static inline cm_status cm_stamp_begin_if_reachable(cm_stamp *stamp, const cm_qu
     *reachable = status == CM_OK && *reachable;
     if (*reachable)
         return cm_stamp_begin(stamp, queue);
-    *stamp = (cm_stamp){.fence = cm_fence_of_everything(CM_STAMP_REFERENCES)};
+    *stamp = cm_stamp_of_everything();
     return status;
 }
 

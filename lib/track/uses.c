@@ -112,7 +112,7 @@ static bool make_room(cm_uses *uses)
             return true;
         /* Otherwise that many streams really have work on this block. */
     }
-    uint32_t capacity = uses->capacity ? 2 * uses->capacity : 1;
+    uint32_t capacity = 2 * uses->capacity;
     cm_use *items = cm_reallocate(uses->items, capacity * sizeof *items);
     if (items) {
         uses->items = items;
@@ -127,6 +127,21 @@ static bool replaces(const cm_use *old, const cm_grid *bytes, bool writes, const
     bool follows =
         writes || (!old->writes && fence->event && old->fence->stream_id == fence->stream_id);
     return follows && cm_grid_covers(bytes, &old->bytes);
+}
+
+/* If the wait fails, the newest use comes to stand for all work on all bytes. */
+static cm_status wait_instead(cm_uses *uses, cm_fence *fence)
+{
+    cm_status status = cm_fence_wait(fence);
+    if (status != CM_OK) {
+        if (uses->count == uses->capacity)
+            retire(&uses->items[--uses->count]);
+        uses->items[uses->count++] =
+            (cm_use){.bytes = cm_all_bytes, .fence = cm_fence_of_everything(1), .writes = true};
+        uses->stream_id = CM_ANY_STREAM;
+        uses->additions++;
+    }
+    return status;
 }
 
 cm_status cm_uses_add(cm_uses *uses, const cm_grid *bytes, bool writes, cm_stamp *stamp)
@@ -153,7 +168,7 @@ cm_status cm_uses_add(cm_uses *uses, const cm_grid *bytes, bool writes, cm_stamp
 
     if (uses->count == uses->capacity && !make_room(uses)) {
         stamp->stream_id = 0; /* other threads may record later uses during the wait */
-        return cm_fence_wait(fence);
+        return wait_instead(uses, fence);
     }
     uses->items[uses->count++] = (cm_use){*bytes, fence, writes};
     stamp->taken++;
@@ -186,13 +201,20 @@ bool cm_uses_prune(cm_uses *uses)
     return uses->count == 0;
 }
 
-void cm_uses_finish(cm_uses *uses)
+cm_status cm_uses_init(cm_uses *uses)
 {
-    while (uses->count > 0) {
-        cm_use *use = &uses->items[--uses->count];
-        cm_fence_wait(use->fence);
-        retire(use);
-    }
+    *uses = (cm_uses){.items = cm_reallocate(NULL, sizeof *uses->items), .capacity = 1};
+    return uses->items ? CM_OK : CM_ERROR_HOST_MEMORY;
+}
+
+void cm_uses_clear(cm_uses *uses)
+{
+    while (uses->count > 0)
+        retire(&uses->items[--uses->count]);
+}
+
+void cm_uses_free(cm_uses *uses)
+{
+    cm_uses_clear(uses);
     free(uses->items);
-    *uses = (cm_uses){0};
 }

@@ -60,7 +60,9 @@ bool cm_uses_are_done(cm_uses *uses);
 /* Retires the uses that are known to have finished, and tells whether none is left. */
 bool cm_uses_prune(cm_uses *uses);
 
-/* Waits for all uses, whatever fails, and frees the record. */
-void cm_uses_finish(cm_uses *uses);
+/* There is always room for one use. Clearing and freeing do not wait. */
+cm_status cm_uses_init(cm_uses *uses);
+void cm_uses_clear(cm_uses *uses);
+void cm_uses_free(cm_uses *uses);
 
 #endif

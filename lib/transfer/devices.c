@@ -65,24 +65,27 @@ cm_status cm_device_prepare(int device)
     return get_lane(device, &lanes[device][0], &unused);
 }
 
+bool cm_devices_are_peers(int device, int peer)
+{
+    atomic_char *known = &peers[device][peer];
+    if (*known == UNKNOWN)
+        *known = cm_backend->enable_peer(device, peer) ? REACHABLE : UNREACHABLE;
+    return *known == REACHABLE;
+}
+
 bool cm_device_reaches(int device, const cm_place *place)
 {
     if (cm_place_is_host(place) || place->device == device)
         return place->mapped;
-    if (place->unshared)
-        return false;
-    atomic_char *peer = &peers[device][place->device];
-    if (*peer == UNKNOWN)
-        *peer = cm_backend->enable_peer(device, place->device) ? REACHABLE : UNREACHABLE;
-    return *peer == REACHABLE;
+    return !place->unshared && cm_devices_are_peers(device, place->device);
 }
 
 static cm_status follow(const cm_queue *follower, const cm_queue *leader)
 {
     cm_fence *fence;
-    CM_TRY(cm_fence_record(leader, 1, &fence));
-    cm_status status =
-        !fence || cm_fence_order(fence, follower) == CM_OK ? CM_OK : cm_fence_wait(fence);
+    cm_status status = cm_fence_record(leader, 1, &fence);
+    if (status == CM_OK && fence && cm_fence_order(fence, follower) != CM_OK)
+        status = cm_fence_wait(fence);
     cm_fence_drop(fence, 1);
     return status;
 }

@@ -13,6 +13,7 @@ cm_status cm_service_queue(int device, cm_queue *out);
 
 /* Whether kernels on `device` can use `place`. The first such question enables peer access. */
 bool cm_device_reaches(int device, const cm_place *place);
+bool cm_devices_are_peers(int device, int peer);
 
 /* A kernel must run on a stream of its own device. If `queue` is another device's, `detour` gets a
  * stream that follows it, and cm_detour_end() makes it follow in turn. That passes `status` on. */

@@ -106,9 +106,10 @@ static cm_status download(const cm_route *route, cm_span window)
             if (!next->block)
                 break;
             status = load(route, next);
-            if (loaded++ == 0 && window.start == window.end) /* a lone chunk needs no event */
-                status = cm_first_failure(status, cm_queue_synchronize(route->queue));
-            else
+            bool is_lone = loaded++ == 0 && window.start == window.end; /* it needs no event */
+            if (is_lone && status == CM_OK)
+                status = cm_queue_synchronize(route->queue);
+            if (!is_lone || status != CM_OK)
                 status = cm_scratch_mark(next->block, route->queue, status);
         }
         if (unloaded == loaded)

@@ -336,7 +336,7 @@ SUITE_TEST(a_destroyed_streams_handle_is_reused_and_its_work_still_runs)
             assert_ok(cm_stream_synchronize(stream));
         }
         assert_words_at(device, SIZE, 0);
-        assert_ok(cm_release(access));
+        assert_status(reused ? CM_OK : CM_ERROR_INVALID, cm_release(access));
         assert_words(buffer, cm_all(), 3);
     }
 }
@@ -350,9 +350,28 @@ SUITE_TEST(testing_finishes_the_work_of_a_stream_that_was_destroyed_before_its_r
     const uint32_t *device = access->data;
     kernel_set(stream, access->data, SIZE / 4, 3);
     assert_ok(cm_stream_destroy(stream));
-    assert_ok(cm_release(access));
+    assert_status(CM_ERROR_INVALID, cm_release(access));
+    assert_message_has("stream was destroyed");
     assert_true(is_done(buffer, cm_all()));
     assert_int_equal(device[0], 3);
+}
+
+SUITE_TEST(a_wait_for_the_whole_device_harms_no_capture)
+{
+    restart_with_seed("1");
+    errand task = {.buffer = new_words(SIZE, 0, CM_DEVICE)};
+    assert_ok(
+        cm_buffer_acquire_device(task.buffer, cm_all(), CM_OVERWRITE, PER_THREAD, &task.access));
+    const void *device = task.access.data;
+    kernel_set(PER_THREAD, task.access.data, SIZE / 4, 7);
+    run_on_small_stack(release, &task);
+
+    begin_capture(new_stream());
+    assert_words_at(device, SIZE, 0);
+    assert_ok(cm_buffer_wait(task.buffer, cm_all()));
+    assert_words_at(device, SIZE, 7);
+    end_capture();
+    assert_words(task.buffer, cm_all(), 7);
 }
 
 static size_t heap_after_using_streams(size_t count)

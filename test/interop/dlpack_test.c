@@ -5,6 +5,10 @@
 
 #include <suite.h>
 
+#ifdef HAVE_CUDA
+#include <cuda_checks.h>
+#endif
+
 /* dlpack.h 1.0 and 1.1 lack this. */
 typedef struct DLManagedTensorVersioned DLManagedTensorVersioned;
 
@@ -178,6 +182,75 @@ SUITE_TEST(an_export_leaves_a_capture_intact)
     assert_ptr_equal(tensor->dl_tensor.data, device);
     tensor->deleter(tensor);
     end_capture();
+}
+
+/* The graph ends at once, so that only the tensor can hold the memory. */
+static DLManagedTensorVersioned *export_in_capture(cm_buffer *buffer)
+{
+    cm_stream stream = new_stream();
+    DLManagedTensorVersioned *tensor = NULL;
+#ifdef HAVE_CUDA
+    if (on_gpu()) {
+        cudaGraph_t graph;
+        assert_cuda(cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal));
+        cm_status status =
+            cm_buffer_to_dlpack(buffer, &matrix, CM_DEVICE, CM_READ, stream, &tensor);
+        assert_cuda(cudaStreamEndCapture(stream, &graph));
+        assert_cuda(cudaGraphDestroy(graph));
+        assert_ok(status);
+        return tensor;
+    }
+#endif
+    begin_capture(stream);
+    assert_ok(cm_buffer_to_dlpack(buffer, &matrix, CM_DEVICE, CM_READ, stream, &tensor));
+    end_capture();
+    return tensor;
+}
+
+static void grow(cm_buffer *buffer)
+{
+    assert_ok(cm_buffer_resize(buffer, MIB, NULL));
+}
+
+static void swap_away(cm_buffer *buffer)
+{
+    cm_buffer *other = new_words(sizeof counting, 2, CM_DEVICE);
+    assert_ok(cm_buffer_swap(buffer, other));
+    drop(other);
+}
+
+static void assert_tensor_outlasts(void (*change)(cm_buffer *))
+{
+    cm_buffer *buffer = new_words(sizeof counting, 1, CM_DEVICE);
+    DLManagedTensorVersioned *tensor = export_in_capture(buffer);
+    if (change)
+        change(buffer);
+    else
+        drop(buffer);
+    for (int trims = 0; trims < 2; trims++) {
+        for (int i = 0; i < 8; i++)
+            assert_ptr_not_equal(address_of(new_words(sizeof counting, 7, CM_DEVICE), CM_DEVICE),
+                                 tensor->dl_tensor.data);
+        assert_ok(cm_trim());
+        assert_words_at(tensor->dl_tensor.data, 24, 1);
+    }
+    tensor->deleter(tensor);
+    assert_ok(cm_trim());
+}
+
+SUITE_TEST(a_tensor_from_a_capture_outlasts_a_drop)
+{
+    assert_tensor_outlasts(NULL);
+}
+
+SUITE_TEST(a_tensor_from_a_capture_outlasts_a_resize)
+{
+    assert_tensor_outlasts(grow);
+}
+
+SUITE_TEST(a_tensor_from_a_capture_outlasts_a_swap)
+{
+    assert_tensor_outlasts(swap_away);
 }
 
 SUITE_TEST(scalars_and_empty_tensors_make_the_round_trip)

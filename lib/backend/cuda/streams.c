@@ -2,7 +2,14 @@
 #include "backend/cuda/internal.h"
 #include "base/heap.h"
 
+#include <pthread.h>
 #include <stdlib.h>
+#include <string.h>
+#include <sys/prctl.h>
+
+enum {
+    REMEMBERED = 4096
+};
 
 struct cm_event {
     CUevent handle;
@@ -14,6 +21,34 @@ cm_status cm_cuda_create_stream(int device, cm_stream *out)
     return CM_CUDA_RELAXED(device, cuStreamCreate, out, CU_STREAM_NON_BLOCKING);
 }
 
+/* CUDA crashes on the handle of a destroyed stream, so those that end here are remembered. A
+ * queue's era is how many had ended when it was identified. */
+static _Atomic uint64_t ended_ids[REMEMBERED];
+static _Atomic uint16_t era;
+
+static void note_end(cm_stream stream, int device)
+{
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    cm_queue queue;
+    if (cm_cuda_identify(stream, device, &queue) != CM_OK)
+        return;
+    pthread_mutex_lock(&lock);
+    ended_ids[era % REMEMBERED] = queue.id;
+    era++;
+    pthread_mutex_unlock(&lock);
+}
+
+static bool may_have_ended(const cm_queue *queue)
+{
+    uint16_t now = era;
+    if (cm_stream_is_default(queue->stream))
+        return false;
+    for (uint16_t then = queue->era; then != now; then++)
+        if (ended_ids[then % REMEMBERED] == queue->id)
+            return true;
+    return (uint16_t)(era - queue->era) > REMEMBERED;
+}
+
 /* A stream that went with a reset cannot even be asked whose it was, so any reset spares all. */
 cm_status cm_cuda_destroy_stream(cm_stream stream)
 {
@@ -21,6 +56,7 @@ cm_status cm_cuda_destroy_stream(cm_stream stream)
         if (cm_cuda_was_reset(device))
             return CM_OK;
     int device = cm_cuda_any_device();
+    note_end(stream, device);
     return CM_CUDA_RELAXED(device, cuStreamDestroy, stream);
 }
 
@@ -55,7 +91,7 @@ static inline __attribute__((always_inline)) cm_status describe(cm_queue *queue,
 
 cm_status cm_cuda_identify(cm_stream stream, int device, cm_queue *out)
 {
-    *out = (cm_queue){.stream = stream, .device = device};
+    *out = (cm_queue){.stream = stream, .device = device, .era = era};
     if (cm_backend_devices == 1 || cm_stream_is_default(stream))
         return describe(out, device, false);
     return describe(out, cm_cuda_is_open(device) ? device : cm_cuda_any_device(), true);
@@ -64,6 +100,9 @@ cm_status cm_cuda_identify(cm_stream stream, int device, cm_queue *out)
 cm_status cm_cuda_confirm(const cm_queue *queue, bool *same)
 {
     cm_queue now = {.stream = queue->stream};
+    *same = false;
+    if (may_have_ended(queue))
+        return CM_OK;
     CM_TRY(describe(&now, queue->device, false));
     *same = now.id == queue->id;
     return CM_OK;
@@ -72,6 +111,14 @@ cm_status cm_cuda_confirm(const cm_queue *queue, bool *same)
 cm_status cm_cuda_synchronize(const cm_queue *queue)
 {
     return CM_CUDA_RELAXED(queue->device, cuStreamSynchronize, queue->stream);
+}
+
+/* No CUDA call may be made to ask. The driver names the thread on which it runs host functions. */
+bool cm_cuda_is_in_callback(void)
+{
+    char name[16] = "";
+    prctl(PR_GET_NAME, name);
+    return strcmp(name, "cuda-EvtHandlr") == 0;
 }
 
 cm_status cm_cuda_create_event(int device, cm_event **out)

@@ -173,7 +173,7 @@ static cm_status identify(cm_stream handle, int device, cm_queue *out)
     cm_stream stream;
     CM_TRY(find(handle, &stream));
     *out = (cm_queue){handle, stream->id, cm_stream_is_default(handle) ? device : stream->device,
-                      stream->capturing};
+                      stream->capturing, 0};
     return require_no_capture(stream);
 }
 
@@ -185,6 +185,8 @@ cm_status cm_sim_identify(cm_stream handle, int device, cm_queue *out)
 static cm_status confirm(const cm_queue *queue, bool *same)
 {
     cm_stream stream = look_up(queue->stream);
+    if (!stream && !cm_stream_is_default(queue->stream))
+        return cm_fail(CM_ERROR_INVALID, "the stream was destroyed before the release");
     bool found = stream && stream->id == queue->id;
     if (found)
         CM_TRY(require_no_capture(stream));

@@ -1,6 +1,7 @@
 /* The simulated back end's table. */
 #include "backend/sim/events.h"
 #include "backend/sim/handles.h"
+#include "backend/sim/holds.h"
 #include "backend/sim/kernels.h"
 #include "backend/sim/memory.h"
 #include "backend/sim/records.h"
@@ -68,6 +69,9 @@ const cm_backend_table cm_sim_backend = {
     .identify = cm_sim_identify,
     .confirm = cm_sim_confirm,
     .synchronize = cm_sim_synchronize,
+    .hold_for_graph = cm_sim_hold_for_graph,
+    .end_graphs = cm_sim_end_graphs,
+    .is_in_callback = cm_sim_is_in_task,
     .create_event = cm_sim_create_event,
     .destroy_event = cm_sim_destroy_event,
     .record = cm_sim_record,

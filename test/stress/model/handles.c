@@ -78,6 +78,8 @@ void storage_drop(storage *memory)
 {
     if (--memory->users > 0)
         return;
+    if (memory->wrapped.frees < memory->wrapped.adopted && cm_sim_failed())
+        must(cm_trim()); /* a failed wait holds the memory back */
     require(memory->wrapped.frees == memory->wrapped.adopted, "on_free ran %d times",
             memory->wrapped.frees);
     if (memory->wrapped.memory)
@@ -127,6 +129,8 @@ void handle_verify(handle *buffer)
     require(cm_buffer_device(real) == memory->device &&
                 cm_buffer_is_single_copy(real) == is_single_copy(memory),
             "b%u changed its device or kind", buffer->id);
+    if (memory->wrapped.frees < memory->wrapped.adopted && cm_sim_failed())
+        must(cm_trim()); /* a failed wait holds the memory back */
     require(memory->wrapped.frees == 0, "on_free ran while b%u lives", buffer->id);
 }
 

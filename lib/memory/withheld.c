@@ -1,0 +1,89 @@
+#include "memory/withheld.h"
+
+#include "base/heap.h"
+#include "base/totals.h"
+
+#include <pthread.h>
+#include <stdlib.h>
+
+struct cm_lease {
+    atomic_long holders; /* the block is one */
+};
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static cm_link blocks;
+static atomic_bool has_news;
+
+cm_lease *cm_lease_take(cm_block *block)
+{
+    if (!block->lease && (block->lease = cm_reallocate(NULL, sizeof *block->lease)))
+        atomic_init(&block->lease->holders, 1);
+    if (block->lease)
+        block->lease->holders++;
+    return block->lease;
+}
+
+void cm_lease_return(void *lease)
+{
+    long left = lease ? --((cm_lease *)lease)->holders : -1;
+    if (left == 0)
+        free(lease);
+    else if (left == 1)
+        has_news = true;
+}
+
+bool cm_is_leased(const cm_block *block)
+{
+    return block->lease && block->lease->holders > 1;
+}
+
+void cm_lease_end(cm_block *block)
+{
+    cm_lease_return(block->lease);
+    block->lease = NULL;
+}
+
+static void count(const cm_block *block, size_t change)
+{
+    if (block->kind != CM_BLOCK_WRAPPED && block->kind != CM_BLOCK_STAGING)
+        cm_total_add(block->kind == CM_BLOCK_DEVICE ? CM_COUNT_CACHED_DEVICE_BYTES
+                                                    : CM_COUNT_CACHED_HOST_BYTES,
+                     change);
+}
+
+void cm_withhold(cm_block *block)
+{
+    bool was_leased = block->lease;
+    count(block, block->size);
+    pthread_mutex_lock(&lock);
+    cm_list_append(&blocks, &block->in_bin);
+    if (was_leased && !cm_is_leased(block)) /* the news may have come just before */
+        has_news = true;
+    pthread_mutex_unlock(&lock);
+}
+
+bool cm_withheld_have_news(void)
+{
+    return has_news && atomic_exchange(&has_news, false);
+}
+
+bool cm_withheld_any(void)
+{
+    pthread_mutex_lock(&lock);
+    bool any = cm_list_first(&blocks);
+    pthread_mutex_unlock(&lock);
+    return any;
+}
+
+void cm_withheld_take_all(cm_link *out)
+{
+    *out = (cm_link){0};
+    pthread_mutex_lock(&lock);
+    for (cm_link *link; (link = cm_list_first(&blocks));) {
+        cm_block *block = CM_OWNER(link, cm_block, in_bin);
+        cm_list_remove(link);
+        cm_list_append(out, link);
+        count(block, -block->size);
+    }
+    pthread_mutex_unlock(&lock);
+}
