@@ -97,7 +97,7 @@ void cm_look_in_stream(cm_block *block, cm_span span, const cm_queue *queue, boo
     free(look);
 }
 
-bool cm_look_must_wait(const cm_block *block, cm_span span)
+bool cm_look_is_early(const cm_block *block, cm_span span)
 {
     for (uint32_t i = 0; i < block->uses.count; i++) {
         const cm_use *use = &block->uses.items[i];
@@ -121,7 +121,7 @@ void cm_look_after_write(cm_block *block, cm_excuse *excuse, const cm_queue *que
     cm_watch_end_excuse(watch, excuse);
     if (!watch->was_lent)
         return;
-    if (!cm_look_must_wait(block, span)) {
+    if (!cm_look_is_early(block, span)) {
         cm_look_now(block, span);
         return;
     }

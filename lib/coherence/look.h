@@ -13,7 +13,7 @@ void cm_look_now(cm_block *block, cm_span span);
 void cm_look_in_stream(cm_block *block, cm_span span, const cm_queue *queue, bool is_use);
 
 /* Whether queued work is to write some of `span`, as far as is known. */
-bool cm_look_must_wait(const cm_block *block, cm_span span);
+bool cm_look_is_early(const cm_block *block, cm_span span);
 
 /* Around each write of the library's own, once it is recorded. `queue` may be NULL. */
 cm_excuse *cm_look_before_write(cm_block *block, const cm_grid *bytes, cm_span focus);

@@ -44,7 +44,7 @@ static void look_at_recents(cm_block *block, bool only_to_learn)
         cm_span span = recent->span;
         if (span.start == span.end || (only_to_learn && recent->debt != CM_TO_LEARN))
             continue;
-        if (recent->debt != CM_SETTLED && !cm_look_must_wait(block, span)) {
+        if (recent->debt != CM_SETTLED && !cm_look_is_early(block, span)) {
             recent->debt = CM_SETTLED;
             cm_look_now(block, around(block->watch, span));
         } else if (!only_to_learn) {
