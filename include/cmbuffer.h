@@ -15,6 +15,7 @@
 #define CMBUFFER_H
 
 #include <cmbuffer/access.h>
+#include <cmbuffer/batch.h>
 #include <cmbuffer/buffer.h>
 #include <cmbuffer/columns.h>
 #include <cmbuffer/contents.h>

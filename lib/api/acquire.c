@@ -47,6 +47,7 @@ static cm_status describe(cm_claim *claim, const cm_buffer *buffer, const cm_reg
     claim->writes = cm_intent_writes(intent);
     claim->fetches = intent != CM_OVERWRITE;
     claim->mirrors = claim->exclusive = claim->is_listed = false;
+    claim->boxes = NULL;
 
     cm_span window = cm_window(buffer, storage), bounds;
     if (!cm_region_is_plain(region, window, &bounds))

@@ -153,23 +153,10 @@ cm_status cm_buffer_read(cm_buffer *buffer, cm_region region, void *target, cm_s
     return cm_call_end(&call, __func__);
 }
 
-/* Otherwise the target's garbage would count as newer, and travel. */
-static void pass_on_unwritten(const cm_part *target, const cm_part *source)
-{
-    if (target->storage == source->storage || target->storage->exposed ||
-        source->storage->exposed || target->storage->open_count > 0 ||
-        !cm_shape_is_dense(&target->shape) || !cm_shape_is_dense(&source->shape))
-        return;
-    cm_span rest = source->shape.bounds;
-    size_t shift = target->shape.bounds.start - rest.start;
-    for (cm_span run; cm_ranges_next(&source->storage->ranges, &rest, CM_NOWHERE, &run);)
-        cm_validity_forget(target->storage, (cm_span){run.start + shift, run.end + shift});
-}
-
 static cm_status copy_to(cm_side side, cm_call *call)
 {
     CM_TRY(store(call, side, &(cm_origin){.part = &call->parts[1], .side = side}));
-    pass_on_unwritten(&call->parts[0], &call->parts[1]);
+    cm_store_pass_on_unwritten(&call->parts[0], &call->parts[1]);
     return CM_OK;
 }
 

@@ -8,6 +8,7 @@
 
 #include "geometry/operand.h"
 #include "geometry/records.h"
+#include "geometry/table.h"
 
 #include <cmbuffer/memory.h>
 
@@ -124,6 +125,9 @@ typedef struct cm_backend_table {
     /* Holds the stream up. NULL on the simulated device, where it is the seed that makes work late.
      */
     cm_status (*delay)(const cm_queue *queue, size_t microseconds);
+    /* Takes at most CM_MANY_SLOTS. `crosses_bus` says that the bus will set the pace. */
+    cm_status (*run_table)(const cm_queue *queue, const cm_table_launch *table, char *const *slots,
+                           size_t slot_count, bool crosses_bus);
 
     /* Kernels on columns. A pairing of several tiles is zeroed and marked before it is paired; one
      * of a single tile is only paired. */

@@ -123,6 +123,18 @@ cm_status cm_check_indices(const cm_shape *shape, bool must_be_unique)
     return shape->list.size ? check_records(shape, &shape->list, must_be_unique) : CM_OK;
 }
 
+void *cm_check_fetch_list(const cm_part *part, const cm_queue *queue)
+{
+    cm_part indices = {.storage = part->list_storage, .shape = cm_shape_of(part->list_span)};
+    void *copy = cm_allocate_zeroed(indices.shape.size);
+    cm_endpoint target = cm_memory_endpoint(cm_pageable_place(copy), indices.shape.size);
+    cm_flow flow = {&target, .queue = queue, .waits = true, .uncounted = true};
+    if (copy && cm_flow_fetch(flow, &indices, CM_DEVICE) == CM_OK)
+        return copy;
+    free(copy);
+    return NULL;
+}
+
 cm_status cm_check_list(const cm_part *part, bool must_be_unique, const cm_queue *queue)
 {
     cm_index_list list = part->shape.list;
@@ -132,14 +144,9 @@ cm_status cm_check_list(const cm_part *part, bool must_be_unique, const cm_queue
     if (cm_check_written(part->list_storage, part->list_span) != CM_OK)
         return cm_fail(CM_ERROR_CHECK, "the index buffer %s was never written at offset %zu",
                        cm_quote(part->list_storage->owner->name).text, part->list_span.start);
-    cm_part indices = {.storage = part->list_storage, .shape = cm_shape_of(part->list_span)};
-    void *copy = cm_allocate_zeroed(indices.shape.size);
-    cm_endpoint target = cm_memory_endpoint(cm_pageable_place(copy), indices.shape.size);
-    cm_flow flow = {&target, .queue = queue, .waits = true, .uncounted = true};
+    void *copy = cm_check_fetch_list(part, queue);
     list.indices = copy;
-    cm_status status = copy && cm_flow_fetch(flow, &indices, CM_DEVICE) == CM_OK
-                           ? check_records(&part->shape, &list, must_be_unique)
-                           : CM_OK;
+    cm_status status = copy ? check_records(&part->shape, &list, must_be_unique) : CM_OK;
     free(copy);
     return status;
 }

@@ -12,6 +12,7 @@ cm_status cm_check_written(const cm_storage *storage, cm_span span);
 cm_status cm_check_keeps_newer(const cm_storage *storage, cm_side side, cm_span span);
 cm_status cm_check_guard(cm_storage *storage, cm_side side, const cm_queue *queue);
 cm_status cm_check_indices(const cm_shape *shape, bool must_be_unique); /* on the host */
+void *cm_check_fetch_list(const cm_part *part, const cm_queue *queue);  /* to free; or NULL */
 cm_status cm_check_list(const cm_part *part, bool must_be_unique, const cm_queue *queue);
 cm_status cm_check_access(cm_storage *storage, cm_side side, const cm_grid *bytes); /* to read */
 

@@ -22,6 +22,9 @@ typedef struct cm_claim {
     cm_storage *storage;
     cm_grid bytes;
     cm_span bounds;
+    /* If not NULL, just these of the bytes, and their spans in place of `bounds`. Only for a call
+     * with a queue. */
+    cm_boxes *boxes;
     size_t origin;   /* where an access will point */
     uint8_t side;    /* or CM_EITHER_SIDE */
     uint8_t intent;  /* if not 0, the claim stays open as an access */
@@ -32,12 +35,20 @@ typedef struct cm_claim {
     bool exclusive; /* changes the storage itself, not just some bytes */
     bool is_listed; /* an index list picks few of `bytes` */
     /* The set's. */
-    uint8_t needs, paints;
+    uint8_t needs;
+    uint32_t paints;
     cm_open *open;
     struct cm_excuse *excuse; /* with CM_NEEDS_CHECK */
     struct cm_claim *next_held;
     struct cm_claims *set;
 } cm_claim;
+
+/* The ranges that the claim fetches and paints. */
+static inline const cm_span *cm_claim_spans(const cm_claim *claim, size_t *count)
+{
+    *count = 1;
+    return claim->boxes ? cm_boxes_spans(claim->boxes, count) : &claim->bounds;
+}
 
 typedef struct cm_claims {
     cm_locks locks;

@@ -22,6 +22,25 @@ bool cm_claims_keep_locks(cm_claims *set, cm_storage_at *at, const void *list, s
     return true;
 }
 
+static uint32_t count_spans_with(const cm_claim *claim, cm_states states)
+{
+    size_t count;
+    uint32_t found = 0;
+    for (const cm_span *span = cm_claim_spans(claim, &count); count-- > 0; span++)
+        found += cm_ranges_find(&claim->storage->ranges, *span, states) != 0;
+    return found;
+}
+
+bool cm_claim_spans_have(const cm_claim *claim, cm_states states)
+{
+    return count_spans_with(claim, states) > 0;
+}
+
+static cm_states states_to_paint(const cm_claim *claim)
+{
+    return cm_repaint_for(claim->storage, claim->side, claim->outcome).from;
+}
+
 static unsigned needs_of(const cm_claim *claim, const cm_queue *queue)
 {
     cm_storage *storage = claim->storage;
@@ -32,9 +51,9 @@ static unsigned needs_of(const cm_claim *claim, const cm_queue *queue)
     unsigned needs = !block                                 ? CM_NEEDS_SIDE | CM_NEEDS_ORDER
                      : cm_uses_precede(&block->uses, queue) ? 0
                                                             : CM_NEEDS_ORDER;
-    if (claim->fetches && cm_is_stale(storage, side, claim->bounds))
+    if (claim->fetches && cm_claim_has(claim, cm_stale_on(storage, side)))
         needs |= CM_NEEDS_FETCH;
-    if (cm_validity_would_change(storage, side, claim->bounds, claim->outcome))
+    if (claim->outcome != CM_STAYS && cm_claim_has(claim, states_to_paint(claim)))
         needs |= CM_NEEDS_PAINT;
     return needs;
 }
@@ -48,6 +67,15 @@ static cm_status open_access(cm_claim *claim, const cm_queue *queue)
     open->side = claim->side;
     if (queue)
         open->queue = *queue;
+    return CM_OK;
+}
+
+static cm_status allow_downloads(const cm_claim *claim)
+{
+    size_t count;
+    for (const cm_span *span = cm_claim_spans(claim, &count);
+         claim->storage->open_count && count-- > 0; span++)
+        CM_TRY(cm_opens_allow_download(claim->storage, *span));
     return CM_OK;
 }
 
@@ -70,9 +98,10 @@ cm_status cm_claims_admit(cm_claims *set, cm_claim *claim)
 
     CM_TRY(claim->intent ? cm_opens_allow_access(storage, claim->side, &claim->bytes, claim->writes,
                                                  set->queue)
-                         : cm_opens_allow_call(storage, claim->side, &claim->bytes, claim->writes));
+                         : cm_opens_allow_boxes(storage, claim->side, &claim->bytes, claim->boxes,
+                                                claim->writes));
     if (claim->side == CM_HOST && (claim->fetches || claim->mirrors || claim->intent))
-        CM_TRY(cm_opens_allow_download(storage, claim->bounds));
+        CM_TRY(allow_downloads(claim));
     if (!claim->intent)
         return CM_OK;
     if (cm_checking() && !claim->writes)
@@ -150,10 +179,12 @@ static cm_status ensure_side(cm_claims *set, cm_claim *claim)
 
 static cm_status promise_paints(cm_claims *set, cm_claim *claim)
 {
-    (void)set;
     cm_ranges *ranges = &claim->storage->ranges;
-    uint8_t paints = !!(claim->needs & CM_NEEDS_FETCH) + !!(claim->needs & CM_NEEDS_PAINT);
-    if (cm_ranges_is_whole(ranges, claim->bounds))
+    uint32_t paints = !!(claim->needs & CM_NEEDS_FETCH) + !!(claim->needs & CM_NEEDS_PAINT);
+    if (claim->boxes) /* only a fetch can make further spans need paint */
+        paints *= count_spans_with(claim, set->needs & CM_NEEDS_FETCH ? CM_ANY_STATE
+                                                                      : states_to_paint(claim));
+    else if (cm_ranges_is_whole(ranges, claim->bounds))
         return CM_OK;
     CM_TRY(cm_ranges_promise(ranges, paints));
     claim->paints = paints;
@@ -197,8 +228,10 @@ cm_status cm_claims_reserve(cm_claims *set)
 
 static cm_status fetch(cm_claims *set, cm_claim *claim)
 {
-    return cm_validity_refresh(claim->storage, claim->side, claim->bounds, set->queue,
-                               &set->waiter);
+    size_t count;
+    for (const cm_span *span = cm_claim_spans(claim, &count); count-- > 0; span++)
+        CM_TRY(cm_validity_refresh(claim->storage, claim->side, *span, set->queue, &set->waiter));
+    return CM_OK;
 }
 
 cm_status cm_claims_fetch(cm_claims *set)
@@ -213,7 +246,8 @@ static cm_uses *uses_of(const cm_claim *claim)
 
 static cm_status order(cm_claims *set, cm_claim *claim)
 {
-    return set->queue ? cm_uses_order(uses_of(claim), &claim->bytes, claim->writes, set->queue)
+    return set->queue ? cm_uses_order_boxes(uses_of(claim), &claim->bytes, claim->boxes,
+                                            claim->writes, set->queue)
                       : cm_waiter_await(&set->waiter, claim->storage, uses_of(claim), &claim->bytes,
                                         claim->writes);
 }
@@ -223,13 +257,20 @@ cm_status cm_claims_order(cm_claims *set)
     return for_each(set, CM_NEEDS_ORDER, false, order);
 }
 
+cm_status cm_claims_stamp(cm_claims *set, cm_stamp *stamp)
+{
+    cm_status status = CM_OK;
+    for (const cm_claim *claim = set->items; claim < set->items + set->count; claim++)
+        status = cm_first_failure(status, cm_uses_add_boxes(uses_of(claim), &claim->bytes,
+                                                            claim->boxes, claim->writes, stamp));
+    return status;
+}
+
 cm_status cm_claims_record(cm_claims *set)
 {
     cm_stamp stamp;
     cm_status status = cm_stamp_begin(&stamp, set->queue);
-    for (const cm_claim *claim = set->items; claim < set->items + set->count; claim++)
-        status = cm_first_failure(
-            status, cm_uses_add(uses_of(claim), &claim->bytes, claim->writes, &stamp));
+    status = cm_first_failure(status, cm_claims_stamp(set, &stamp));
     cm_stamp_end(&stamp);
     return status;
 }
@@ -237,8 +278,12 @@ cm_status cm_claims_record(cm_claims *set)
 static cm_status paint(cm_claims *set, cm_claim *claim)
 {
     (void)set;
-    if (claim->needs & CM_NEEDS_PAINT)
-        cm_validity_change(claim->storage, claim->side, claim->bounds, claim->outcome);
+    size_t count;
+    for (const cm_span *span = cm_claim_spans(claim, &count);
+         claim->needs & CM_NEEDS_PAINT && count-- > 0; span++)
+        if (!claim->boxes ||
+            cm_validity_would_change(claim->storage, claim->side, *span, claim->outcome))
+            cm_validity_change(claim->storage, claim->side, *span, claim->outcome);
     if (claim->needs & CM_NEEDS_CHECK && claim->open) {
         cm_check_access_began(claim->storage, claim->open);
         cm_strays_prepare(claim);

@@ -53,6 +53,15 @@ static inline cm_claim *cm_claims_next(cm_claims *set)
     return &set->items[set->count];
 }
 
+bool cm_claim_spans_have(const cm_claim *claim, cm_states states);
+
+/* Whether any of `states` occurs in the claim's spans. */
+static inline bool cm_claim_has(const cm_claim *claim, cm_states states)
+{
+    return cm_ranges_find(&claim->storage->ranges, claim->bounds, states) &&
+           (!claim->boxes || cm_claim_spans_have(claim, states));
+}
+
 /* Adds that claim, unless it conflicts with an open access. */
 cm_status cm_claims_admit(cm_claims *set, cm_claim *claim);
 
@@ -66,6 +75,9 @@ cm_status cm_claims_order(cm_claims *set);
 
 /* Makes all claims uses of the work queued so far, with one event. */
 cm_status cm_claims_record(cm_claims *set);
+
+/* The same, for a caller with further uses for that event. */
+cm_status cm_claims_stamp(cm_claims *set, cm_stamp *stamp);
 
 /* It can fail only for accesses, in checking mode. */
 cm_status cm_claims_paint(cm_claims *set);

@@ -101,7 +101,7 @@ bool cm_look_is_early(const cm_block *block, cm_span span)
 {
     for (uint32_t i = 0; i < block->uses.count; i++) {
         const cm_use *use = &block->uses.items[i];
-        if (use->writes && cm_span_overlaps(cm_grid_bounds(&use->bytes), span) &&
+        if (cm_use_writes(use) && cm_span_overlaps(cm_grid_bounds(&use->bytes), span) &&
             !cm_fence_known_done(use->fence))
             return true;
     }

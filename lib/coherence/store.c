@@ -219,3 +219,16 @@ cm_status cm_store(cm_call *call, const cm_origin *origin)
     cm_cache_give(temporary);
     return status;
 }
+
+/* Otherwise the target's garbage would count as newer, and travel. */
+void cm_store_pass_on_unwritten(const cm_part *target, const cm_part *source)
+{
+    if (target->storage == source->storage || target->storage->exposed ||
+        source->storage->exposed || target->storage->open_count > 0 ||
+        !cm_shape_is_dense(&target->shape) || !cm_shape_is_dense(&source->shape))
+        return;
+    cm_span rest = source->shape.bounds;
+    size_t shift = target->shape.bounds.start - rest.start;
+    for (cm_span run; cm_ranges_next(&source->storage->ranges, &rest, CM_NOWHERE, &run);)
+        cm_validity_forget(target->storage, (cm_span){run.start + shift, run.end + shift});
+}

@@ -129,7 +129,7 @@ bool cm_watch_begin_look(cm_block *block, cm_look *look, cm_span span, const cm_
     cm_intervals_find(watch->excuses, span, discount_excused, look);
     for (uint32_t i = 0; i < block->uses.count; i++) {
         const cm_use *use = &block->uses.items[i];
-        if (use->writes && !(queue && use->fence->stream_id == queue->id) &&
+        if (cm_use_writes(use) && !(queue && use->fence->stream_id == queue->id) &&
             !cm_fence_known_done(use->fence))
             cm_marks_remove(&look->counted, &use->bytes, span);
     }
@@ -163,7 +163,7 @@ void cm_watch_catch_up(cm_block *block)
             end_queued_look(watch, look, true);
     }
     for (uint32_t i = block->uses.count; i-- > 0;)
-        if (block->uses.items[i].writes &&
+        if (cm_use_writes(&block->uses.items[i]) &&
             cm_fence_test(block->uses.items[i].fence, false, &(bool){false}) != CM_OK)
             return; /* what is not known to have finished stays excused */
 }

@@ -33,6 +33,7 @@ typedef struct newcomer {
     const cm_grid *bytes;
     bool is_access;
     const cm_queue *queue;
+    cm_boxes *boxes;
 } newcomer;
 
 /* Accesses that share a side and a stream see each other's bytes, in the caller's own order. */
@@ -46,7 +47,13 @@ static bool may_share(const cm_open *open, const newcomer *next)
 static bool stands_in_the_way(cm_open *open, const void *context)
 {
     const newcomer *next = context;
-    return !may_share(open, next) && cm_open_overlaps(open, next->side, next->bytes);
+    if (may_share(open, next) || !cm_open_overlaps(open, next->side, next->bytes))
+        return false;
+    if (!next->boxes)
+        return true;
+    return next->side == open->side || next->side == CM_EITHER_SIDE
+               ? cm_boxes_overlap_grid(next->boxes, &open->bytes)
+               : cm_boxes_spans_overlap(next->boxes, cm_grid_bounds(&open->bytes));
 }
 
 static cm_status allow(cm_storage *storage, newcomer next, bool writes)
@@ -61,13 +68,19 @@ static cm_status allow(cm_storage *storage, newcomer next, bool writes)
 
 cm_status cm_opens_allow_call(cm_storage *storage, cm_side side, const cm_grid *bytes, bool writes)
 {
-    return allow(storage, (newcomer){side, bytes, false, NULL}, writes);
+    return cm_opens_allow_boxes(storage, side, bytes, NULL, writes);
+}
+
+cm_status cm_opens_allow_boxes(cm_storage *storage, cm_side side, const cm_grid *bytes,
+                               cm_boxes *boxes, bool writes)
+{
+    return allow(storage, (newcomer){side, bytes, false, NULL, boxes}, writes);
 }
 
 cm_status cm_opens_allow_access(cm_storage *storage, cm_side side, const cm_grid *bytes,
                                 bool writes, const cm_queue *queue)
 {
-    return allow(storage, (newcomer){side, bytes, true, queue}, writes);
+    return allow(storage, (newcomer){side, bytes, true, queue, NULL}, writes);
 }
 
 typedef struct download {

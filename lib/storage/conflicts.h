@@ -2,6 +2,7 @@
 #ifndef CM_STORAGE_CONFLICTS_H
 #define CM_STORAGE_CONFLICTS_H
 
+#include "geometry/boxes.h"
 #include "storage/opens.h"
 
 /* For a call that reads bytes wherever they are current. */
@@ -12,6 +13,10 @@ cm_status cm_open_refuse(const cm_open *open);
 
 /* Whether a call may use `bytes` of `side`. */
 cm_status cm_opens_allow_call(cm_storage *storage, cm_side side, const cm_grid *bytes, bool writes);
+
+/* The same for just `boxes`, within `bytes`; NULL stands for all of them. */
+cm_status cm_opens_allow_boxes(cm_storage *storage, cm_side side, const cm_grid *bytes,
+                               cm_boxes *boxes, bool writes);
 
 /* The same for an access, whose `queue` is NULL on the host. */
 cm_status cm_opens_allow_access(cm_storage *storage, cm_side side, const cm_grid *bytes,

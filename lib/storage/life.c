@@ -13,8 +13,7 @@
 
 static _Atomic(cm_storage *) postponed;
 
-cm_status cm_storage_create(const char *name, size_t size, int device, unsigned flags,
-                            cm_buffer **out)
+static cm_status create(const char *name, size_t size, int device, unsigned flags, cm_buffer **out)
 {
     cm_storages_tidy();
     cm_buffer *buffer = cm_handle_create_root(name);
@@ -24,9 +23,24 @@ cm_status cm_storage_create(const char *name, size_t size, int device, unsigned 
         return CM_ERROR_HOST_MEMORY;
     }
     atomic_init(&buffer->storage, storage);
-    buffer->traffic.row = cm_report_row_for(name);
-    cm_total_add(CM_COUNT_LIVE_BUFFERS, 1);
     *out = buffer;
+    return CM_OK;
+}
+
+cm_status cm_storage_create(const char *name, size_t size, int device, unsigned flags,
+                            cm_buffer **out)
+{
+    CM_TRY(create(name, size, device, flags, out));
+    (*out)->traffic.row = cm_report_row_for(name);
+    cm_total_add(CM_COUNT_LIVE_BUFFERS, 1);
+    return CM_OK;
+}
+
+cm_status cm_storage_create_hidden(const char *name, size_t size, int device, cm_buffer **out)
+{
+    static cm_report_row unlisted;
+    CM_TRY(create(name, size, device, 0, out));
+    (*out)->traffic.row = &unlisted;
     return CM_OK;
 }
 

@@ -8,6 +8,10 @@
 cm_status cm_storage_create(const char *name, size_t size, int device, unsigned flags,
                             cm_buffer **out);
 
+/* The same for a buffer of the library's own, which neither the counters nor the report show. It
+ * ends by cm_storage_end(). */
+cm_status cm_storage_create_hidden(const char *name, size_t size, int device, cm_buffer **out);
+
 /* Whether the caller, who has the lock, must call cm_storage_end() once it has none. Only one
  * caller is told so. */
 static inline bool cm_storage_is_over(cm_storage *storage)

@@ -10,14 +10,20 @@ enum {
     CAP = 64
 };
 
-static bool conflicts(const cm_use *use, const cm_grid *bytes, bool writes)
+static bool conflicts(const cm_use *use, const cm_grid *bytes, cm_boxes *boxes, bool writes)
 {
-    return (writes || use->writes) && cm_grid_overlaps(&use->bytes, bytes);
+    if (!(writes || cm_use_writes(use)) || !cm_grid_overlaps(&use->bytes, bytes))
+        return false;
+    if (cm_use_boxes(use))
+        return boxes ? cm_boxes_overlap(boxes, cm_use_boxes(use))
+                     : cm_boxes_overlap_grid(cm_use_boxes(use), bytes);
+    return !boxes || cm_boxes_overlap_grid(boxes, &use->bytes);
 }
 
 static void retire(cm_use *use)
 {
     cm_fence_drop(use->fence, 1);
+    cm_boxes_drop(cm_use_boxes(use));
     use->fence = NULL;
 }
 
@@ -30,12 +36,13 @@ static void close_gaps(cm_uses *uses)
     uses->count = kept;
 }
 
-static cm_status block_on(cm_uses *uses, cm_fence *fence, const cm_grid *bytes, bool writes)
+static cm_status block_on(cm_uses *uses, cm_fence *fence, const cm_grid *bytes, cm_boxes *boxes,
+                          bool writes)
 {
     cm_status status = cm_fence_wait(cm_fence_hold(fence));
     if (status == CM_OK && !cm_fence_known_done(fence)) { /* the shared fence of everything */
         for (uint32_t i = 0; i < uses->count; i++)
-            if (uses->items[i].fence == fence && conflicts(&uses->items[i], bytes, writes))
+            if (uses->items[i].fence == fence && conflicts(&uses->items[i], bytes, boxes, writes))
                 retire(&uses->items[i]);
         close_gaps(uses);
     }
@@ -44,7 +51,8 @@ static cm_status block_on(cm_uses *uses, cm_fence *fence, const cm_grid *bytes, 
 }
 
 /* Newest first: waiting for a stream's last use settles its earlier ones. */
-cm_status cm_uses_order(cm_uses *uses, const cm_grid *bytes, bool writes, const cm_queue *queue)
+cm_status cm_uses_order_boxes(cm_uses *uses, const cm_grid *bytes, cm_boxes *boxes, bool writes,
+                              const cm_queue *queue)
 {
     if (cm_uses_precede(uses, queue))
         return CM_OK;
@@ -53,7 +61,7 @@ cm_status cm_uses_order(cm_uses *uses, const cm_grid *bytes, bool writes, const 
         const cm_use *use = &uses->items[--left];
         cm_fence *fence = use->fence;
         if ((queue && (fence->stream_id == queue->id || fence->stream_id == followed)) ||
-            !conflicts(use, bytes, writes) || cm_fence_known_done(fence))
+            !conflicts(use, bytes, boxes, writes) || cm_fence_known_done(fence))
             continue;
         if (queue && fence->event) {
             followed = fence->stream_id;
@@ -61,7 +69,7 @@ cm_status cm_uses_order(cm_uses *uses, const cm_grid *bytes, bool writes, const 
             continue;
         }
         uint32_t additions = uses->additions;
-        CM_TRY(block_on(uses, fence, bytes, writes));
+        CM_TRY(block_on(uses, fence, bytes, boxes, writes));
         if (uses->additions != additions || left > uses->count)
             left = uses->count;
     }
@@ -76,7 +84,7 @@ bool cm_uses_collect(const cm_uses *uses, const cm_grid *bytes, bool writes, cm_
     for (uint32_t i = uses->count; i-- > 0;) {
         cm_fence *fence = uses->items[i].fence;
         if ((last && last->event && last->stream_id == fence->stream_id) ||
-            !conflicts(&uses->items[i], bytes, writes) || cm_fence_known_done(fence))
+            !conflicts(&uses->items[i], bytes, NULL, writes) || cm_fence_known_done(fence))
             continue;
         if (!cm_awaited_add(awaited, fence))
             return false;
@@ -91,13 +99,16 @@ static void merge_oldest(cm_uses *uses)
     uint32_t half = uses->count / 2;
     for (uint32_t i = 0; i < half; i++) {
         cm_use *use = &uses->items[i], *heir = use + 1, *end = uses->items + half;
-        while (heir < end &&
-               (heir->writes != use->writes || heir->fence->stream_id != use->fence->stream_id))
+        while (heir < end && (cm_use_writes(heir) != cm_use_writes(use) ||
+                              heir->fence->stream_id != use->fence->stream_id))
             heir++;
         bool done = cm_fence_known_done(use->fence);
-        if (!done && heir < end)
+        if (!done && heir < end) {
             heir->bytes =
                 cm_grid_of(cm_span_hull(cm_grid_bounds(&heir->bytes), cm_grid_bounds(&use->bytes)));
+            cm_boxes_drop(cm_use_boxes(heir));
+            heir->manner = cm_use_manner(NULL, cm_use_writes(heir));
+        }
         if (done || heir < end || (cm_fence_test(use->fence, false, &done) == CM_OK && done))
             retire(use);
     }
@@ -122,11 +133,13 @@ static bool make_room(cm_uses *uses)
 }
 
 /* A write has waited for all that it covers, and any use follows the reads of its own stream. */
-static bool replaces(const cm_use *old, const cm_grid *bytes, bool writes, const cm_fence *fence)
+static bool replaces(const cm_use *old, const cm_grid *bytes, const cm_boxes *boxes, bool writes,
+                     const cm_fence *fence)
 {
-    bool follows =
-        writes || (!old->writes && fence->event && old->fence->stream_id == fence->stream_id);
-    return follows && cm_grid_covers(bytes, &old->bytes);
+    bool follows = writes || (!cm_use_writes(old) && fence->event &&
+                              old->fence->stream_id == fence->stream_id);
+    return follows && cm_grid_covers(bytes, &old->bytes) &&
+           (!boxes || (cm_use_boxes(old) && cm_boxes_equal(boxes, cm_use_boxes(old))));
 }
 
 /* If the wait fails, the newest use comes to stand for all work on all bytes. */
@@ -136,25 +149,29 @@ static cm_status wait_instead(cm_uses *uses, cm_fence *fence)
     if (status != CM_OK) {
         if (uses->count == uses->capacity)
             retire(&uses->items[--uses->count]);
-        uses->items[uses->count++] =
-            (cm_use){.bytes = cm_all_bytes, .fence = cm_fence_of_everything(1), .writes = true};
+        uses->items[uses->count++] = (cm_use){.bytes = cm_all_bytes,
+                                              .fence = cm_fence_of_everything(1),
+                                              .manner = cm_use_manner(NULL, true)};
         uses->stream_id = CM_ANY_STREAM;
         uses->additions++;
     }
     return status;
 }
 
-cm_status cm_uses_add(cm_uses *uses, const cm_grid *bytes, bool writes, cm_stamp *stamp)
+cm_status cm_uses_add_boxes(cm_uses *uses, const cm_grid *bytes, cm_boxes *boxes, bool writes,
+                            cm_stamp *stamp)
 {
     cm_fence *fence = stamp->fence;
-    if (!fence || fence->done || bytes->width == 0 || cm_uses_renew(uses, bytes, writes, stamp))
+    if (!fence || fence->done || bytes->width == 0 ||
+        cm_uses_renew_boxes(uses, bytes, boxes, writes, stamp))
         return CM_OK;
     uint64_t stream_id = fence->stream_id;
     uint32_t kept = 0;
     for (uint32_t i = 0; i < uses->count; i++) {
         const cm_use *use = &uses->items[i];
-        if (replaces(use, bytes, writes, fence) || cm_fence_known_done(use->fence)) {
+        if (replaces(use, bytes, boxes, writes, fence) || cm_fence_known_done(use->fence)) {
             cm_stamp_give_up(stamp, use->fence);
+            cm_boxes_drop(cm_use_boxes(use));
             continue;
         }
         if (use->fence->stream_id != stream_id)
@@ -170,7 +187,8 @@ cm_status cm_uses_add(cm_uses *uses, const cm_grid *bytes, bool writes, cm_stamp
         stamp->stream_id = 0; /* other threads may record later uses during the wait */
         return wait_instead(uses, fence);
     }
-    uses->items[uses->count++] = (cm_use){*bytes, fence, writes};
+    uses->items[uses->count++] =
+        (cm_use){*bytes, fence, cm_use_manner(cm_boxes_hold(boxes), writes)};
     stamp->taken++;
     return CM_OK;
 }

@@ -1,7 +1,7 @@
 late_exit = executable('late_exit', 'late_exit.c', dependencies: cmbuffer_dep)
 
 api_tests = executable('api_tests',
-  files('columns.c', 'columns_refusals.c', 'columns_set.c',
+  files('columns.c', 'columns_refusals.c', 'columns_set.c', 'batches.c', 'plans.c',
         'threads.c', 'waits.c',
         'lifetime.c', 'access.c', 'overlap.c', 'ordering.c', 'state.c', 'regions.c', 'contents.c',
         'large.c', 'index_lists.c', 'resize.c', 'swap.c', 'views.c', 'wraps.c', 'flags.c',

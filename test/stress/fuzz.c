@@ -1,5 +1,5 @@
-/* A libFuzzer target: any region is either refused or does what a naive loop does, and any setting
- * is either refused or lets the runtime start. */
+/* A libFuzzer target: any region or batch is either refused or does what a naive loop does, and any
+ * setting is either refused or lets the runtime start. */
 #include <cmbuffer.h>
 
 #include <stdio.h>
@@ -208,6 +208,92 @@ static void try_copy(cm_buffer *buffer, const candidate *target)
     compare(buffer, target, status == CM_OK ? values : NULL);
 }
 
+enum {
+    MOST_COPIES = 3
+};
+
+/* What the batch makes of a counting buffer, into which all copies go alike. Bytes that are
+ * replaced twice get a count above 1. */
+static void do_serially(const cm_copy *copies, candidate (*regions)[2], size_t count,
+                        uint8_t *bytes, unsigned *writes)
+{
+    for (size_t i = 0; i < count; i++) {
+        const candidate *target = &regions[i][0], *source = &regions[i][1];
+        const cm_combine combine = copies[i].combine;
+        for (size_t k = 0, step = combine ? 4 : 1; k < target->count; k += step) {
+            uint32_t old = 0, value = 0;
+            memcpy(&old, &bytes[target->at[k]], step);
+            for (size_t byte = 0; byte < step; byte++)
+                value |= (uint32_t)source->at[k + byte] << 8 * byte;
+            if (combine == CM_COMBINE_SUM)
+                value += old;
+            else if (combine && (old < value) == (combine == CM_COMBINE_MIN))
+                value = old;
+            memcpy(&bytes[target->at[k]], &value, step);
+            writes[target->at[k]] += !combine;
+        }
+    }
+}
+
+static bool has_whole_words(const cm_region *region)
+{
+    return (region->offset | region->width | region->row_pitch | region->slice_pitch) % 4 == 0;
+}
+
+static cm_status run_as_plan(const cm_copy *copies, size_t count)
+{
+    cm_plan *plan = NULL;
+    cm_status status = cm_plan_create(copies, count, &plan);
+    insist(status != CM_OK || cm_plan_run(plan, NULL) == CM_OK);
+    cm_plan_destroy(plan);
+    return status;
+}
+
+static void try_batch(cm_buffer *target, cm_buffer *source)
+{
+    static candidate regions[MOST_COPIES][2];
+    cm_copy copies[MOST_COPIES];
+    const size_t count = 1 + take_byte() % MOST_COPIES;
+    const uint32_t combine = take_byte() % 4;
+    bool must_succeed = true, may_succeed = true;
+    for (size_t i = 0; i < count; i++) {
+        candidate *to = &regions[i][0], *from = &regions[i][1];
+        if (!take_region(to))
+            return;
+        *from = (candidate){.region = cm_range(take_number(), to->count), .well_formed = true};
+        if (!(take_byte() % 2 ? take_region(from) : spell_out(from)))
+            return;
+        copies[i] =
+            (cm_copy){target, to->region, source, from->region, combine, CM_TYPE_UINT32, {0}};
+        may_succeed = may_succeed && to->count == from->count && to->fits && from->fits;
+        must_succeed =
+            must_succeed && may_succeed && is_sound(to, true) && is_sound(from, false) &&
+            (!combine || (has_whole_words(&to->region) && has_whole_words(&from->region)));
+    }
+    const cm_status status =
+        take_byte() % 2 ? run_as_plan(copies, count) : cm_copy_all(copies, count, NULL);
+    judge(status, must_succeed, may_succeed);
+    insist(status == CM_OK || strstr(cm_last_error(), "copies["));
+
+    uint8_t found[SIZE], expected[SIZE];
+    unsigned writes[SIZE] = {0};
+    for (size_t i = 0; i < SIZE; i++)
+        expected[i] = (uint8_t)i;
+    do_serially(copies, regions, status == CM_OK ? count : 0, expected, writes);
+    insist(cm_buffer_read(target, cm_all(), found, NULL) == CM_OK);
+    for (size_t i = 0; i < SIZE; i++)
+        insist(writes[i] > 1 || found[i] == expected[i]);
+}
+
+static void fuzz_batches(void)
+{
+    cm_buffer *target = counting_buffer();
+    cm_buffer *source = take_byte() % 2 ? counting_buffer() : cm_buffer_incref(target);
+    try_batch(target, source);
+    cm_buffer_decref(source);
+    cm_buffer_decref(target);
+}
+
 static void fuzz_regions(void)
 {
     static candidate first;
@@ -313,7 +399,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     input.next = data;
     input.end = data + size;
-    const uint8_t choice = take_byte();
-    (choice % 8 == 7 ? fuzz_columns : choice % 4 ? fuzz_regions : fuzz_settings)();
+    void (*const targets[])(void) = {fuzz_settings, fuzz_regions, fuzz_regions, fuzz_regions,
+                                     fuzz_batches,  fuzz_batches, fuzz_columns};
+    targets[take_byte() % (sizeof targets / sizeof targets[0])]();
     return 0;
 }

@@ -27,6 +27,8 @@ int main(void)
     move_a_halo(stream);
     pick_by_index(stream);
     keep_particles(stream);
+    move_many_fields(stream);
+    add_to_owners(stream);
     share_a_view(stream);
     wrap_an_array(stream);
     keep_plain_pointers(stream);

@@ -46,6 +46,7 @@ const cm_backend_table cm_cuda_backend = {
     .gather = cm_cuda_gather,
     .copy_pieces = cm_cuda_copy_pieces,
     .delay = cm_cuda_delay,
+    .run_table = cm_cuda_run_table,
     .begin_trace = cm_cuda_begin_trace,
     .end_trace = cm_cuda_end_trace,
 };

@@ -31,6 +31,7 @@ static __device__ void with_unit(size_t size, Work work)
 }
 
 #include "backend/cuda/records.cuh"
+#include "backend/cuda/tables.cuh"
 
 KERNEL cm_gather(ARGUMENT cm_operand target, ARGUMENT cm_operand source, cm_span window,
                  size_t unit_size)

@@ -2,6 +2,8 @@
 #include "backend/cuda/internal.h"
 #include "backend/cuda/library.h"
 
+#include <string.h>
+
 enum {
     BLOCK = 256,
     BLOCKS_PER_PROCESSOR = 8,
@@ -125,4 +127,15 @@ cm_status cm_cuda_copy_pieces(const cm_queue *queue, const cm_pieces *pieces)
 cm_status cm_cuda_delay(const cm_queue *queue, size_t microseconds)
 {
     return launch(queue, CM_KERNEL_DELAY, 1, (const void *[]){&microseconds});
+}
+
+cm_status cm_cuda_run_table(const cm_queue *queue, const cm_table_launch *table, char *const *slots,
+                            size_t slot_count, bool crosses_bus)
+{
+    _Static_assert((int)BLOCK == CM_TILE_THREADS, "a block does a tile");
+    char *near[CM_MANY_SLOTS]; /* the driver reads as many as the kernel takes */
+    memcpy(near, slots, slot_count * sizeof *slots);
+    size_t most = crosses_bus ? (size_t)cm_cuda_processors[queue->device] : INT32_MAX;
+    return launch(queue, slot_count <= CM_FEW_SLOTS ? CM_KERNEL_TABLE_FEW : CM_KERNEL_TABLE_MANY,
+                  cm_min(table->tile_count, most), (const void *[]){table, near});
 }

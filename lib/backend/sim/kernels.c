@@ -3,6 +3,7 @@
 #include "backend/sim/memory.h"
 #include "backend/sim/streams.h"
 #include "base/error.h"
+#include "geometry/tile.h"
 
 #include <string.h>
 
@@ -116,6 +117,29 @@ cm_status cm_sim_copy_pieces(const cm_queue *queue, const cm_pieces *pieces)
     CM_TRY(cm_sim_require_reach(queue, pieces->source));
     cm_pieces task = *pieces;
     return cm_sim_enqueue(queue, run_pieces, &task, sizeof task);
+}
+
+typedef struct table_task {
+    cm_table_launch table;
+    char *slots[CM_MANY_SLOTS];
+} table_task;
+
+static void run_table(void *argument)
+{
+    const cm_table_launch *table = argument;
+    cm_loop_table(table, table->far_slots ? table->far_slots : (char *const *)(table + 1));
+}
+
+cm_status cm_sim_run_table(const cm_queue *queue, const cm_table_launch *table, char *const *slots,
+                           size_t slot_count, bool crosses_bus)
+{
+    (void)crosses_bus;
+    table_task task;
+    task.table = *table;
+    CM_TRY(cm_sim_require_reach(queue, table->table));
+    for (size_t i = 0; i < slot_count; i++)
+        CM_TRY((task.slots[i] = slots[i]) ? cm_sim_require_reach(queue, slots[i]) : CM_OK);
+    return cm_sim_enqueue(queue, run_table, &task, sizeof *table + slot_count * sizeof *slots);
 }
 
 typedef struct kernel_task {

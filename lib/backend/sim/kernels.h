@@ -18,5 +18,7 @@ cm_status cm_sim_gather(const cm_queue *queue, const cm_operand *target, const c
 cm_status cm_sim_fill(const cm_queue *queue, const cm_operand *target, const cm_pattern *pattern,
                       cm_span window);
 cm_status cm_sim_copy_pieces(const cm_queue *queue, const cm_pieces *pieces);
+cm_status cm_sim_run_table(const cm_queue *queue, const cm_table_launch *table, char *const *slots,
+                           size_t slot_count, bool crosses_bus);
 
 #endif

@@ -89,6 +89,7 @@ const cm_backend_table cm_sim_backend = {
     .fill = cm_sim_fill,
     .gather = cm_sim_gather,
     .copy_pieces = cm_sim_copy_pieces,
+    .run_table = cm_sim_run_table,
     .begin_trace = begin_trace,
     .end_trace = end_trace,
 };

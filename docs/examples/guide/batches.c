@@ -1,0 +1,43 @@
+#include "guide.h"
+
+void move_many_fields(cm_stream stream)
+{
+    cm_buffer *fields[3] = {floats(1), floats(2), floats(3)}, *message = floats(0);
+    size_t extent[3] = {16, 8, 8}, layer[3] = {1, 8, 8}, face = 8 * 8 * sizeof(float);
+    cm_region edge = cm_subarray(sizeof(float), extent, (size_t[]){14, 0, 0}, layer);
+
+    cm_copy copies[3];
+    for (size_t i = 0; i < 3; i++)
+        copies[i] = (cm_copy){.target = message,
+                              .target_region = cm_range(i * face, face),
+                              .source = fields[i],
+                              .source_region = edge};
+    cm_plan *pack;
+    CHECK(cm_plan_create(copies, 3, &pack));
+    for (int step = 0; step < 10; step++)
+        CHECK(cm_plan_run(pack, stream)); /* One kernel. */
+    cm_plan_destroy(pack);
+
+    EXPECT(element(message, 63) == 1 && element(message, 128) == 3 && element(message, 192) == 0);
+    for (size_t i = 0; i < 3; i++)
+        cm_buffer_decref(fields[i]);
+    cm_buffer_decref(message);
+}
+
+void add_to_owners(cm_stream stream)
+{
+    cm_buffer *charge = floats(1), *received = floats(2);
+
+    int32_t owners[] = {7, 40, 7};
+    cm_copy add = {.target = charge,
+                   .target_region = cm_indexed(owners, sizeof *owners, 3, sizeof(float)),
+                   .source = received,
+                   .source_region = cm_range(0, 3 * sizeof(float)),
+                   .combine = CM_COMBINE_SUM,
+                   .type = CM_TYPE_FLOAT};
+    CHECK(cm_copy_all(&add, 1, stream)); /* Element 7 gets both of its values. */
+
+    EXPECT(element(charge, 7) == 5 && element(charge, 40) == 3 && element(charge, 8) == 1);
+    cm_buffer_decref(charge);
+    cm_buffer_decref(received);
+}

@@ -1,0 +1,52 @@
+/* Writing a table (see geometry/table.h) in host memory. */
+#ifndef CM_BATCH_TABULATE_H
+#define CM_BATCH_TABULATE_H
+
+#include "batch/batch.h"
+
+/* A zeroed one is empty. */
+typedef struct cm_table {
+    char *bytes;
+    size_t size, room;
+    size_t *jobs; /* where each starts */
+    size_t job_count, job_room;
+    size_t tiles, tile_count; /* once it is finished */
+    struct cm_placed_list {
+        const void *indices;
+        size_t size, offset;
+    } last_lists[2]; /* copies in a row often share one */
+} cm_table;
+
+/* Room for `size` bytes, at the offset that `out` gets. It may move what is there. */
+cm_status cm_table_append(cm_table *table, size_t size, size_t *out);
+
+/* A walk with no list. */
+cm_walk cm_walk_of(const cm_grid *grid, uint32_t slot);
+
+/* The walk of one leg, whose list this adds to the table if it is in host memory. */
+cm_status cm_table_walk(cm_table *table, const cm_batch *batch, const cm_entry *entry, int leg,
+                        cm_walk *out);
+
+/* Adds a job that combines as `entry` does. The caller fills in its terms, and then closes it. */
+cm_status cm_table_open_job(cm_table *table, cm_job_kind kind, const cm_entry *entry,
+                            const cm_walk *target, size_t term_count, cm_job **out);
+void cm_job_close(cm_job *job);
+
+static inline cm_term *cm_job_terms(cm_job *job)
+{
+    return (cm_term *)(job + 1);
+}
+
+/* Adds an entry as one job, of kind CM_JOB_COPY or CM_JOB_ATOMIC. */
+cm_status cm_table_add(cm_table *table, const cm_batch *batch, const cm_entry *entry);
+
+/* Adds the tiles. Each item of `jobs` then becomes the number of its job's first tile. */
+cm_status cm_table_finish(cm_table *table);
+
+/* For the jobs from `first` up to `end`, of a finished table that lies at `address`. */
+cm_table_launch cm_table_launch_of(const cm_table *table, const char *address, size_t first,
+                                   size_t end);
+
+void cm_table_free(cm_table *table);
+
+#endif

@@ -1,0 +1,311 @@
+/* What one thread does for one tile of a table. The CUDA kernel and the host run this same code. */
+#ifndef CM_GEOMETRY_TILE_H
+#define CM_GEOMETRY_TILE_H
+
+#include "geometry/combine.h"
+
+/* Callers pass constants for `unit` and `is_wide`, and so get code for just that case. */
+#ifdef __CUDACC__
+#define CM_SPECIALISED static __device__ __forceinline__
+#define CM_UNROLLED _Pragma("unroll")
+#else
+#define CM_SPECIALISED __attribute__((always_inline)) static inline
+#define CM_UNROLLED
+#endif
+
+#define CM_EACH_UNDER_WAY(i) CM_UNROLLED for (int i = 0; (i) < CM_TILE_DEPTH; (i)++)
+
+typedef struct __attribute__((aligned(CM_WIDEST_UNIT))) cm_unit {
+    uint64_t low, high;
+} cm_unit;
+
+/* Units are aligned. */
+CM_SPECIALISED cm_unit cm_load_unit(const char *from, size_t unit)
+{
+    cm_unit value = {0, 0};
+#ifdef __CUDACC__
+    if (unit == 16) {
+        ulonglong2 both = *(const ulonglong2 *)from;
+        value = {both.x, both.y};
+    } else {
+        value.low = unit == 8   ? *(const uint64_t *)from
+                    : unit == 4 ? *(const uint32_t *)from
+                    : unit == 2 ? *(const uint16_t *)from
+                                : *(const uint8_t *)from;
+    }
+#else
+    _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "a narrow unit is the low bits");
+    memcpy(&value, from, unit);
+#endif
+    return value;
+}
+
+CM_SPECIALISED void cm_store_unit(char *to, cm_unit value, size_t unit)
+{
+#ifdef __CUDACC__
+    if (unit == 16)
+        *(ulonglong2 *)to = make_ulonglong2(value.low, value.high);
+    else if (unit == 8)
+        *(uint64_t *)to = value.low;
+    else if (unit == 4)
+        *(uint32_t *)to = (uint32_t)value.low;
+    else if (unit == 2)
+        *(uint16_t *)to = (uint16_t)value.low;
+    else
+        *(uint8_t *)to = (uint8_t)value.low;
+#else
+    memcpy(to, &value, unit);
+#endif
+}
+
+typedef struct cm_spot {
+    size_t column, row, slice;
+} cm_spot;
+
+CM_SPECIALISED uint32_t cm_quotient(uint32_t number, cm_divisor by)
+{
+    return ((uint32_t)((uint64_t)number * by.factor >> 32) + number) >> by.shift;
+}
+
+CM_SPECIALISED cm_spot cm_spot_of(const cm_walk *walk, size_t position, bool is_wide)
+{
+    const cm_grid *grid = &walk->grid;
+    if (is_wide) {
+        size_t row = grid->rows > 1 ? position / grid->width : 0;
+        size_t slice = grid->slices > 1 ? row / grid->rows : 0;
+        cm_spot spot = {position - row * grid->width, row - slice * grid->rows, slice};
+        return spot;
+    }
+    uint32_t row = cm_quotient((uint32_t)position, walk->by_width);
+    uint32_t slice = cm_quotient(row, walk->by_rows);
+    cm_spot spot = {(uint32_t)position - row * (uint32_t)grid->width,
+                    row - slice * (uint32_t)grid->rows, slice};
+    return spot;
+}
+
+CM_SPECIALISED size_t cm_offset_of(const cm_grid *grid, cm_spot spot)
+{
+    return grid->offset + spot.slice * grid->slice_pitch + spot.row * grid->row_pitch + spot.column;
+}
+
+CM_SPECIALISED bool cm_has_record(const cm_grid *grid, size_t record, size_t end)
+{
+    size_t start = record * grid->row_pitch, room = end - grid->offset;
+#ifdef __CUDACC__
+    bool overflows = __umul64hi(record, grid->row_pitch) != 0;
+#else
+    bool overflows = __builtin_mul_overflow(record, grid->row_pitch, &start);
+#endif
+    return !overflows && start <= room && grid->width <= room - start;
+}
+
+CM_SPECIALISED void cm_count_skipped(char *const *tallies)
+{
+    for (int i = 0; i < 2; i++)
+#ifdef __CUDACC__
+        atomicAdd((unsigned long long *)tallies[i], 1);
+#else
+        __atomic_fetch_add((unsigned long long *)(void *)tallies[i], 1, __ATOMIC_RELAXED);
+#endif
+}
+
+/* The offset of the byte at `position`, or CM_SKIPPED. */
+CM_SPECIALISED size_t cm_walk_to(const cm_walk *walk, char *const *slots, size_t position,
+                                 bool is_wide)
+{
+    cm_spot spot = cm_spot_of(walk, position, is_wide);
+    if (!walk->index_size)
+        return cm_offset_of(&walk->grid, spot);
+    const void *list = slots[walk->list_slot] + walk->list_offset;
+    int64_t index = walk->index_size == 4 ? ((const int32_t *)list)[spot.row]
+                                          : ((const int64_t *)list)[spot.row];
+    spot.row = (size_t)index - walk->index_base;
+    if (!walk->may_skip ||
+        (index >= walk->index_base &&
+         cm_has_record(&walk->grid, spot.row, (uintptr_t)slots[walk->slot + CM_SLOT_END])))
+        return cm_offset_of(&walk->grid, spot);
+    if (spot.column == 0)
+        cm_count_skipped(&slots[walk->slot + CM_SLOT_TALLIES]);
+    return CM_SKIPPED;
+}
+
+CM_SPECIALISED const cm_term *cm_terms_of(const cm_job *job)
+{
+    return (const cm_term *)(job + 1);
+}
+
+/* One thread's units: from `first` on, it takes CM_TILE_DEPTH in every `stride`. */
+typedef struct cm_share {
+    size_t first, stride;
+} cm_share;
+
+CM_SPECIALISED size_t cm_position_of(size_t first, int i, size_t unit)
+{
+    return (first + (size_t)i * CM_TILE_THREADS) * unit;
+}
+
+/* All loads come before the first store, so that they are under way together. */
+CM_SPECIALISED void cm_do_copy(const cm_job *job, char *const *slots, cm_share share, size_t unit,
+                               bool is_wide)
+{
+    const cm_walk *source = &cm_terms_of(job)->source, *target = &job->target;
+    const char *source_base = slots[source->slot];
+    char *target_base = slots[target->slot];
+    for (size_t first = share.first, size = job->size; first * unit < size; first += share.stride) {
+        cm_unit values[CM_TILE_DEPTH] = {{0, 0}};
+        size_t from[CM_TILE_DEPTH], to[CM_TILE_DEPTH];
+        CM_EACH_UNDER_WAY (i) {
+            size_t position = cm_position_of(first, i, unit);
+            from[i] = position < size ? cm_walk_to(source, slots, position, is_wide) : CM_SKIPPED;
+        }
+        CM_EACH_UNDER_WAY (i)
+            if (from[i] != CM_SKIPPED)
+                values[i] = cm_load_unit(source_base + from[i], unit);
+        CM_EACH_UNDER_WAY (i) {
+            size_t position = cm_position_of(first, i, unit);
+            to[i] = position < size ? cm_walk_to(target, slots, position, is_wide) : CM_SKIPPED;
+        }
+        CM_EACH_UNDER_WAY (i)
+            if (from[i] != CM_SKIPPED && to[i] != CM_SKIPPED)
+                cm_store_unit(target_base + to[i], values[i], unit);
+    }
+}
+
+CM_SPECIALISED void cm_do_atomics(const cm_job *job, char *const *slots, cm_share share,
+                                  size_t unit, bool is_wide)
+{
+    const cm_walk *source = &cm_terms_of(job)->source, *target = &job->target;
+    for (size_t first = share.first; first * unit < job->size; first += share.stride)
+        for (int i = 0; i < CM_TILE_DEPTH && cm_position_of(first, i, unit) < job->size; i++) {
+            size_t from = cm_walk_to(source, slots, cm_position_of(first, i, unit), is_wide);
+            size_t to = cm_walk_to(target, slots, cm_position_of(first, i, unit), is_wide);
+            if (from == CM_SKIPPED || to == CM_SKIPPED)
+                continue;
+            char *element = slots[target->slot] + to;
+            cm_unit value = cm_load_unit(slots[source->slot] + from, unit);
+#ifdef __CUDA_ARCH__
+            cm_combine_atomically(element, value.low, job->combine, job->type, unit);
+#else /* one thread does all tiles */
+            value.low = cm_combine_bits(cm_load_unit(element, unit).low, value.low, job->combine,
+                                        job->type, unit);
+            cm_store_unit(element, value, unit);
+#endif
+        }
+}
+
+CM_SPECIALISED void cm_do_box(const cm_job *job, char *const *slots, cm_share share, size_t unit,
+                              bool is_wide)
+{
+    char *base = slots[job->target.slot];
+    const cm_term *terms = cm_terms_of(job), *end = terms + job->term_count;
+    for (size_t first = share.first, size = job->size; first * unit < size; first += share.stride) {
+        cm_unit results[CM_TILE_DEPTH] = {{0, 0}}, values[CM_TILE_DEPTH] = {{0, 0}};
+        cm_spot spots[CM_TILE_DEPTH];
+        bool exists[CM_TILE_DEPTH], counts[CM_TILE_DEPTH];
+        CM_EACH_UNDER_WAY (i) {
+            spots[i] = cm_spot_of(&job->target, cm_position_of(first, i, unit), is_wide);
+            exists[i] = cm_position_of(first, i, unit) < size;
+            if (exists[i])
+                results[i] = cm_load_unit(base + cm_offset_of(&job->target.grid, spots[i]), unit);
+        }
+        for (const cm_term *term = terms; term < end; term++) {
+            const char *source = slots[term->source.slot];
+            CM_EACH_UNDER_WAY (i) {
+                size_t position = term->position + spots[i].column + spots[i].row * term->row_step +
+                                  spots[i].slice * term->slice_step;
+                size_t from =
+                    exists[i] ? cm_walk_to(&term->source, slots, position, is_wide) : CM_SKIPPED;
+                counts[i] = from != CM_SKIPPED;
+                if (counts[i])
+                    values[i] = cm_load_unit(source + from, unit);
+            }
+            CM_EACH_UNDER_WAY (i)
+                if (counts[i])
+                    results[i].low = cm_combine_bits(results[i].low, values[i].low, job->combine,
+                                                     job->type, unit);
+        }
+        CM_EACH_UNDER_WAY (i)
+            if (exists[i])
+                cm_store_unit(base + cm_offset_of(&job->target.grid, spots[i]), results[i], unit);
+    }
+}
+
+CM_SPECIALISED void cm_do_cells(const cm_job *job, char *const *slots, cm_share share, size_t unit,
+                                bool is_wide)
+{
+    const cm_cell *cells = (const cm_cell *)(const void *)(slots[0] + job->cells);
+    const cm_pick *picks = (const cm_pick *)(const void *)(slots[0] + job->picks);
+    for (size_t first = share.first; first * unit < job->size; first += share.stride)
+        for (int i = 0; i < CM_TILE_DEPTH && cm_position_of(first, i, unit) < job->size; i++) {
+            cm_spot spot = cm_spot_of(&job->target, cm_position_of(first, i, unit), is_wide);
+            cm_cell cell = cells[spot.row];
+            if (spot.column >= cell.width)
+                continue;
+            char *element = slots[job->target.slot] + cell.offset + spot.column;
+            cm_unit result = cm_load_unit(element, unit);
+            for (size_t k = cell.first; k < cell.first + cell.count; k++) {
+                const cm_walk *source = &cm_terms_of(job)[picks[k].term].source;
+                size_t from = cm_walk_to(source, slots, picks[k].position + spot.column, is_wide);
+                if (from != CM_SKIPPED)
+                    result.low = cm_combine_bits(result.low,
+                                                 cm_load_unit(slots[source->slot] + from, unit).low,
+                                                 job->combine, job->type, unit);
+            }
+            cm_store_unit(element, result, unit);
+        }
+}
+
+CM_SPECIALISED void cm_do_combining(const cm_job *job, char *const *slots, cm_share share,
+                                    size_t unit, bool is_wide)
+{
+    if (job->kind == CM_JOB_BOX)
+        cm_do_box(job, slots, share, unit, is_wide);
+    else if (job->kind == CM_JOB_CELLS)
+        cm_do_cells(job, slots, share, unit, is_wide);
+    else
+        cm_do_atomics(job, slots, share, unit, is_wide);
+}
+
+/* The widest unit that the bases allow too; 0 for a job that is left out. */
+CM_SPECIALISED size_t cm_unit_of(const cm_job *job, char *const *slots)
+{
+    uintptr_t target = (uintptr_t)slots[job->target.slot];
+    uintptr_t bits = job->unit | target | (uintptr_t)slots[cm_terms_of(job)->source.slot];
+    return target ? bits & -bits : 0;
+}
+
+/* For any job. */
+CM_SPECIALISED void cm_do_wide_share(const cm_job *job, char *const *slots, cm_share share)
+{
+    size_t unit = cm_unit_of(job, slots);
+    if (job->kind != CM_JOB_COPY)
+        cm_do_combining(job, slots, share, unit == 8 ? 8 : 4, true);
+    else if (unit > 0)
+        cm_do_copy(job, slots, share, unit, true);
+}
+
+/* For one that is not wide. */
+CM_SPECIALISED void cm_do_share(const cm_job *job, char *const *slots, cm_share share)
+{
+    size_t unit = cm_unit_of(job, slots);
+    if (job->kind != CM_JOB_COPY)
+        cm_do_combining(job, slots, share, unit == 8 ? 8 : 4, false);
+    else if (unit == 16)
+        cm_do_copy(job, slots, share, 16, false);
+    else if (unit == 8)
+        cm_do_copy(job, slots, share, 8, false);
+    else if (unit > 0)
+        cm_do_copy(job, slots, share, unit & 7, false);
+}
+
+CM_SPECIALISED cm_share cm_share_of(cm_tile tile, size_t thread)
+{
+    size_t tile_units = (size_t)CM_TILE_THREADS * CM_TILE_DEPTH;
+    cm_share share = {tile.number * tile_units + thread, tile.count * tile_units};
+    return share;
+}
+
+/* Does all tiles on the calling thread. */
+void cm_loop_table(const cm_table_launch *launch, char *const *slots);
+
+#endif
