@@ -201,9 +201,8 @@ cm_status cm_call_reserve(cm_call *call)
     return CM_OK;
 }
 
-cm_status cm_call_fetch(cm_call *call)
+static cm_status copy_device_lists(cm_call *call)
 {
-    CM_TRY(cm_claims_fetch(&call->claims));
     for (size_t i = 0; i < call->part_count; i++) {
         cm_block *copy = call->device_list_copies[i];
         if (!copy)
@@ -216,4 +215,19 @@ cm_status cm_call_fetch(cm_call *call)
         part->shape.list.indices = copy->place.mapped;
     }
     return CM_OK;
+}
+
+cm_status cm_call_fetch(cm_call *call)
+{
+    CM_TRY(cm_claims_fetch(&call->claims));
+    return copy_device_lists(call);
+}
+
+cm_status cm_call_fetch_reads(cm_call *call)
+{
+    for (const cm_claim *claim = call->items; claim < call->items + call->claims.count; claim++)
+        if (claim->needs & CM_NEEDS_FETCH && !claim->writes)
+            CM_TRY(cm_validity_refresh(claim->storage, claim->side, claim->bounds,
+                                       call->claims.queue, &call->claims.waiter));
+    return copy_device_lists(call);
 }

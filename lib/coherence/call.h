@@ -63,4 +63,7 @@ cm_status cm_call_reserve(cm_call *call);
 /* cm_claims_fetch(), which then copies an index buffer that lies in memory the call writes. */
 cm_status cm_call_fetch(cm_call *call);
 
+/* The same, but it leaves what the call writes to a later cm_claims_fetch(). */
+cm_status cm_call_fetch_reads(cm_call *call);
+
 #endif

@@ -129,6 +129,7 @@ void cm_claims_allow_pauses(cm_claims *set)
 {
     set->may_pause = true;
     set->waiter.may_restart = set->restarts_left > 0;
+    set->waiter.row = NULL;
     cm_awaited_init(&set->waiter.awaited);
     set->locks.pausable = (cm_pausable){let_go, take_back};
     cm_held_locks = &set->locks.pausable;

@@ -154,7 +154,8 @@ static cm_status write_sides(cm_call *call, size_t sides, const cm_origin *origi
     return CM_OK;
 }
 
-/* The caller's memory is read before a fetch could change it, and a part after it was fetched. */
+/* The caller's memory is read before any fetch could change it. Another buffer is read after its
+ * own fetch, but before the target's. */
 static cm_status write_through(cm_block *temporary, cm_call *call, size_t sides,
                                const cm_origin *origin)
 {
@@ -162,7 +163,9 @@ static cm_status write_through(cm_block *temporary, cm_call *call, size_t sides,
     cm_endpoint middle = cm_block_endpoint(temporary, call->parts[0].shape.size);
     cm_flow flow = flow_into(&middle, call);
     flow.waits = must_wait(first, &middle, origin);
-    CM_TRY(origin->part ? cm_call_fetch(call) : CM_OK);
+    if (origin->part)
+        CM_TRY(origin->part->storage == first->storage ? cm_call_fetch(call)
+                                                       : cm_call_fetch_reads(call));
     if (may_skip(origin)) { /* skipped records must keep their bytes */
         cm_origin old = {.part = &call->parts[0],
                          .side = first->side,
@@ -172,7 +175,7 @@ static cm_status write_through(cm_block *temporary, cm_call *call, size_t sides,
         CM_TRY(flow_from(&old, preload));
     }
     CM_TRY(flow_from(origin, flow));
-    CM_TRY(origin->part ? CM_OK : cm_call_fetch(call));
+    CM_TRY(origin->part ? cm_claims_fetch(&call->claims) : cm_call_fetch(call));
     return write_sides(call, sides, origin, &middle);
 }
 

@@ -32,6 +32,7 @@ cm_status cm_waiter_finish(cm_waiter *waiter)
         return CM_OK;
     uint64_t start = cm_nanoseconds();
     cm_status status = cm_awaited_finish(&waiter->awaited);
-    cm_traffic_waited(waiter->row, start);
+    if (waiter->row)
+        cm_traffic_waited(waiter->row, start);
     return status;
 }

@@ -11,7 +11,7 @@
 
 typedef struct cm_waiter {
     bool may_restart;
-    cm_report_row *row; /* who is charged for the time */
+    cm_report_row *row; /* who is charged for the time; NULL for a copy into a temporary */
     cm_awaited awaited;
 } cm_waiter;
 

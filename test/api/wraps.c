@@ -163,6 +163,27 @@ SUITE_TEST(a_wrap_that_overlaps_a_pinned_one_is_staged)
     }
 }
 
+SUITE_TEST(a_source_is_read_before_the_upload_of_a_target_that_wraps_it)
+{
+    cm_buffer *source = new_words(SIZE, 1, CM_DEVICE);
+    cm_buffer *target = new_wrap(CM_DEVICE, pointer_of(source, CM_DEVICE), SIZE, 0);
+    host_set(target, cm_all(), 2);
+    assert_ok(cm_buffer_copy(target, cm_rect(0, 8, 2, 400), source, cm_range(40, 16), NULL));
+    assert_words(target, cm_range(0, 8), 1);
+    assert_words(target, cm_range(8, 392), 2);
+    assert_words(target, cm_range(400, 8), 1);
+}
+
+SUITE_TEST(a_single_copy_is_written_from_its_own_memory_on_a_busy_stream)
+{
+    uint8_t *bytes = new_noise(SIZE);
+    uint8_t *memory = new_copy(CM_MEMORY_PINNED, bytes, SIZE);
+    cm_buffer *buffer = new_wrap(CM_HOST, memory, SIZE, CM_BUFFER_SINGLE_COPY);
+    assert_ok(cm_buffer_write(buffer, cm_range(14, 43), memory + 9, busy(new_stream())));
+    memmove(bytes + 14, bytes + 9, 43);
+    assert_holds(buffer, bytes);
+}
+
 SUITE_TEST(the_side_must_match_the_memory)
 {
     cm_buffer *buffer = NULL;
