@@ -29,6 +29,8 @@ static void expect_open(held *open, handle *buffer, const shape *where, use how)
     journal("acquire a%td: b%u %s %s on the %s, s%d", open - world.held, buffer->id, where->text,
             intent_names[how.intent], side_name(how.side), stream_number(how.stream));
     touches(buffer, where, how);
+    if (!reaches(how.stream, storage_of(buffer)))
+        must_refuse(CM_ERROR_INVALID);
     const size_t span = where->end - where->begin;
     *open = (held){storage_of(buffer),
                    .use = how,
@@ -70,6 +72,8 @@ static void opened(held *open, handle *buffer, const shape *where)
     require(open->access.size == span, "the access has %zu bytes, not %zu", open->access.size,
             span);
     verify_state(buffer, where, open->use);
+    if (open->use.side == CM_DEVICE && span > 0)
+        graphs_see(open->storage, (uint8_t *)open->access.data - open->begin);
     if (open->use.intent == CM_OVERWRITE)
         forget(cells_of(buffer), where);
     if (open->use.intent == CM_SNAPSHOT && !is_single_copy(open->storage)) {
@@ -110,7 +114,7 @@ void access_exercise(held *open)
     probe_side(open->use, open->access.data, span, expected, written);
 }
 
-static bool access_open(held *open, handle *buffer, const shape *where, use how)
+bool access_open(held *open, handle *buffer, const shape *where, use how)
 {
     if (!writes(how.intent) && !may_read(cells_of(buffer), where))
         return false;
@@ -137,6 +141,17 @@ void access_once(handle *buffer, const shape *where, use how)
 {
     if (access_open(&world.held[MAX_HELD], buffer, where, how))
         access_close(&world.held[MAX_HELD]);
+}
+
+void compare_all_of(handle *buffer)
+{
+    const shape all = range_shape(0, size_of(buffer));
+    const cm_side first = pick_side();
+    const cm_side sides[] = {first, other_side(first)};
+    for (size_t i = 0; i < COUNT_OF(sides); i++)
+        access_once(
+            buffer, &all,
+            (use){sides[i], CM_READ, sides[i] == CM_HOST ? NULL : stream_for(buffer), true});
 }
 
 static void access_at_random(cm_side side)
@@ -207,8 +222,9 @@ void act_acquire_all(void)
     handle *buffers[MAX_BATCH];
     shape shapes[MAX_BATCH];
     cm_request requests[MAX_BATCH];
-    const int device = storage_of(pick_handle())->device;
-    cm_stream stream = pick_stream(device);
+    handle *leader = pick_handle();
+    const int device = storage_of(leader)->device;
+    cm_stream stream = stream_for(leader);
     size_t count = 0;
     for (size_t tries = 1 + below(MAX_BATCH); tries > 0; tries--) {
         handle *buffer = buffers[count] = pick_handle();

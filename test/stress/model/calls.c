@@ -5,7 +5,8 @@
 #include <string.h>
 
 enum {
-    PIECES = 16
+    PIECES = 16,
+    MOST_LOSSES = 16
 };
 
 /* What a failed call must leave alone, besides the contents. */
@@ -16,8 +17,11 @@ typedef struct fingerprint {
 static struct expectation {
     unsigned refusals; /* One bit for each status that is allowed. */
     bool must_fail;
-    cell *losable_cells;
-    const shape *losable;
+    struct loss {
+        cell *cells;
+        shape where;
+    } losses[MOST_LOSSES];
+    size_t loss_count;
     bool armed;
     fingerprint before;
 } next;
@@ -62,8 +66,8 @@ void must_refuse(cm_status status)
 /* After CM_ERROR_DEVICE these bytes are undefined. */
 void may_lose(handle *buffer, const shape *where)
 {
-    next.losable_cells = cells_of(buffer);
-    next.losable = where;
+    require(next.loss_count < MOST_LOSSES, "the call writes too many regions");
+    next.losses[next.loss_count++] = (struct loss){cells_of(buffer), *where};
 }
 
 static fingerprint take_fingerprint(void)
@@ -124,8 +128,8 @@ bool call_end(cm_status status, const char *file, int line)
         require(status == CM_ERROR_DEVICE || memcmp(&next.before, &after, sizeof after) == 0,
                 "%s:%d: a failed call changed the state", file, line);
     }
-    if (status == CM_ERROR_DEVICE && next.losable)
-        forget(next.losable_cells, next.losable);
+    for (size_t i = 0; status == CM_ERROR_DEVICE && i < next.loss_count; i++)
+        forget(next.losses[i].cells, &next.losses[i].where);
     memset(&next, 0, sizeof next);
     return status == CM_OK;
 }

@@ -20,25 +20,48 @@ static void capacity_was(handle *buffer, size_t before, bool may_change)
     storage_of(buffer)->pointers[CM_HOST] = storage_of(buffer)->pointers[CM_DEVICE] = NULL;
 }
 
-void resize_to(handle *buffer, size_t size)
+static shape cut_off(handle *buffer, size_t size)
 {
-    storage *memory = storage_of(buffer);
-    const size_t capacity = cm_buffer_capacity(buffer->buffer);
     const size_t kept = smaller(size, size_of(buffer));
-    const shape cut = range_shape(kept, size_of(buffer) - kept);
-    cm_stream stream = stream_for(buffer);
-    journal("resize b%u to %zu, s%d", buffer->id, size, stream_number(stream));
+    return range_shape(kept, size_of(buffer) - kept);
+}
+
+void expect_size(handle *buffer, size_t size)
+{
+    const shape cut = cut_off(buffer, size);
     expect_capacity(buffer, size);
     if (views_end(buffer) > size || near_open_access(buffer, &cut))
         must_refuse(CM_ERROR_BUSY);
+}
+
+void resized(handle *buffer, size_t size, size_t old_capacity)
+{
+    const shape cut = cut_off(buffer, size);
+    forget(cells_of(buffer), &cut);
+    storage_of(buffer)->size = size;
+    capacity_was(buffer, old_capacity, size > old_capacity);
+}
+
+void verify_unwritten_from(handle *buffer, size_t old_size)
+{
+    const storage *memory = storage_of(buffer);
+    const size_t kept = smaller(old_size, memory->size);
+    require(memory->exposed[CM_HOST] || memory->exposed[CM_DEVICE] ||
+                state_of(buffer->buffer, cm_range(kept, memory->size - kept)) == CM_STATE_UNWRITTEN,
+            "new bytes are not unwritten");
+}
+
+void resize_to(handle *buffer, size_t size)
+{
+    const size_t old_size = size_of(buffer);
+    const size_t capacity = cm_buffer_capacity(buffer->buffer);
+    cm_stream stream = stream_for(buffer);
+    journal("resize b%u to %zu, s%d", buffer->id, size, stream_number(stream));
+    expect_size(buffer, size);
     if (!CALL(cm_buffer_resize(buffer->buffer, size, stream)))
         return;
-    forget(memory->cells, &cut);
-    memory->size = size;
-    capacity_was(buffer, capacity, size > capacity);
-    require(memory->exposed[CM_HOST] || memory->exposed[CM_DEVICE] ||
-                state_of(buffer->buffer, cm_range(kept, size - kept)) == CM_STATE_UNWRITTEN,
-            "new bytes are not unwritten");
+    resized(buffer, size, capacity);
+    verify_unwritten_from(buffer, old_size);
 }
 
 void act_resize(void)
@@ -76,11 +99,9 @@ void act_shrink(void)
         capacity_was(buffer, capacity, may_move);
 }
 
-void act_evict(void)
+void evict(handle *buffer, cm_side side)
 {
-    handle *buffer = pick_handle();
     const storage *memory = storage_of(buffer);
-    const cm_side side = pick_side();
     cm_stream stream = stream_for(buffer);
     journal("evict the %s of b%u, s%d", side_name(side), buffer->id, stream_number(stream));
     if (buffer->parent || memory->exposed[side] || is_single_copy(memory))
@@ -90,12 +111,22 @@ void act_evict(void)
     /* Evicting the device may have to write the shadow under a snapshot. */
     if (side == CM_DEVICE && has_open_access(memory, CM_HOST))
         may_refuse(CM_ERROR_BUSY);
-    if (CALL(cm_buffer_evict(buffer->buffer, side, stream)))
-        require(!cm_buffer_has_side(buffer->buffer, side), "the side is still there");
+    if (!CALL(cm_buffer_evict(buffer->buffer, side, stream)))
+        return;
+    require(!cm_buffer_has_side(buffer->buffer, side), "the side is still there");
+    if (side == CM_DEVICE)
+        graphs_see(memory, NULL);
+}
+
+void act_evict(void)
+{
+    handle *buffer = pick_handle();
+    evict(buffer, pick_side());
 }
 
 void act_trim(void)
 {
     journal("trim");
+    graphs_end();
     CALL(cm_trim());
 }

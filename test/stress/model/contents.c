@@ -2,7 +2,7 @@
 #include "world.h"
 
 /* The side that a fill, write or copy lands on, where the contract leaves no doubt. */
-static use landing(handle *buffer, const shape *where)
+use landing(handle *buffer, const shape *where)
 {
     const bool on_device =
         cm_buffer_has_side(buffer->buffer, CM_DEVICE) || where->region.index_buffer;
@@ -12,31 +12,45 @@ static use landing(handle *buffer, const shape *where)
 
 static const use reading = {EITHER_SIDE, .intent = CM_READ};
 
-void act_fill(void)
+void fill_shape(handle *buffer, const shape *where)
 {
-    handle *buffer = pick_handle();
     const storage *memory = storage_of(buffer);
-    const shape where = pick_shape_in(buffer, pick_count(size_of(buffer)), true);
-    const size_t width = where.region.kind == CM_REGION_ALL ? where.count : where.region.width;
+    const size_t width = where->region.kind == CM_REGION_ALL ? where->count : where->region.width;
     const size_t pattern_size = pick_divisor(width, one_in(2) ? 16 : CM_MAX_PATTERN);
-    cell *values = random_cells(where.count + pattern_size);
+    cell *values = random_cells(where->count + pattern_size);
     uint8_t pattern[CM_MAX_PATTERN];
     probe_now(pattern, pattern_size, NULL, values);
-    for (size_t i = pattern_size; i < where.count; i++)
+    for (size_t i = pattern_size; i < where->count; i++)
         values[i] = values[i - pattern_size];
 
     cm_stream stream = stream_for(buffer);
-    journal("fill b%u %s with %zu bytes, s%d", buffer->id, where.text, pattern_size,
+    journal("fill b%u %s with %zu bytes, s%d", buffer->id, where->text, pattern_size,
             stream_number(stream));
-    use how = landing(buffer, &where);
+    use how = landing(buffer, where);
     how.side = memory->exposed[CM_HOST] ? EITHER_SIDE : how.side;
-    touches(buffer, &where, how);
-    if (!CALL(cm_buffer_fill(buffer->buffer, where.region, pattern, pattern_size, stream)))
+    touches(buffer, where, how);
+    if (!CALL(cm_buffer_fill(buffer->buffer, where->region, pattern, pattern_size, stream)))
         return;
-    scatter(cells_of(buffer), &where, values, NULL);
+    scatter(cells_of(buffer), where, values, NULL);
     if (memory->pointers[CM_HOST])
-        probe_now(memory->pointers[CM_HOST] + buffer->offset, where.end, spread(&where, values),
+        probe_now(memory->pointers[CM_HOST] + buffer->offset, where->end, spread(where, values),
                   NULL);
+}
+
+void act_fill(void)
+{
+    handle *buffer = pick_handle();
+    const shape where = pick_shape_in(buffer, pick_count(size_of(buffer)), true);
+    fill_shape(buffer, &where);
+}
+
+void write_from(handle *buffer, const shape *where, const void *source, const cell *values,
+                cm_stream stream)
+{
+    journal("write b%u %s, s%d", buffer->id, where->text, stream_number(stream));
+    touches(buffer, where, landing(buffer, where));
+    if (CALL(cm_buffer_write(buffer->buffer, where->region, source, stream)))
+        scatter(cells_of(buffer), where, values, NULL);
 }
 
 void act_write(void)
@@ -47,11 +61,23 @@ void act_write(void)
     cm_stream stream = stream_for(buffer);
     const caller_memory source =
         caller_make(values, where.count, storage_of(buffer)->device, stream, false);
-    journal("write b%u %s, s%d", buffer->id, where.text, stream_number(stream));
-    touches(buffer, &where, landing(buffer, &where));
-    if (CALL(cm_buffer_write(buffer->buffer, where.region, source.data, stream)))
-        scatter(cells_of(buffer), &where, values, NULL);
+    write_from(buffer, &where, source.data, values, stream);
     caller_check_and_reuse(&source, values);
+}
+
+/* `values` is what `target` holds, before and after a call that succeeds. */
+bool read_into(handle *buffer, const shape *where, void *target, cell *values, cm_stream stream)
+{
+    journal("read b%u %s, s%d", buffer->id, where->text, stream_number(stream));
+    const bool had_shadow = cm_buffer_has_side(buffer->buffer, CM_HOST);
+    const bool had_device = cm_buffer_has_side(buffer->buffer, CM_DEVICE);
+    touches(buffer, where, reading);
+    const bool done = CALL(cm_buffer_read(buffer->buffer, where->region, target, stream));
+    const shape dense = range_shape(0, where->count);
+    scatter(values, &dense, gather(cells_of(buffer), where), where);
+    require(!had_device || had_shadow == cm_buffer_has_side(buffer->buffer, CM_HOST),
+            "a read made a shadow");
+    return done;
 }
 
 void act_read(void)
@@ -64,16 +90,21 @@ void act_read(void)
     cm_stream stream = stream_for(buffer);
     const caller_memory target =
         caller_make(values, where.count, storage_of(buffer)->device, stream, false);
-    journal("read b%u %s, s%d", buffer->id, where.text, stream_number(stream));
-    const bool had_shadow = cm_buffer_has_side(buffer->buffer, CM_HOST);
-    const bool had_device = cm_buffer_has_side(buffer->buffer, CM_DEVICE);
-    touches(buffer, &where, reading);
-    const bool done = CALL(cm_buffer_read(buffer->buffer, where.region, target.data, stream));
-    const shape dense = range_shape(0, where.count);
-    scatter(values, &dense, gather(cells_of(buffer), &where), &where);
+    const bool done = read_into(buffer, &where, target.data, values, stream);
     caller_check_and_reuse(&target, done ? values : NULL);
-    require(!had_device || had_shadow == cm_buffer_has_side(buffer->buffer, CM_HOST),
-            "a read made a shadow");
+}
+
+void copy_shapes(handle *target, const shape *to, handle *source, const shape *from)
+{
+    if (!may_read(cells_of(source), from))
+        return;
+    cm_stream stream = stream_for(target);
+    journal("copy to b%u %s from b%u %s, s%d", target->id, to->text, source->id, from->text,
+            stream_number(stream));
+    touches(target, to, landing(target, to));
+    touches(source, from, reading);
+    if (CALL(cm_buffer_copy(target->buffer, to->region, source->buffer, from->region, stream)))
+        scatter(cells_of(target), to, gather(cells_of(source), from), from);
 }
 
 void act_copy(void)
@@ -83,15 +114,7 @@ void act_copy(void)
     const size_t count = pick_count(smaller(size_of(target), size_of(source)));
     const shape to = pick_shape_in(target, count, true);
     const shape from = pick_shape_in(source, count, false);
-    if (!may_read(cells_of(source), &from))
-        return;
-    cm_stream stream = stream_for(target);
-    journal("copy to b%u %s from b%u %s, s%d", target->id, to.text, source->id, from.text,
-            stream_number(stream));
-    touches(target, &to, landing(target, &to));
-    touches(source, &from, reading);
-    if (CALL(cm_buffer_copy(target->buffer, to.region, source->buffer, from.region, stream)))
-        scatter(cells_of(target), &to, gather(cells_of(source), &from), &from);
+    copy_shapes(target, &to, source, &from);
 }
 
 void act_prefetch(void)

@@ -41,9 +41,12 @@ size_t size_of(handle *buffer)
     return buffer->parent ? buffer->size : buffer->storage->size;
 }
 
+/* Now and then, one of another device. */
 cm_stream stream_for(handle *buffer)
 {
-    return pick_stream(storage_of(buffer)->device);
+    const int devices = world.plan.devices;
+    return pick_stream(devices > 1 && one_in(6) ? (int)below((size_t)devices)
+                                                : storage_of(buffer)->device);
 }
 
 bool is_single_copy(const storage *memory)
@@ -78,8 +81,11 @@ void storage_drop(storage *memory)
 {
     if (--memory->users > 0)
         return;
-    if (memory->wrapped.frees < memory->wrapped.adopted && cm_sim_failed())
+    graphs_see(memory, NULL);
+    if (memory->wrapped.frees < memory->wrapped.adopted && cm_sim_failed()) {
+        graphs_end();
         must(cm_trim()); /* a failed wait holds the memory back */
+    }
     require(memory->wrapped.frees == memory->wrapped.adopted, "on_free ran %d times",
             memory->wrapped.frees);
     if (memory->wrapped.memory)
@@ -129,8 +135,6 @@ void handle_verify(handle *buffer)
     require(cm_buffer_device(real) == memory->device &&
                 cm_buffer_is_single_copy(real) == is_single_copy(memory),
             "b%u changed its device or kind", buffer->id);
-    if (memory->wrapped.frees < memory->wrapped.adopted && cm_sim_failed())
-        must(cm_trim()); /* a failed wait holds the memory back */
     require(memory->wrapped.frees == 0, "on_free ran while b%u lives", buffer->id);
 }
 

@@ -133,6 +133,16 @@ void act_clone(void)
     memcpy(cells_of(*slot), cells_of(source), all.count * sizeof(cell));
 }
 
+/* Overwrites the block that the cache would hand on next. */
+void reuse_memory(size_t capacity, const cm_buffer_options *options)
+{
+    cm_buffer *heir = NULL;
+    must(cm_buffer_create(capacity, options, &heir));
+    must(cm_buffer_fill(heir, cm_all(), "?", 1, pick_stream(options->device)));
+    must(cm_buffer_wait(heir, cm_all()));
+    cm_buffer_decref(heir);
+}
+
 /* One handle always stays. */
 void drop_unless_last(handle *buffer)
 {

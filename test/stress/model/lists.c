@@ -5,7 +5,7 @@
 #include <string.h>
 
 /* Reusing and replacing the buffers shows a list that is overwritten before it is read. */
-static cm_buffer *list_buffer(const uint8_t *bytes, size_t size, int device)
+static cm_buffer *list_buffer(const cell *cells, size_t size, int device)
 {
     cm_buffer **list = &world.lists[device][world.lists_made++ % 2];
     if (cm_buffer_size(*list) < size || one_in(4)) {
@@ -13,9 +13,6 @@ static cm_buffer *list_buffer(const uint8_t *bytes, size_t size, int device)
         cm_buffer_decref(*list);
         must(cm_buffer_create(size, &(cm_buffer_options){"list", flags, device, {0}}, list));
     }
-    cell *cells = temporary(size * sizeof *cells);
-    for (size_t i = 0; i < size; i++)
-        cells[i] = bytes[i];
     const use writer = {pick_side(), .stream = pick_stream(device)};
     const cm_region range = cm_range(0, size);
     cm_access access;
@@ -29,7 +26,7 @@ static cm_buffer *list_buffer(const uint8_t *bytes, size_t size, int device)
 }
 
 /* `count` different numbers below `limit`. */
-static int64_t *pick_distinct(size_t count, size_t limit)
+int64_t *pick_distinct(size_t count, size_t limit)
 {
     int64_t *numbers = temporary(limit * sizeof *numbers);
     for (size_t i = 0; i < limit; i++)
@@ -43,7 +40,7 @@ static int64_t *pick_distinct(size_t count, size_t limit)
     return numbers;
 }
 
-static void spoil_some(int64_t *records, size_t count, size_t limit)
+void spoil_some(int64_t *records, size_t count, size_t limit)
 {
     const int64_t outside[] = {-1, (int64_t)limit, INT32_MAX - 1, INT32_MIN};
     for (size_t i = 1 + below(3); i > 0; i--) {
@@ -65,56 +62,80 @@ static void *encode(const int64_t *records, const cm_region *region)
     return list;
 }
 
-static void spell_out(shape *made, const int64_t *records, size_t limit)
+cell *list_cells(const shape *listed)
 {
-    const cm_region *region = &made->region;
-    made->at = temporary(made->count * sizeof *made->at);
-    for (size_t i = 0; i < made->count; i++) {
-        const size_t record = (size_t)records[i / region->width];
-        made->at[i] = region->offset + record * region->row_pitch + i % region->width;
+    const size_t size = listed->region.rows * listed->region.index_size;
+    const uint8_t *bytes = encode(listed->records, &listed->region);
+    cell *cells = temporary(size * sizeof *cells);
+    for (size_t i = 0; i < size; i++)
+        cells[i] = bytes[i];
+    return cells;
+}
+
+void list_supply(shape *listed, bool in_buffer, int device)
+{
+    cm_region *region = &listed->region;
+    if (in_buffer)
+        region->index_buffer =
+            list_buffer(list_cells(listed), region->rows * region->index_size, device);
+    else
+        region->indices = encode(listed->records, region);
+}
+
+static size_t records_in(size_t size, const cm_region *region)
+{
+    const size_t first_end = region->offset + region->width;
+    return size < first_end ? 0 : (size - first_end) / region->row_pitch + 1;
+}
+
+/* What these records are in a buffer of `size` bytes. */
+shape list_shape(cm_region region, int64_t *records, size_t size, bool in_buffer)
+{
+    const size_t limit = records_in(size, &region);
+    shape made = {region,
+                  region.rows * region.width,
+                  .begin = region.offset,
+                  .end = in_buffer ? size : 0,
+                  .sparse = true,
+                  .repeated = SKIPPED};
+    made.records = records;
+    made.at = temporary(made.count * sizeof *made.at);
+    for (size_t i = 0; i < made.count; i++) {
+        const size_t record = (size_t)records[i / region.width];
+        made.at[i] = region.offset + record * region.row_pitch + i % region.width;
         if (record >= limit)
-            made->at[i] = SKIPPED;
-        else if (made->at[i] >= made->end)
-            made->end = made->at[i] + 1;
+            made.at[i] = SKIPPED;
+        else if (made.at[i] >= made.end)
+            made.end = made.at[i] + 1;
     }
+    snprintf(made.text, sizeof made.text, "%s(offset %zu, %zu of %zu bytes, pitch %zu)",
+             in_buffer ? "indexed_by" : "indexed", region.offset, region.rows, region.width,
+             region.row_pitch);
+    return made;
 }
 
 shape pick_indexed(size_t size, size_t count, size_t unit, bool written, int device)
 {
     const size_t width = unit * pick_divisor(count / unit, 12);
     const size_t rows = count / width;
-    const size_t pitch = width + unit * below(smaller((size - count) / rows / unit + 1, 3));
-    const size_t offset = unit * below(smaller((size - rows * pitch) / unit + 1, 9));
-    const size_t limit = (size - offset - width) / pitch + 1;
-    const size_t index_size = one_in(2) ? 4 : 8;
+    cm_region region = cm_indexed(NULL, one_in(2) ? 4 : 8, rows, width);
+    region.row_pitch = width + unit * below(smaller((size - count) / rows / unit + 1, 3));
+    region.offset = unit * below(smaller((size - rows * region.row_pitch) / unit + 1, 9));
+    region.index_base = (uint16_t)below(2);
+    const size_t limit = records_in(size, &region);
     const bool in_buffer =
-        device != NO_DEVICE && rows * index_size <= world.plan.max_size && one_in(2);
-
-    shape made = {cm_indexed(NULL, index_size, rows, width),
-                  count,
-                  .begin = offset,
-                  .end = in_buffer ? size : 0,
-                  .sparse = true,
-                  .repeated = SKIPPED};
-    made.region.offset = offset;
-    made.region.row_pitch = pitch;
-    made.region.index_base = (uint16_t)below(2);
+        device != NO_DEVICE && rows * region.index_size <= world.plan.max_size && one_in(2);
 
     int64_t *records = pick_distinct(rows, limit);
+    size_t repeated = SKIPPED;
     if (rows > 1 && !(written && world.plan.checking) && one_in(6)) {
         records[1 + below(rows - 1)] = records[0];
-        made.repeated = written ? offset + (size_t)records[0] * pitch : SKIPPED;
+        repeated = written ? region.offset + (size_t)records[0] * region.row_pitch : SKIPPED;
     }
     if (in_buffer && !world.plan.checking && one_in(3))
         spoil_some(records, rows, limit);
-    spell_out(&made, records, limit);
-
-    const void *list = encode(records, &made.region);
-    if (in_buffer)
-        made.region.index_buffer = list_buffer(list, rows * index_size, device);
-    else
-        made.region.indices = list;
-    snprintf(made.text, sizeof made.text, "%s(offset %zu, %zu of %zu bytes, pitch %zu)",
-             in_buffer ? "indexed_by" : "indexed", offset, rows, width, pitch);
+    shape made = list_shape(region, records, size, in_buffer);
+    made.repeated = repeated;
+    list_supply(&made, in_buffer, device);
     return made;
 }

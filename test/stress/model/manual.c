@@ -76,7 +76,7 @@ static void compare_and_wait(handle *buffer, const shape *where, uint8_t *pointe
         must(cm_stream_synchronize(reader.stream));
 }
 
-static uint8_t *current_pointer(handle *buffer, const shape *where, cm_side side)
+uint8_t *current_pointer(handle *buffer, const shape *where, cm_side side)
 {
     if (where->count == 0 || near_open_access(buffer, where) || !make_current(buffer, where, side))
         return NULL;
@@ -112,12 +112,7 @@ void act_abandon(void)
         resize_to(buffer, world.plan.max_size);
     else
         drop_unless_last(buffer);
-
-    cm_buffer *heir = NULL;
-    must(cm_buffer_create(capacity, &options, &heir));
-    must(cm_buffer_fill(heir, cm_all(), "?", 1, pick_stream(options.device)));
-    must(cm_buffer_wait(heir, cm_all()));
-    cm_buffer_decref(heir);
+    reuse_memory(capacity, &options);
     must(cm_stream_synchronize(reader.stream));
 }
 

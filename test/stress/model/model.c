@@ -41,9 +41,21 @@ const action actions[] = {
     {"transfer", act_transfer, 50, true},
     {"memcpy", act_memcpy, 10, true},
     {"memset", act_memset, 4, true},
+    {"write from an alias", act_write_alias, 6, true},
+    {"read into an alias", act_read_alias, 6, true},
+    {"read over its list", act_read_over_list, 4, true},
+    {"list in a buffer", act_lodged_list, 6, true},
+    {"second wrap", act_second_wrap, 8, true},
+    {"resize columns", act_columns_resize, 6, true},
+    {"select", act_columns_select, 12, true},
+    {"remove", act_columns_remove, 10, true},
     {"synchronize", act_synchronize, 20, true},
     {"replace stream", act_replace_stream, 6, true},
-    {"capture", act_capture, 5, true},
+    {"end stream early", act_end_stream_early, 6, true},
+    {"capture", act_capture, 8, true},
+    {"end capture", act_end_capture, 30, false},
+    {"outlive buffer", act_outlive_buffer, 5, true},
+    {"launch graph", act_launch_graph, 8, false},
     {"release in capture", act_release_in_capture, 4, true},
 };
 const size_t action_count = COUNT_OF(actions);
@@ -120,6 +132,7 @@ void model_start(scenario plan)
     note("MODEL_SEED=%" PRIu64, plan.seed);
     calls_reset();
     probes_forget();
+    captures_forget();
     pick_allocators();
     restart();
     scratch_start();
@@ -136,20 +149,10 @@ fault_outcome model_step_with_fault(const action *chosen, fault injected)
     return calls_outcome();
 }
 
-static void compare_all_of(handle *buffer)
-{
-    const shape all = range_shape(0, size_of(buffer));
-    const cm_side first = pick_side();
-    const cm_side sides[] = {first, other_side(first)};
-    for (size_t i = 0; i < COUNT_OF(sides); i++)
-        access_once(
-            buffer, &all,
-            (use){sides[i], CM_READ, sides[i] == CM_HOST ? NULL : stream_for(buffer), true});
-}
-
 void model_finish(void)
 {
     world.plan.random_faults = false;
+    capture_end();
     while (pick_held())
         step(act_release);
     for (size_t i = 0; i < SLOTS; i++) {
@@ -162,6 +165,8 @@ void model_finish(void)
     for (int device = 0; device < world.plan.devices; device++)
         for (size_t i = 0; i < COUNT_OF(world.lists[0]); i++)
             cm_buffer_decref(world.lists[device][i]);
+    act_launch_graph();
+    graphs_end();
     streams_finish();
     scratch_finish();
     require(cm_count(NULL, CM_COUNT_LIVE_BUFFERS) == 0 &&

@@ -17,6 +17,7 @@ void streams_start(void)
 
 void streams_drain(void)
 {
+    capture_end();
     for (int device = 0; device < world.plan.devices; device++) {
         const size_t first = below(STREAMS);
         for (size_t i = 0; i < STREAMS; i++)
@@ -50,14 +51,21 @@ int stream_number(cm_stream stream)
     return -1;
 }
 
-/* NULL if the one picked is under an open access. */
-static cm_stream *pick_idle_stream(int device)
+/* Only the simulated device is run with several, and there 0 and 1 are peers. */
+bool reaches(cm_stream stream, const storage *memory)
+{
+    return !stream || is_single_copy(memory) ||
+           stream_number(stream) / STREAMS / 2 == memory->device / 2;
+}
+
+/* NULL if the one picked captures, or is under an open access. */
+cm_stream *pick_idle_stream(int device)
 {
     cm_stream *stream = &world.streams[device][1 + below(STREAMS - 1)];
     for (size_t i = 0; i < COUNT_OF(world.held); i++)
         if (world.held[i].storage && world.held[i].use.stream == *stream)
             return NULL;
-    return stream;
+    return *stream == world.capturing ? NULL : stream;
 }
 
 void act_synchronize(void)
@@ -65,6 +73,14 @@ void act_synchronize(void)
     cm_stream stream = pick_stream((int)below((size_t)world.plan.devices));
     journal("synchronize s%d", stream_number(stream));
     CALL(cm_stream_synchronize(stream));
+}
+
+static void destroy(cm_stream stream, int device)
+{
+    cm_access marker;
+    must(cm_buffer_acquire_device(markers[device], cm_all(), CM_READ, stream, &marker));
+    must(cm_release(&marker));
+    must(cm_stream_destroy(stream));
 }
 
 void act_replace_stream(void)
@@ -75,55 +91,36 @@ void act_replace_stream(void)
     journal("replace s%d", stream ? stream_number(*stream) : -1);
     if (!stream || !CALL(cm_stream_create(device, &replacement)))
         return;
-    cm_access marker;
-    must(cm_buffer_acquire_device(markers[device], cm_all(), CM_READ, *stream, &marker));
-    must(cm_release(&marker));
-    must(cm_stream_destroy(*stream));
+    destroy(*stream, device);
     *stream = replacement;
 }
 
-static void acquire_in_capture(handle *buffer, cm_stream stream)
-{
-    const shape where = pick_range(size_of(buffer), pick_count(size_of(buffer)));
-    if (!cm_buffer_has_side(buffer->buffer, CM_DEVICE) || near_open_access(buffer, &where))
-        return;
-    const cm_state before = state_of(buffer->buffer, bounds_of(&where));
-    cm_access access;
-    journal("acquire b%u %s in the capture", buffer->id, where.text);
-    if (CALL(cm_buffer_acquire_device(buffer->buffer, where.region, CM_OVERWRITE, stream, &access)))
-        CALL(cm_release(&access));
-    require(state_of(buffer->buffer, bounds_of(&where)) == before, "a capture changed the state");
-}
-
-void act_capture(void)
+/* The access's work must still be waited for. CUDA crashes unless a new stream has got the handle,
+ * which it does not promise. */
+void act_end_stream_early(void)
 {
     handle *buffer = pick_handle();
-    cm_stream *stream = pick_idle_stream(storage_of(buffer)->device);
-    if (on_gpu() || !stream || size_of(buffer) == 0)
+    const int device = storage_of(buffer)->device;
+    cm_stream *stream = pick_idle_stream(device);
+    const shape where = pick_range(size_of(buffer), pick_count(size_of(buffer)));
+    const cm_intent intent = one_in(3) ? CM_READ : CM_READ_WRITE;
+    held *open = &world.held[MAX_HELD];
+    if (on_gpu() || !stream || where.count == 0 ||
+        !access_open(open, buffer, &where, (use){CM_DEVICE, intent, *stream, true}))
         return;
-    journal("capture on s%d", stream_number(*stream));
-    must(cm_sim_set_capturing(*stream, true));
-    world.capturing = *stream;
-    acquire_in_capture(buffer, *stream);
-    must_refuse(CM_ERROR_CAPTURE);
-    may_refuse(CM_ERROR_BUSY);
-    CALL(cm_buffer_fill(buffer->buffer, cm_all(), "", 1, *stream));
-    act_copy();
-    world.capturing = NULL;
-    must(cm_sim_set_capturing(*stream, false));
-}
-
-/* No event can mark the access's work then, yet later uses must wait for it. */
-void act_release_in_capture(void)
-{
-    held *open = pick_held();
-    if (on_gpu() || !open || !open->use.stream)
-        return;
+    const bool reused = one_in(2);
     access_exercise(open);
-    journal("release a%td while s%d captures", open - world.held, stream_number(open->use.stream));
-    must(cm_sim_set_capturing(open->use.stream, true));
-    must_refuse(CM_ERROR_CAPTURE);
+    journal("end s%d, and release with its handle %s", stream_number(*stream),
+            reused ? "reused" : "dead");
+    destroy(*stream, device);
+    if (reused) {
+        must(cm_stream_create(device, stream));
+        require(*stream == open->use.stream, "the handle was not used again");
+    }
+    if (!reused || world.plan.checking)
+        must_refuse(reused ? CM_ERROR_CHECK : CM_ERROR_INVALID);
     CALL(cm_release(&open->access));
-    must(cm_sim_set_capturing(open->use.stream, false));
     access_forget(open);
+    if (!reused)
+        must(cm_stream_create(device, stream));
 }

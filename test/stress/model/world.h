@@ -13,6 +13,7 @@ enum {
     SLOTS = 6,
     MAX_HELD = 4,  /* Accesses that stay open across steps. */
     MAX_BATCH = 4, /* Requests in one cm_acquire_all(). */
+    MAX_COLUMNS = 4,
     NO_DEVICE = -1,
 };
 
@@ -53,8 +54,9 @@ typedef struct shape {
     size_t *at; /* Each byte's offset, or SKIPPED. */
     size_t begin, end;
     bool sparse;
-    bool of_array;   /* A range, or a box of the one array that the model cuts boxes from. */
-    size_t repeated; /* The offset of a target record that is named twice, or SKIPPED. */
+    bool of_array;    /* A range, or a box of the one array that the model cuts boxes from. */
+    size_t repeated;  /* The offset of a target record that is named twice, or SKIPPED. */
+    int64_t *records; /* Of a list, counted from 0. */
     char text[120];
 } shape;
 
@@ -85,7 +87,7 @@ extern struct world {
     handle *slots[SLOTS];
     held held[MAX_HELD + MAX_BATCH];
     cm_stream streams[MAX_DEVICES][STREAMS];
-    cm_stream capturing;
+    cm_stream capturing; /* A capture may last for many steps. */
     bool own_allocator[CM_DEVICE + 1];
     cm_buffer *lists[MAX_DEVICES][2]; /* Index buffers; a copy may need two. */
     unsigned lists_made;
@@ -160,7 +162,15 @@ void streams_start(void);
 void streams_drain(void);
 void streams_finish(void);
 cm_stream pick_stream(int device);
+cm_stream *pick_idle_stream(int device);
+bool reaches(cm_stream stream, const storage *memory);
 int stream_number(cm_stream stream);
+
+/* captures.c. A graph holds the device memory that was acquired in its capture. */
+void captures_forget(void);
+void capture_end(void);
+void graphs_end(void);
+void graphs_see(const storage *memory, const uint8_t *address); /* NULL once it has none. */
 
 /* cells.c */
 cell *undefined_cells(size_t count);
@@ -197,6 +207,11 @@ shape pick_shape_in(handle *buffer, size_t count, bool written);
 
 /* lists.c */
 shape pick_indexed(size_t size, size_t count, size_t unit, bool written, int device);
+shape list_shape(cm_region region, int64_t *records, size_t size, bool in_buffer);
+void list_supply(shape *listed, bool in_buffer, int device);
+int64_t *pick_distinct(size_t count, size_t limit);
+void spoil_some(int64_t *records, size_t count, size_t limit);
+cell *list_cells(const shape *listed);
 
 /* calls.c: say what the contract allows, then CALL(), which is true if the call succeeded. */
 void must_refuse(cm_status status);
@@ -227,21 +242,44 @@ void caller_check_and_reuse(const caller_memory *memory, const cell *expected);
 
 /* access.c */
 void access_once(handle *buffer, const shape *where, use how);
+bool access_open(held *open, handle *buffer, const shape *where, use how);
 void access_close(held *open);
+void compare_all_of(handle *buffer);
 held *pick_held(void);
 void access_exercise(held *open);
 void access_forget(held *open);
 
 /* contents.c */
+use landing(handle *buffer, const shape *where);
+void fill_shape(handle *buffer, const shape *where);
+void write_from(handle *buffer, const shape *where, const void *source, const cell *values,
+                cm_stream stream);
+bool read_into(handle *buffer, const shape *where, void *target, cell *values, cm_stream stream);
+void copy_shapes(handle *target, const shape *to, handle *source, const shape *from);
 bool prefetch(handle *buffer, const shape *where, cm_side side);
+
+/* manual.c. The address of the handle's first byte once `where` is current and idle, or NULL. */
+uint8_t *current_pointer(handle *buffer, const shape *where, cm_side side);
+
+/* aliases.c */
+void lodge_list(handle *near, shape *listed);
 
 /* lifetime.c */
 size_t pick_size(void);
 size_t views_end(const handle *buffer);
+void reuse_memory(size_t capacity, const cm_buffer_options *options);
 void drop_unless_last(handle *buffer);
 
 /* capacity.c */
+void expect_size(handle *buffer, size_t size);
+void resized(handle *buffer, size_t size, size_t old_capacity);
+void verify_unwritten_from(handle *buffer, size_t old_size);
 void resize_to(handle *buffer, size_t size);
+void evict(handle *buffer, cm_side side);
+
+/* columns.c */
+void expect_records_to_move(handle *column, bool moves);
+void move_records(handle *column, size_t record_size, const size_t *origins, size_t records);
 
 /* The actions, by file. */
 void act_host_access(void), act_device_access(void), act_hold(void), act_release(void),
@@ -253,7 +291,11 @@ void act_resize(void), act_reserve(void), act_shrink(void), act_evict(void), act
 void act_peek(void), act_poke(void), act_mark(void), act_mirror(void), act_transfer(void),
     act_abandon(void);
 void act_memcpy(void), act_memset(void);
-void act_synchronize(void), act_replace_stream(void), act_capture(void),
-    act_release_in_capture(void);
+void act_write_alias(void), act_read_alias(void), act_read_over_list(void), act_lodged_list(void),
+    act_second_wrap(void);
+void act_columns_resize(void), act_columns_select(void), act_columns_remove(void);
+void act_synchronize(void), act_replace_stream(void), act_end_stream_early(void);
+void act_capture(void), act_end_capture(void), act_release_in_capture(void),
+    act_outlive_buffer(void), act_launch_graph(void);
 
 #endif
