@@ -12,9 +12,7 @@ example_variants = {
 
 examples = {}
 subdir('particles')
-subdir('migration')
 subdir('guide')
-subdir('heat')
 
 foreach name, program : examples
   foreach variant, environment : example_variants
@@ -22,5 +20,26 @@ foreach name, program : examples
       suite: variant == 'gpu' ? 'gpu' : 'sim', timeout: 120)
   endforeach
 endforeach
+
+# Open MPI in a container: as root, with more ranks than cores, and with no network or ssh.
+mpi_environment = {
+  'OMPI_ALLOW_RUN_AS_ROOT': '1',
+  'OMPI_ALLOW_RUN_AS_ROOT_CONFIRM': '1',
+  'OMPI_MCA_btl': 'self,vader',
+  'OMPI_MCA_btl_vader_single_copy_mechanism': 'none',
+  'OMPI_MCA_mpi_yield_when_idle': '1',
+  'OMPI_MCA_oob_tcp_if_include': 'lo',
+  'OMPI_MCA_plm': 'isolated',
+  'OMPI_MCA_pml': 'ob1',
+}
+
+mpirun_args = ['--oversubscribe', '--bind-to', 'none']
+
+mpi_dep = dependency('mpi', language: 'c', required: false, include_type: 'system')
+mpirun = find_program('mpirun', required: false)
+if mpi_dep.found() and mpirun.found()
+  subdir('heat')
+  subdir('migration')
+endif
 
 test('doc-snippets', find_program('check_snippets.py'), suite: 'sim')

@@ -2,74 +2,86 @@
 
 #include <mpi.h>
 
-struct halo halo_open(const struct block *block, bool gpu_aware)
+static void make_plans(struct halo *halo, const struct block *block, cm_buffer *field)
+{
+    cm_copy packs[FACES], unpacks[FACES];
+    for (int i = 0; i < halo->count; i++) {
+        const struct link *link = &halo->links[i];
+        cm_region message = cm_range(link->offset, link->size);
+        cm_region edge = block_region(block, layer_inside(block->owned, link->face));
+        cm_region ghost = block_region(block, layer_outside(block->owned, link->face));
+        packs[i] = (cm_copy){halo->outgoing, message, .source = field, edge};
+        unpacks[i] = (cm_copy){field, ghost, .source = halo->incoming, message};
+    }
+    CHECK(cm_plan_create(packs, halo->count, &halo->pack));
+    CHECK(cm_plan_create(unpacks, halo->count, &halo->unpack));
+}
+
+struct halo halo_open(const struct block *block, cm_buffer *field, bool gpu_aware)
 {
     struct halo halo = {.gpu_aware = gpu_aware};
     CHECK(cm_stream_create(CM_CURRENT_DEVICE, &halo.stream));
 
-    /* A buffer that never gets its device side is pinned host memory, and copies land there. */
-    cm_buffer_options options = {.name = "face", .flags = gpu_aware ? 0 : CM_BUFFER_LAZY_DEVICE};
+    size_t total = 0;
     for (int face = 0; face < FACES; face++) {
         if (block->neighbours[face] == MPI_PROC_NULL)
             continue;
-        box edge = layer_inside(block->owned, face), ghost = layer_outside(block->owned, face);
-        struct link *link = &halo.links[halo.count++];
-        *link = (struct link){.face = face,
-                              .rank = block->neighbours[face],
-                              .edge = block_region(block, edge),
-                              .ghost = block_region(block, ghost)};
-        CHECK(cm_buffer_create(volume(edge.count) * sizeof(double), &options, &link->outgoing));
-        CHECK(cm_buffer_create(volume(edge.count) * sizeof(double), &options, &link->incoming));
+        box edge = layer_inside(block->owned, face);
+        size_t size = volume(edge.count) * sizeof(double);
+        halo.links[halo.count++] = (struct link){face, block->neighbours[face], total, size};
+        total += size;
     }
+
+    /* A buffer that never gets its device side is pinned host memory, and copies land there. */
+    cm_buffer_options options = {.name = "faces", .flags = gpu_aware ? 0 : CM_BUFFER_LAZY_DEVICE};
+    CHECK(cm_buffer_create(total, &options, &halo.outgoing));
+    CHECK(cm_buffer_create(total, &options, &halo.incoming));
+    make_plans(&halo, block, field);
     return halo;
 }
 
-void halo_pack(const struct halo *halo, cm_buffer *field)
+void halo_pack(const struct halo *halo)
 {
-    for (const struct link *link = halo->links; link < halo->links + halo->count; link++)
-        CHECK(cm_buffer_copy(link->outgoing, cm_all(), field, link->edge, halo->stream));
+    CHECK(cm_plan_run(halo->pack, halo->stream));
 }
 
-static void open_for_mpi(const struct halo *halo, cm_buffer *face, cm_intent intent, cm_access *out)
+static cm_access open_for_mpi(const struct halo *halo, cm_buffer *faces, cm_intent intent)
 {
+    cm_access access;
     if (halo->gpu_aware) {
-        CHECK(cm_buffer_acquire_device(face, cm_all(), intent, halo->stream, out));
+        CHECK(cm_buffer_acquire_device(faces, cm_all(), intent, halo->stream, &access));
         CHECK(cm_stream_synchronize(halo->stream)); /* MPI knows nothing of streams. */
     } else {
-        CHECK(cm_buffer_acquire_host(face, cm_all(), intent, out));
+        CHECK(cm_buffer_acquire_host(faces, cm_all(), intent, &access));
     }
+    return access;
 }
 
-/* NOLINTBEGIN(clang-analyzer-optin.mpi.MPI-Checker): it expects waits before a failure exits. */
-void halo_exchange(const struct halo *halo, cm_buffer *field)
+/* NOLINTBEGIN(clang-analyzer-optin.mpi.MPI-Checker): it ignores the count of MPI_Waitall. */
+void halo_exchange(const struct halo *halo)
 {
-    cm_access in[FACES], out[FACES];
-    MPI_Request receives[FACES], sends[FACES];
+    cm_access in = open_for_mpi(halo, halo->incoming, CM_OVERWRITE);
+    cm_access out = open_for_mpi(halo, halo->outgoing, CM_READ);
+    MPI_Request requests[2 * FACES];
     for (int i = 0; i < halo->count; i++) {
         const struct link *link = &halo->links[i];
-        open_for_mpi(halo, link->incoming, CM_OVERWRITE, &in[i]);
-        MPI_Irecv(in[i].data, (int)in[i].size, MPI_BYTE, link->rank, link->face ^ 1, MPI_COMM_WORLD,
-                  &receives[i]);
-        open_for_mpi(halo, link->outgoing, CM_READ, &out[i]);
-        MPI_Isend(out[i].data, (int)out[i].size, MPI_BYTE, link->rank, link->face, MPI_COMM_WORLD,
-                  &sends[i]);
+        MPI_Irecv((char *)in.data + link->offset, (int)link->size, MPI_BYTE, link->rank,
+                  link->face ^ 1, MPI_COMM_WORLD, &requests[2 * i]);
+        MPI_Isend((char *)out.data + link->offset, (int)link->size, MPI_BYTE, link->rank,
+                  link->face, MPI_COMM_WORLD, &requests[2 * i + 1]);
     }
-    for (int i = 0; i < halo->count; i++) {
-        const struct link *link = &halo->links[i];
-        MPI_Wait(&receives[i], MPI_STATUS_IGNORE);
-        CHECK(cm_release(&in[i]));
-        CHECK(cm_buffer_copy(field, link->ghost, link->incoming, cm_all(), halo->stream));
-        MPI_Wait(&sends[i], MPI_STATUS_IGNORE);
-        CHECK(cm_release(&out[i]));
-    }
+    MPI_Waitall(2 * halo->count, requests, MPI_STATUSES_IGNORE);
+    CHECK(cm_release(&out));
+    CHECK(cm_release(&in));
+    CHECK(cm_plan_run(halo->unpack, halo->stream));
 }
 /* NOLINTEND(clang-analyzer-optin.mpi.MPI-Checker) */
 
 void halo_close(struct halo *halo)
 {
-    for (int i = 0; i < halo->count; i++) {
-        cm_buffer_decref(halo->links[i].outgoing);
-        cm_buffer_decref(halo->links[i].incoming);
-    }
+    cm_plan_destroy(halo->pack);
+    cm_plan_destroy(halo->unpack);
+    cm_buffer_decref(halo->outgoing);
+    cm_buffer_decref(halo->incoming);
     CHECK(cm_stream_destroy(halo->stream));
 }

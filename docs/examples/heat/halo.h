@@ -6,24 +6,25 @@
 
 struct link {
     int face, rank;
-    cm_region edge, ghost; /* What the neighbour needs from the field, and what it supplies. */
-    cm_buffer *outgoing, *incoming;
+    size_t offset, size; /* The face's place in `outgoing`, and in `incoming`. */
 };
 
 struct halo {
     struct link links[FACES];
     int count;
+    cm_buffer *outgoing, *incoming;
+    cm_plan *pack, *unpack;
     bool gpu_aware; /* Hand MPI device pointers. */
     cm_stream stream;
 };
 
-struct halo halo_open(const struct block *block, bool gpu_aware);
+struct halo halo_open(const struct block *block, cm_buffer *field, bool gpu_aware);
 
-/* Queues the copies out of `field`, and returns. */
-void halo_pack(const struct halo *halo, cm_buffer *field);
+/* Queues the copy out of the field, and returns. */
+void halo_pack(const struct halo *halo);
 
-/* Trades the faces, and queues the copies into `field`. */
-void halo_exchange(const struct halo *halo, cm_buffer *field);
+/* Trades the faces, and queues the copy into the field. */
+void halo_exchange(const struct halo *halo);
 
 void halo_close(struct halo *halo);
 

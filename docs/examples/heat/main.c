@@ -1,10 +1,10 @@
 /* A 3D heat solver over MPI, whose faces travel while the interior computes. */
+#include "../common/ranks.h"
 #include "checkpoint.h"
 #include "results.h"
 #include "solver.h"
 
 #include <errno.h>
-#include <mpi.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -36,10 +36,8 @@ int main(int argc, char **argv)
         return EXIT_FAILURE;
     }
     start_or_skip();
-    int threading, rank, ranks;
-    MPI_Init_thread(&argc, &argv, MPI_THREAD_FUNNELED, &threading);
-    MPI_Comm_rank(MPI_COMM_WORLD, &rank);
-    MPI_Comm_size(MPI_COMM_WORLD, &ranks);
+    int rank, ranks;
+    start_ranks(&rank, &ranks);
     EXPECT(mkdir(argv[2], 0777) == 0 || errno == EEXIST);
     EXPECT(chdir(argv[2]) == 0);
 

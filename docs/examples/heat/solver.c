@@ -2,7 +2,7 @@
 
 struct solver solver_open(const struct block *block, bool gpu_aware)
 {
-    struct solver solver = {.block = block, .halo = halo_open(block, gpu_aware)};
+    struct solver solver = {.block = block};
     CHECK(cm_stream_create(CM_CURRENT_DEVICE, &solver.interior_stream));
 
     size_t size = volume(block->extent) * sizeof(double);
@@ -13,6 +13,7 @@ struct solver solver_open(const struct block *block, bool gpu_aware)
     CHECK(cm_release(&all));
     CHECK(cm_buffer_prefetch(solver.u, cm_all(), CM_DEVICE, solver.interior_stream));
     CHECK(cm_buffer_clone(solver.u, solver.interior_stream, &solver.next)); /* For its walls. */
+    solver.halo = halo_open(block, solver.u, gpu_aware);
     return solver;
 }
 
@@ -46,9 +47,9 @@ static void update_shell(const struct solver *solver, cm_stream stream)
 
 void solver_step(struct solver *solver)
 {
-    halo_pack(&solver->halo, solver->u);
+    halo_pack(&solver->halo);
     update(solver, grown(solver->block->owned, -1), solver->interior_stream);
-    halo_exchange(&solver->halo, solver->u); /* The interior computes meanwhile. */
+    halo_exchange(&solver->halo); /* The interior computes meanwhile. */
     update_shell(solver, solver->halo.stream);
     CHECK(cm_buffer_swap(solver->u, solver->next));
 }

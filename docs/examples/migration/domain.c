@@ -1,82 +1,99 @@
 #include "domain.h"
 
-static cm_buffer *create(const char *name, size_t size)
+static cm_buffer *create(const char *name, size_t size, uint32_t flags)
 {
     cm_buffer *buffer;
-    CHECK(cm_buffer_create(size, &(cm_buffer_options){.name = name}, &buffer));
+    CHECK(cm_buffer_create(size, &(cm_buffer_options){.name = name, .flags = flags}, &buffer));
     return buffer;
 }
 
-struct domain domain_open(const particle *particles, size_t count)
+static void load_particles(struct domain *domain)
 {
-    struct domain domain = {create("particles", count * sizeof(particle)), create("outbox", 0),
-                            NULL};
+    particle *mine = malloc(PARTICLES * sizeof *mine);
+    EXPECT(mine);
+    size_t count = 0;
+    for (int64_t id = 0; id < PARTICLES; id++) {
+        mine[count] = at_start(id);
+        count += in_slab(domain->own, mine[count].y);
+    }
+    CHECK(cm_columns_resize(domain->columns, COLUMNS, count, domain->stream));
+    for (int c = 0; c < COLUMNS; c++) {
+        cm_access column;
+        cm_region member = cm_rect(c * RECORD, RECORD, count, sizeof *mine);
+        CHECK(cm_buffer_acquire_device(domain->buffers[c], cm_all(), CM_OVERWRITE, domain->stream,
+                                       &column));
+        CHECK(cm_memcpy_async(column.data, cm_all(), mine, member, CM_HOST_TO_DEVICE,
+                              domain->stream));
+        CHECK(cm_release(&column));
+    }
+    free(mine);
+}
+
+struct domain domain_open(int rank, int ranks)
+{
+    static const char *const names[COLUMNS] = {"x", "y", "vx", "vy", "vz", "charge", "cell", "id"};
+    size_t rows = SIDE / ranks, row_bytes = SIDE * sizeof(int64_t);
+    struct domain domain = {.own = {rank * (int)rows, (int)rows},
+                            .neighbours = {(rank + ranks - 1) % ranks, (rank + 1) % ranks},
+                            .capacity = PARTICLES / ranks * 21 / 20};
     CHECK(cm_stream_create(CM_CURRENT_DEVICE, &domain.stream));
-    CHECK(cm_buffer_write(domain.particles, cm_all(), particles, domain.stream));
+    for (int c = 0; c < COLUMNS; c++) {
+        domain.buffers[c] = create(names[c], 0, 0);
+        domain.columns[c] = (cm_column){domain.buffers[c], RECORD};
+        CHECK(cm_buffer_reserve(domain.buffers[c], domain.capacity * RECORD, domain.stream));
+    }
+    domain.buffers[GRID] = create("grid", (rows + 1) * row_bytes, 0);
+    domain.buffers[STARTS] = create("starts", (rows * SIDE + 1) * sizeof(int32_t), 0);
+    domain.buffers[LIST] = create("list", domain.capacity * sizeof(int32_t), 0);
+    domain.buffers[LENGTH] = create("length", sizeof(int32_t), 0);
+
+    size_t message_bytes = PARTICLES / SIDE / 4 * sizeof(particle); /* It grows if need be. */
+    domain.leavers = create("leavers", message_bytes, CM_BUFFER_LAZY_DEVICE);
+    domain.arrivals = create("arrivals", message_bytes, CM_BUFFER_LAZY_DEVICE);
+    domain.edges_out = create("edges out", 2 * row_bytes, CM_BUFFER_LAZY_DEVICE);
+    domain.edges_in = create("edges in", 2 * row_bytes, CM_BUFFER_LAZY_DEVICE);
+    plan_edges(&domain);
+    load_particles(&domain);
     return domain;
 }
 
-/* Only the lengths of the lists come to the host. */
-static list_lengths drift_into_lists(struct domain *domain, cm_buffer *staying, cm_buffer *leaving)
+size_t particle_count(const struct domain *domain)
 {
-    list_lengths lengths = {0, 0};
-    cm_buffer *counters = create("lengths", sizeof lengths);
-    CHECK(cm_buffer_write(counters, cm_all(), &lengths, domain->stream));
-
-    cm_request uses[] = {{domain->particles, CM_READ_WRITE, cm_all()},
-                         {staying, CM_OVERWRITE, cm_all()},
-                         {leaving, CM_OVERWRITE, cm_all()},
-                         {counters, CM_READ_WRITE, cm_all()}};
-    cm_access open[4];
-    CHECK(cm_acquire_all(uses, 4, domain->stream, open));
-    drift_and_list(domain->stream, open[0].size / sizeof(particle),
-                   (drift_args){open[0].data, open[1].data, open[2].data, open[3].data});
-    CHECK(cm_release_all(open, 4));
-
-    CHECK(cm_buffer_read(counters, cm_all(), &lengths, domain->stream));
-    cm_buffer_decref(counters);
-    return lengths;
+    return cm_buffer_size(domain->buffers[ID]) / RECORD;
 }
 
-/* Makes `target` the particles that `list` names. Both they and the list stay on the device. */
-static void gather(cm_buffer *target, struct domain *domain, cm_buffer *list, size_t length)
+void launch(struct domain *domain, kernel_fn *kernel, size_t count, const struct use *uses)
 {
-    cm_region listed = cm_indexed_by(list, sizeof(int32_t), length, sizeof(particle));
-    CHECK(cm_buffer_resize(target, length * sizeof(particle), domain->stream));
-    CHECK(cm_buffer_copy(target, cm_all(), domain->particles, listed, domain->stream));
-}
+    cm_request requests[ARRAYS] = {{0}};
+    size_t used = 0, bytes = 0;
+    for (; uses[used].intent; used++) {
+        requests[used] =
+            (cm_request){domain->buffers[uses[used].array], uses[used].intent, cm_all()};
+        bytes += cm_buffer_capacity(requests[used].buffer);
+    }
+    if (bytes > domain->widest_kernel)
+        domain->widest_kernel = bytes;
 
-/* The temporaries come from the library's cache, and may be dropped with their work still queued.
- */
-void domain_step(struct domain *domain)
-{
-    size_t count = cm_buffer_size(domain->particles) / sizeof(particle);
-    cm_buffer *staying = create("staying", count * sizeof(int32_t));
-    cm_buffer *leaving = create("leaving", count * sizeof(int32_t));
-    cm_buffer *kept = create("kept", count * sizeof(particle));
-
-    list_lengths lengths = drift_into_lists(domain, staying, leaving);
-    gather(domain->outbox, domain, leaving, lengths.leaving);
-    gather(kept, domain, staying, lengths.staying);
-    CHECK(cm_buffer_swap(domain->particles, kept));
-
-    cm_buffer_decref(kept);
-    cm_buffer_decref(leaving);
-    cm_buffer_decref(staying);
-}
-
-/* `arrivals` was filled on another domain's stream; the copy waits for that by itself. */
-void domain_receive(struct domain *domain, cm_buffer *arrivals)
-{
-    size_t end = cm_buffer_size(domain->particles), added = cm_buffer_size(arrivals);
-    CHECK(cm_buffer_resize(domain->particles, end + added, domain->stream));
-    CHECK(cm_buffer_copy(domain->particles, cm_range(end, added), arrivals, cm_all(),
-                         domain->stream));
+    cm_access open[ARRAYS];
+    void *at[ARRAYS] = {NULL};
+    CHECK(cm_acquire_all(requests, used, domain->stream, open));
+    for (size_t i = 0; i < used; i++)
+        at[uses[i].array] = open[i].data;
+    kernel(domain->stream, count,
+           (arrays){at[X], at[Y], at[VX], at[VY], at[VZ], at[CHARGE], at[CELL], at[GRID],
+                    at[STARTS], at[LIST], at[LENGTH], domain->own});
+    CHECK(cm_release_all(open, used));
 }
 
 void domain_close(struct domain *domain)
 {
-    cm_buffer_decref(domain->particles);
-    cm_buffer_decref(domain->outbox);
+    cm_plan_destroy(domain->pack_edges);
+    cm_plan_destroy(domain->add_edges);
+    for (int i = 0; i < ARRAYS; i++)
+        cm_buffer_decref(domain->buffers[i]);
+    cm_buffer_decref(domain->leavers);
+    cm_buffer_decref(domain->arrivals);
+    cm_buffer_decref(domain->edges_out);
+    cm_buffer_decref(domain->edges_in);
     CHECK(cm_stream_destroy(domain->stream));
 }

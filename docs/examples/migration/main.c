@@ -1,70 +1,70 @@
-/* Particles migrate between domains by index lists that a kernel produced. */
+/* A particle-in-cell code over MPI. Each rank owns a slab of the square. */
+#include "../common/ranks.h"
 #include "domain.h"
 
-enum {
-    DOMAINS = 4,
-    TOTAL = 50000,
-    STEPS = 40
-};
-
-/* All of them start in domain 0, so the others grow from nothing. */
-static particle at_start(size_t id)
+/* Each kernel opens three columns at most, so the others need not be on the device meanwhile. */
+static void step(struct domain *domain)
 {
-    return (particle){(double)(id % 997) / 997, (double)(id % 89 + 1) / 640, id};
+    size_t count = particle_count(domain);
+    LAUNCH(domain, accelerate_all, count, {VX, CM_READ_WRITE}, {VY, CM_READ_WRITE}, {CELL, CM_READ},
+           {GRID, CM_READ});
+    LAUNCH(domain, gyrate_all, count, {VX, CM_READ_WRITE}, {VZ, CM_READ_WRITE});
+    LAUNCH(domain, drift_x, count, {X, CM_READ_WRITE}, {VX, CM_READ});
+    LAUNCH(domain, drift_y, count, {Y, CM_READ_WRITE}, {VY, CM_READ});
+    migrate(domain, DOWN);
+    migrate(domain, UP);
+    sort_by_cell(domain);
+    sum_charge(domain);
 }
 
-/* Follows each of the domain's particles from the start in plain C, and ticks it off. */
-static size_t verify(struct domain *domain, int index, bool *seen)
+/* What a call borrows goes back to the cache, so this sum includes it. */
+static size_t device_memory(void)
 {
-    cm_access all;
-    CHECK(cm_buffer_acquire_host(domain->particles, cm_all(), CM_READ, &all));
-    const particle *particles = all.data;
-    size_t count = all.size / sizeof(particle);
-    for (const particle *p = particles; p < particles + count; p++) {
-        EXPECT(p->id < TOTAL && !seen[p->id]);
-        seen[p->id] = true;
-        particle expected = at_start(p->id);
-        int crossings = 0;
-        for (int step = 0; step < STEPS; step++)
-            crossings += drift(&expected);
-        EXPECT(crossings % DOMAINS == index && p->x == expected.x && p->speed == expected.speed);
-    }
-    CHECK(cm_release(&all));
-    return count;
+    return cm_count(NULL, CM_COUNT_DEVICE_BYTES) + cm_count(NULL, CM_COUNT_CACHED_DEVICE_BYTES);
+}
+
+static void check_memory(const struct domain *domain, int rank, size_t peak)
+{
+    size_t data = particle_count(domain) * sizeof(particle) + cm_buffer_size(domain->buffers[GRID]);
+    printf("rank %d: %zu particles, %zu sent; %zu bytes of data, peak %.2f times that, widest "
+           "kernel %.2f\n",
+           rank, particle_count(domain), domain->migrated, data, (double)peak / (double)data,
+           (double)domain->widest_kernel / (double)data);
+    for (int c = 0; c < COLUMNS; c++)
+        EXPECT(cm_buffer_capacity(domain->buffers[c]) == domain->capacity * RECORD);
+    EXPECT(domain->widest_kernel <= data / 2);
+    if (!getenv("CM_CHECK")) /* Checking mode holds on to freed memory, to watch it. */
+        EXPECT(peak <= data * 3 / 2);
 }
 
 int main(void)
 {
     start_or_skip();
-    static particle particles[TOTAL];
-    for (size_t id = 0; id < TOTAL; id++)
-        particles[id] = at_start(id);
-    struct domain domains[DOMAINS];
-    for (int d = 0; d < DOMAINS; d++)
-        domains[d] = domain_open(particles, d == 0 ? TOTAL : 0);
-
-    size_t migrations = 0;
-    for (int step = 0; step < STEPS; step++) {
-        for (int d = 0; d < DOMAINS; d++)
-            domain_step(&domains[d]);
-        for (int d = 0; d < DOMAINS; d++) {
-            domain_receive(&domains[(d + 1) % DOMAINS], domains[d].outbox);
-            migrations += cm_buffer_size(domains[d].outbox) / sizeof(particle);
-        }
+    int rank, ranks;
+    start_ranks(&rank, &ranks);
+    if (SIDE % ranks != 0 || ranks > 8) {
+        fputs("migration runs on 1, 2, 3, 4, 6 or 8 ranks\n", stderr);
+        return EXIT_FAILURE;
     }
-    size_t downloaded = cm_count(NULL, CM_COUNT_DOWNLOAD_BYTES);
-    printf("back end: %s\n%zu migrations, with %zu bytes downloaded\n", cm_backend_name(),
-           migrations, downloaded);
-    EXPECT(downloaded == sizeof(list_lengths) * DOMAINS * STEPS);
 
-    static bool seen[TOTAL];
-    size_t found = 0;
-    for (int d = 0; d < DOMAINS; d++) {
-        found += verify(&domains[d], d, seen);
-        domain_close(&domains[d]);
+    struct domain domain = domain_open(rank, ranks);
+    sort_by_cell(&domain);
+    sum_charge(&domain);
+    size_t peak = 0;
+    for (int i = 0; i < STEPS; i++) {
+        step(&domain);
+        if (device_memory() > peak)
+            peak = device_memory();
     }
-    EXPECT(found == TOTAL);
-    printf("all %d particles are where plain C puts them\n", TOTAL);
+    compare_with_serial_run(&domain);
+    check_memory(&domain, rank, peak);
+    domain_close(&domain);
+
+    MPI_Barrier(MPI_COMM_WORLD);
+    if (rank == 0)
+        printf("back end: %s\nall %d particles and the grid equal serial C, bit for bit\n",
+               cm_backend_name(), PARTICLES);
+    MPI_Finalize();
     CHECK(cm_shutdown());
     return 0;
 }

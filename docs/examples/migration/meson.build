@@ -1,4 +1,12 @@
-migration = executable('migration', 'domain.c', 'main.c',
+migration = executable('migration', 'charge.c', 'domain.c', 'main.c', 'migrate.c', 'serial.c',
   have_cuda ? cuda_objects.process('kernels.c', extra_args: example_nvcc_args) : 'kernels.c',
-  dependencies: example_dep)
-examples += {'migration': migration}
+  dependencies: [example_dep, mpi_dep])
+
+foreach variant, environment : example_variants
+  foreach ranks : ['1', '2', '4']
+    test('migration-@0@-@1@'.format(ranks, variant), mpirun,
+      args: [mpirun_args, '-n', ranks, migration],
+      env: mpi_environment + environment,
+      suite: [variant == 'gpu' ? 'gpu' : 'sim', 'mpi'], is_parallel: false, timeout: 120)
+  endforeach
+endforeach
