@@ -30,6 +30,7 @@ sources = files(
   'base/settings.c',
   'base/totals.c',
   'base/workers.c',
+  'batch/aliases.c',
   'batch/at_once.c',
   'batch/batch.c',
   'batch/columns.c',

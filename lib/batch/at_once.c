@@ -42,7 +42,7 @@ static bool pick_side(cm_claims *set, cm_claim *claim, cm_role role)
 bool cm_run_fits_one_kernel(cm_run *run)
 {
     const cm_batch *batch = run->batch;
-    if (batch->overwrites_sources)
+    if (batch->overwrites_sources || run->shares_memory)
         return false;
     for (size_t i = 0; i < batch->stake_count; i++) {
         cm_claim *claim = &run->claims.items[i];
@@ -71,8 +71,7 @@ bool cm_run_combines_on_host(const cm_run *run)
 
 /* How many bytes are read and written, on the host and on the device. */
 typedef struct load {
-    size_t bytes[2][2];        /* by leg, then by whether it is the host's */
-    const cm_place *places[2]; /* of some target, and some source */
+    size_t bytes[2][2]; /* by leg, then by whether it is the host's */
 } load;
 
 static load fill_slots(cm_run *run)
@@ -84,8 +83,6 @@ static load fill_slots(cm_run *run)
         int leg = cm_role_writes(stake->role) ? CM_TARGET : CM_SOURCE;
         run->slots[stake->slot] = place->mapped;
         load.bytes[leg][cm_place_is_host(place)] += stake->moved;
-        if (stake->moved > 0)
-            load.places[leg] = place;
     }
     return load;
 }
@@ -105,7 +102,8 @@ static void count_traffic(const cm_run *run, const load *load)
         return;
     }
     /* All copies go the same way, so the stakes know enough. */
-    const cm_place *to = load->places[CM_TARGET], *from = load->places[CM_SOURCE];
+    const cm_place *to = place_of(cm_run_claim_of(run, &batch->entries->legs[CM_TARGET]));
+    const cm_place *from = place_of(cm_run_claim_of(run, &batch->entries->legs[CM_SOURCE]));
     for (size_t i = 0; i < batch->stake_count; i++) {
         const cm_claim *claim = &run->claims.items[i];
         if (claim->writes != cm_place_is_host(to))
@@ -150,12 +148,12 @@ static cm_status launch(cm_run *run, const cm_table *table, cm_block *scratch, c
     if (engine_copies == batch->entry_count)
         return CM_OK;
 
-    if (table->bytes) {
+    if (scratch && table->bytes) {
         memcpy(scratch->place.address, table->bytes, table_size);
         run->slots[0] = scratch->place.mapped;
     }
     cm_table_launch all = cm_table_launch_of(table, run->slots[0], 0, table->job_count);
-    if (far_slots_size(batch) > 0) {
+    if (scratch && far_slots_size(batch) > 0) {
         memcpy(scratch->place.address + table_size, run->slots, far_slots_size(batch));
         all.far_slots = (void *)(scratch->place.mapped + table_size);
     }
@@ -166,21 +164,34 @@ static cm_status launch(cm_run *run, const cm_table *table, cm_block *scratch, c
                                                        bus_bytes > bytes / BUS_SHARE)));
 }
 
-static cm_status record(cm_run *run, cm_block *scratch)
+static cm_status add_uses(cm_run *run, cm_block *scratch, cm_stamp *stamp)
 {
     const cm_batch *batch = run->batch;
-    cm_stamp stamp;
-    cm_status status = cm_stamp_begin(&stamp, &run->queue);
-    status = cm_first_failure(status, cm_claims_stamp(&run->claims, &stamp));
+    cm_status status = cm_claims_stamp(&run->claims, stamp);
     if (scratch)
-        status = cm_first_failure(status, cm_uses_add(&scratch->uses, &cm_all_bytes, true, &stamp));
+        status = cm_first_failure(status, cm_uses_add(&scratch->uses, &cm_all_bytes, true, stamp));
     for (size_t i = 0; batch->has_index_buffers && i < batch->stake_count; i++)
         if (cm_role_is_open_ended(batch->stakes[i].role)) {
             cm_block *tally = run->claims.items[i].storage->owner->skipped;
             status =
-                cm_first_failure(status, cm_uses_add(&tally->uses, &cm_all_bytes, false, &stamp));
+                cm_first_failure(status, cm_uses_add(&tally->uses, &cm_all_bytes, false, stamp));
         }
-    cm_stamp_end(&stamp);
+    cm_stamp_end(stamp);
+    return status;
+}
+
+/* After a failure, some of the work may have been queued all the same. */
+static cm_status record(cm_run *run, cm_block *scratch, cm_status status)
+{
+    cm_stamp stamp;
+    if (status == CM_OK) {
+        status = cm_stamp_begin(&stamp, &run->queue);
+        status = cm_first_failure(status, add_uses(run, scratch, &stamp));
+    }
+    if (status != CM_OK) {
+        stamp = cm_stamp_of_everything();
+        add_uses(run, scratch, &stamp);
+    }
     return status;
 }
 
@@ -191,8 +202,7 @@ static cm_status do_work(cm_run *run, const cm_table *table, cm_block *scratch)
         cm_run_fits_one_kernel(run);
     CM_TRY(cm_claims_order(&run->claims));
     load load = fill_slots(run);
-    cm_status status = launch(run, table, scratch, &load);
-    CM_TRY(cm_first_failure(status, record(run, scratch))); /* some may have been queued */
+    CM_TRY(record(run, scratch, launch(run, table, scratch, &load)));
     count_traffic(run, &load);
     cm_run_paint(run);
     return CM_OK;

@@ -123,12 +123,9 @@ static cm_span window_of(const cm_batch *batch, uint32_t member)
 static cm_status add_list(cm_batch *batch, cm_leg *leg, const cm_buffer *indices)
 {
     uint32_t member = *place_of(batch, indices);
-    cm_span window = window_of(batch, member);
-    leg->list_start = window.start;
-    if (cm_leg_list(leg).end > window.end)
-        return cm_fail(CM_ERROR_RANGE, "%zu indices of %d bytes do not fit in the %zu bytes of %s",
-                       leg->shape.grid.rows, leg->shape.list.size, cm_span_size(window),
-                       cm_quote(cm_name_of(indices)).text);
+    leg->list_start = window_of(batch, member).start;
+    CM_TRY(cm_require_indices(indices, cm_batch_storage(batch, member), leg->shape.grid.rows,
+                              leg->shape.list.size));
     CM_TRY(find_stake(batch, member, CM_ROLE_INDICES, &leg->list_stake));
     cm_stake *stake = &batch->stakes[leg->list_stake];
     stake->needed = cm_max(stake->needed, cm_leg_list(leg).end);
@@ -382,6 +379,43 @@ cm_status cm_batch_survey(cm_batch *batch, cm_culprit *culprit)
     return status;
 }
 
+/* Gives the size of the host lists, and with `room` moves them there. Copies in a row that share a
+ * list go on sharing it. */
+static size_t move_lists(const cm_batch *batch, char *room)
+{
+    size_t total = 0;
+    for (int leg = CM_TARGET; leg <= CM_SOURCE; leg++) {
+        cm_placed_list last = {0};
+        CM_EACH_ENTRY (entry, batch) {
+            cm_shape *shape = &entry->legs[leg].shape;
+            size_t size = shape->grid.rows * shape->list.size;
+            if (!shape->list.indices)
+                continue;
+            if (shape->list.indices != last.indices || size != last.size) {
+                last = (cm_placed_list){shape->list.indices, size, total};
+                total += cm_round_up(size, sizeof(int64_t));
+                if (room)
+                    memcpy(room + last.offset, last.indices, size);
+            }
+            if (room)
+                shape->list.indices = room + last.offset;
+        }
+    }
+    return total;
+}
+
+cm_status cm_batch_keep_lists(cm_batch *batch)
+{
+    size_t size = move_lists(batch, NULL);
+    if (size == 0)
+        return CM_OK;
+    free(batch->lists); /* those of an earlier attempt */
+    if (!(batch->lists = cm_reallocate(NULL, size)))
+        return CM_ERROR_HOST_MEMORY;
+    move_lists(batch, batch->lists);
+    return CM_OK;
+}
+
 cm_status cm_batch_add_table(cm_batch *batch, cm_buffer *table, size_t size)
 {
     uint32_t member = (uint32_t)batch->member_count;
@@ -402,4 +436,5 @@ void cm_batch_free(cm_batch *batch)
     free(batch->entries);
     free(batch->long_entries);
     free(batch->places);
+    free(batch->lists);
 }

@@ -66,6 +66,12 @@ typedef struct cm_entry {
     bool is_overwritten; /* its source may overlap a target */
 } cm_entry;
 
+/* A list in host memory, and where its copy is. */
+typedef struct cm_placed_list {
+    const void *indices;
+    size_t size, offset;
+} cm_placed_list;
+
 typedef struct cm_batch {
     cm_member *members;
     cm_stake *stakes;
@@ -74,6 +80,7 @@ typedef struct cm_batch {
     size_t member_count, stake_count, entry_count, long_count, slot_count;
     bool has_index_buffers, overwrites_sources;
     /* The batch's own. */
+    char *lists;
     uint32_t *places; /* a hash table of members */
     size_t place_count, member_room, stake_room;
 } cm_batch;
@@ -99,6 +106,9 @@ cm_status cm_batch_resolve(cm_batch *batch, const cm_copy *copies, size_t count,
 
 /* Then finds the stakes' bytes, and which sources overlap a target. */
 cm_status cm_batch_survey(cm_batch *batch, cm_culprit *culprit);
+
+/* Points the entries to the batch's own copies of their lists in host memory. */
+cm_status cm_batch_keep_lists(cm_batch *batch);
 
 /* Adds a buffer that holds the batch's table, as slot 0. */
 cm_status cm_batch_add_table(cm_batch *batch, cm_buffer *table, size_t size);

@@ -47,9 +47,10 @@ enum {
     SLOTS
 };
 
-static bool is_saved(const cm_entry *entry)
+static bool is_saved(const tour *tour, const cm_entry *entry)
 {
-    return entry->is_overwritten || entry->combine != CM_COMBINE_REPLACE;
+    return entry->is_overwritten || tour->run->shares_memory ||
+           entry->combine != CM_COMBINE_REPLACE;
 }
 
 static stop *stop_of(const tour *tour, const cm_entry *entry)
@@ -131,14 +132,14 @@ static cm_status reserve(tour *tour)
         return CM_ERROR_HOST_MEMORY;
     tour->stops = (stop *)(tour->depots + batch->stake_count);
     CM_EACH_ENTRY (entry, batch)
-        if (is_saved(entry)) {
+        if (is_saved(tour, entry)) {
             stop_of(tour, entry)->offset = depot_of(tour, entry)->size;
             depot_of(tour, entry)->size +=
                 cm_round_up(entry->legs[CM_SOURCE].shape.size, CM_WIDEST_UNIT);
         }
     bool needs_kernel = false;
     CM_EACH_ENTRY (entry, batch)
-        if (is_saved(entry)) {
+        if (is_saved(tour, entry)) {
             CM_TRY(cm_run_blame(run, entry, reserve_entry(tour, entry)));
             needs_kernel |= entry->combine != CM_COMBINE_REPLACE && !is_for_cpu(tour, entry);
         }
@@ -186,7 +187,7 @@ static cm_status replace(const tour *tour, const cm_entry *entry)
     cm_side side = target_claim(tour, entry)->side;
     cm_part target = cm_run_part(tour->run, &entry->legs[CM_TARGET]);
     cm_endpoint to = cm_side_endpoint(&target, side);
-    if (is_saved(entry)) {
+    if (is_saved(tour, entry)) {
         cm_endpoint saved = saved_source(tour, entry);
         cm_flow flow = flow_into(tour, &to, &saved);
         return cm_flow_run(&flow);
@@ -212,14 +213,28 @@ static cm_status launch(const tour *tour, const cm_table_launch *jobs, char *con
         cm_launched(cm_backend->run_table(&detour, jobs, slots, SLOTS, crosses_bus)));
 }
 
-static cm_status record(const cm_queue *queue, const touch *touches, size_t count)
+static cm_status add_uses(const touch *touches, size_t count, cm_stamp *stamp)
 {
-    cm_stamp stamp;
-    cm_status status = cm_stamp_begin(&stamp, queue);
+    cm_status status = CM_OK;
     for (const touch *touch = touches; touch < touches + count; touch++)
         status = cm_first_failure(
-            status, cm_uses_add(&touch->block->uses, &touch->bytes, touch->writes, &stamp));
-    cm_stamp_end(&stamp);
+            status, cm_uses_add(&touch->block->uses, &touch->bytes, touch->writes, stamp));
+    cm_stamp_end(stamp);
+    return status;
+}
+
+/* After a failure, the work may have been queued all the same, on any device. */
+static cm_status record(const cm_queue *queue, const touch *touches, size_t count, cm_status status)
+{
+    cm_stamp stamp;
+    if (status == CM_OK) {
+        status = cm_stamp_begin(&stamp, queue);
+        status = cm_first_failure(status, add_uses(touches, count, &stamp));
+    }
+    if (status != CM_OK) {
+        stamp = cm_stamp_of_everything();
+        add_uses(touches, count, &stamp);
+    }
     return status;
 }
 
@@ -229,7 +244,7 @@ static cm_status run_jobs(const tour *tour, const cm_entry *entry, const cm_part
 {
     cm_run *run = tour->run;
     cm_endpoint saved = saved_source(tour, entry);
-    const cm_queue *queue = is_for_cpu(tour, entry) ? NULL : &run->queue;
+    const cm_queue *queue = tour->scratch && !is_for_cpu(tour, entry) ? &run->queue : NULL;
     char *slots[SLOTS] = {
         [0] = queue ? tour->scratch->place.mapped : tour->table.bytes,
         [TARGET_SLOT] = queue ? to->operand.place.mapped : to->operand.place.address,
@@ -262,7 +277,7 @@ static cm_status run_jobs(const tour *tour, const cm_entry *entry, const cm_part
     bool is_on_host = cm_place_is_host(&to->operand.place);
     int device = is_on_host ? queue->device : to->operand.place.device;
     cm_status status = CM_PAUSED(launch(tour, &jobs, slots, device, is_on_host));
-    return cm_first_failure(status, record(queue, touches, count));
+    return record(queue, touches, count, status);
 }
 
 static cm_status combine(const tour *tour, const cm_entry *entry)
@@ -290,7 +305,7 @@ static cm_status do_work(const tour *tour)
                                 cm_claim_has(&run->claims.items[i], CM_NOWHERE);
     CM_TRY(cm_claims_fetch(&run->claims));
     CM_EACH_ENTRY (entry, run->batch)
-        CM_TRY(is_saved(entry) ? save(tour, entry) : CM_OK);
+        CM_TRY(is_saved(tour, entry) ? save(tour, entry) : CM_OK);
     CM_EACH_ENTRY (entry, run->batch)
         CM_TRY(entry->combine == CM_COMBINE_REPLACE ? replace(tour, entry) : combine(tour, entry));
     cm_run_paint(run);
@@ -303,7 +318,9 @@ cm_status cm_run_in_turn(cm_run *run)
     cm_status status = reserve(&tour);
     if (status == CM_OK)
         status = do_work(&tour);
-    status = cm_scratch_give_after(tour.scratch, &run->queue, status);
+    if (tour.scratch)
+        status = record(&run->queue, &(touch){tour.scratch, cm_all_bytes, true}, 1, status);
+    cm_scratch_give(tour.scratch);
     for (size_t i = 0; tour.depots && i < run->batch->stake_count; i++) {
         cm_cache_give(tour.depots[i].saved);
         cm_cache_give(tour.depots[i].image);

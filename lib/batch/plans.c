@@ -1,5 +1,6 @@
 /* The public calls on batches and plans. */
 #include "base/heap.h"
+#include "batch/aliases.h"
 #include "batch/at_once.h"
 #include "batch/in_turn.h"
 #include "batch/invert.h"
@@ -8,12 +9,10 @@
 #include "storage/life.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 struct cm_plan {
     cm_batch batch;
     size_t held;             /* the members that it has a reference to */
-    char *lists;             /* its copies of those in host memory */
     cm_table table;          /* whose bytes have gone to `table_buffer` */
     cm_buffer *table_buffer; /* NULL if one kernel could never do the batch */
 };
@@ -36,34 +35,39 @@ static cm_status try_with_new_table(cm_run *run, bool *done)
     return status == CM_ERROR_UNSUPPORTED && !*done ? CM_OK : status;
 }
 
-/* With the members locked. `plan` is NULL for a batch that runs once. */
-static cm_status attempt(cm_run *run, const cm_plan *plan, cm_stream stream)
+/* With the members locked. The run's batch is either a plan's, or one that runs `once`. */
+static cm_status attempt(cm_run *run, const cm_plan *plan, cm_batch *once, cm_stream stream)
 {
     const cm_batch *batch = run->batch;
     CM_TRY(cm_backend->identify(stream, cm_batch_storage(batch, 0)->device, &run->queue));
     if (batch->entry_count == 0)
         return CM_OK;
-    cm_claim *items = cm_reallocate(run->claims.items, batch->stake_count * sizeof *items +
-                                                           batch->slot_count * sizeof(char *));
+    cm_claim *items = cm_reallocate(run->room, batch->stake_count * sizeof *items +
+                                                   batch->slot_count * sizeof(char *));
     if (!items)
         return CM_ERROR_HOST_MEMORY;
-    run->claims.items = items;
+    run->room = run->claims.items = items;
     run->claims.queue = &run->queue;
     run->slots = (char **)(items + batch->stake_count);
     run->reads_unwritten = false;
 
     CM_TRY(cm_run_claim(run));
+    CM_TRY(cm_run_find_aliases(run));
     CM_TRY(cm_checking() ? cm_run_check(run) : CM_OK);
     bool done = false;
     if ((!plan || plan->table_buffer) && cm_run_fits_one_kernel(run))
         CM_TRY(plan ? cm_run_at_once(run, &plan->table, &done) : try_with_new_table(run, &done));
-    return done ? CM_OK : cm_run_in_turn(run);
+    if (done)
+        return CM_OK;
+    CM_TRY(once ? cm_batch_keep_lists(once) : CM_OK); /* they may lie in a target's memory */
+    return cm_run_in_turn(run);
 }
 
 static cm_status begin_run(cm_run *run)
 {
     cm_storage **locked = cm_reallocate(NULL, run->batch->member_count * sizeof(cm_storage *));
-    cm_claims_init(&run->claims, NULL, locked);
+    static cm_claim none_yet;
+    cm_claims_init(&run->claims, &none_yet, locked);
     return locked ? CM_OK : CM_ERROR_HOST_MEMORY;
 }
 
@@ -74,7 +78,7 @@ static void lock_members(cm_run *run)
 
 static cm_status end_run(cm_run *run, cm_status status)
 {
-    free(run->claims.items);
+    free(run->room);
     free(run->claims.locks.storages);
     return status;
 }
@@ -91,7 +95,7 @@ static cm_status copy_all(cm_run *run, cm_batch *batch, const cm_copy *copies, s
         lock_members(run);
         if ((status = cm_batch_resolve(batch, copies, count, &run->culprit)) == CM_OK &&
             (status = cm_batch_survey(batch, &run->culprit)) == CM_OK)
-            status = attempt(run, NULL, stream);
+            status = attempt(run, NULL, batch, stream);
     } while (cm_claims_end(&run->claims, &status));
     return end_run(run, status);
 }
@@ -115,7 +119,7 @@ static cm_status run_plan(cm_run *run, const cm_plan *plan, cm_stream stream)
     cm_status status;
     do {
         lock_members(run);
-        status = attempt(run, plan, stream);
+        status = attempt(run, plan, NULL, stream);
     } while (cm_claims_end(&run->claims, &status));
     return end_run(run, status);
 }
@@ -124,40 +128,6 @@ cm_status cm_plan_run(cm_plan *plan, cm_stream stream)
 {
     cm_run run = {0};
     return publish(run_plan(&run, plan, stream), __func__, &run.culprit);
-}
-
-/* Gives the size of the host lists, and with `room` moves them there. Copies in a row that share a
- * list go on sharing it. */
-static size_t move_lists(const cm_batch *batch, char *room)
-{
-    size_t total = 0;
-    for (int leg = CM_TARGET; leg <= CM_SOURCE; leg++) {
-        struct cm_placed_list last = {0};
-        CM_EACH_ENTRY (entry, batch) {
-            cm_shape *shape = &entry->legs[leg].shape;
-            size_t size = shape->grid.rows * shape->list.size;
-            if (!shape->list.indices)
-                continue;
-            if (shape->list.indices != last.indices || size != last.size) {
-                last = (struct cm_placed_list){shape->list.indices, size, total};
-                total += cm_round_up(size, sizeof(int64_t));
-                if (room)
-                    memcpy(room + last.offset, last.indices, size);
-            }
-            if (room)
-                shape->list.indices = room + last.offset;
-        }
-    }
-    return total;
-}
-
-static cm_status keep_lists(cm_plan *plan)
-{
-    size_t size = move_lists(&plan->batch, NULL);
-    if (size > 0 && !(plan->lists = cm_reallocate(NULL, size)))
-        return CM_ERROR_HOST_MEMORY;
-    move_lists(&plan->batch, plan->lists);
-    return CM_OK;
 }
 
 /* No other thread knows the buffer yet, so it needs no lock. */
@@ -202,7 +172,7 @@ static cm_status prepare(cm_plan *plan, const cm_copy *copies, size_t count, cm_
     int device;
     CM_TRY(resolve(batch, copies, count, culprit, &device));
     CM_TRY(cm_batch_survey(batch, culprit));
-    CM_TRY(keep_lists(plan));
+    CM_TRY(cm_batch_keep_lists(batch));
     if (batch->entry_count == 0 || batch->overwrites_sources)
         return CM_OK;
     cm_status status = cm_table_make(&plan->table, batch, true);
@@ -242,6 +212,5 @@ void cm_plan_destroy(cm_plan *plan)
     for (size_t i = 0; i < plan->held; i++)
         cm_buffer_decref(plan->batch.members[i].buffer);
     cm_batch_free(&plan->batch);
-    free(plan->lists);
     free(plan);
 }

@@ -11,7 +11,9 @@ typedef struct cm_run {
     cm_claims claims;
     cm_queue queue;
     char **slots;
+    void *room; /* for the claims and the slots */
     bool reads_unwritten;
+    bool shares_memory; /* between buffers, so any source may be overwritten */
     cm_culprit culprit;
 } cm_run;
 

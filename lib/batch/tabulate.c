@@ -24,7 +24,9 @@ static cm_divisor divisor_for(size_t divisor, bool wanted)
 {
     if (!wanted || divisor > INT32_MAX)
         return (cm_divisor){0, 31};
-    uint32_t shift = divisor > 1 ? 64 - (uint32_t)__builtin_clzll(divisor - 1) : 0;
+    if (divisor <= 1)
+        return (cm_divisor){0, 0};
+    uint32_t shift = 64 - (uint32_t)__builtin_clzll(divisor - 1);
     uint64_t excess = (UINT64_C(1) << shift) - divisor;
     return (cm_divisor){excess ? (uint32_t)((excess << 32) / divisor + 1) : 0, shift};
 }
@@ -37,9 +39,9 @@ cm_walk cm_walk_of(const cm_grid *grid, uint32_t slot)
                      .slot = slot};
 }
 
-static cm_status place_list(cm_table *table, struct cm_placed_list *last, const cm_shape *shape)
+static cm_status place_list(cm_table *table, cm_placed_list *last, const cm_shape *shape)
 {
-    struct cm_placed_list list = {shape->list.indices, shape->grid.rows * shape->list.size, 0};
+    cm_placed_list list = {shape->list.indices, shape->grid.rows * shape->list.size, 0};
     if (list.indices == last->indices && list.size == last->size)
         return CM_OK;
     CM_TRY(cm_table_append(table, list.size, &list.offset));

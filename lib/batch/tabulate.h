@@ -10,11 +10,8 @@ typedef struct cm_table {
     size_t size, room;
     size_t *jobs; /* where each starts */
     size_t job_count, job_room;
-    size_t tiles, tile_count; /* once it is finished */
-    struct cm_placed_list {
-        const void *indices;
-        size_t size, offset;
-    } last_lists[2]; /* copies in a row often share one */
+    size_t tiles, tile_count;     /* once it is finished */
+    cm_placed_list last_lists[2]; /* copies in a row often share one */
 } cm_table;
 
 /* Room for `size` bytes, at the offset that `out` gets. It may move what is there. */

@@ -13,7 +13,8 @@
 #define CM_UNROLLED
 #endif
 
-#define CM_EACH_UNDER_WAY(i) CM_UNROLLED for (int i = 0; (i) < CM_TILE_DEPTH; (i)++)
+/* NOLINTNEXTLINE(bugprone-macro-parentheses): it declares `i` */
+#define CM_EACH_UNDER_WAY(i) CM_UNROLLED for (int i = 0; i < CM_TILE_DEPTH; i++)
 
 typedef struct __attribute__((aligned(CM_WIDEST_UNIT))) cm_unit {
     uint64_t low, high;

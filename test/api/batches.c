@@ -210,6 +210,30 @@ SUITE_TEST(all_sources_are_read_before_any_target_is_written)
     }
 }
 
+SUITE_TEST(buffers_and_lists_may_share_memory)
+{
+    for (size_t round = 0; round < 3 * WAYS; round++) {
+        const cm_memory_kind kinds[] = {CM_MEMORY_PAGEABLE, CM_MEMORY_PINNED, CM_MEMORY_DEVICE};
+        cm_memory_kind kind = kinds[round / WAYS];
+        uint8_t *memory = new_copy(kind, (int32_t[]){1, 0, 7, 8}, 16);
+        cm_side side = kind == CM_MEMORY_DEVICE ? CM_DEVICE : CM_HOST;
+        cm_buffer *a = new_wrap(side, memory, 16, CM_BUFFER_LAZY_DEVICE),
+                  *b = new_wrap(side, memory, 16, CM_BUFFER_LAZY_DEVICE);
+        cm_region reversed =
+            cm_indexed(side == CM_HOST ? (void *)memory : (int32_t[]){1, 0}, 4, 2, 4);
+        reversed.offset = 8;
+        const cm_copy copies[] = {{a, cm_range(0, 8), b, cm_range(8, 8)},
+                                  {a, reversed, b, cm_range(0, 8)}};
+        note("round %zu", round);
+        assert_ok(do_batch(round % WAYS, copies, 2, NULL));
+        assert_holds(a, ((int32_t[]){7, 8, 0, 1}));
+        if (side == CM_DEVICE) {
+            cm_copy listed = {a, cm_range(0, 4), a, cm_indexed_by(b, 4, 1, 4)};
+            assert_status(CM_ERROR_INVALID, do_batch(round % WAYS, &listed, 1, NULL));
+        }
+    }
+}
+
 SUITE_TEST(unwritten_bytes_do_not_travel)
 {
     for (way how = ONCE; how < WAYS; how++) {
