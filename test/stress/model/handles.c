@@ -103,14 +103,19 @@ handle *handle_new(cm_buffer *buffer, storage *memory)
     return made;
 }
 
-static void unreference(handle *buffer)
+void handle_unreference(handle *buffer)
 {
     if (--buffer->references > 0)
         return;
-    if (buffer->parent)
-        unreference(buffer->parent);
-    else
+    if (buffer->parent) {
+        handle **link = &buffer->parent->views;
+        while (*link != buffer)
+            link = &(*link)->next_view;
+        *link = buffer->next_view;
+        handle_unreference(buffer->parent);
+    } else {
         storage_drop(buffer->storage);
+    }
     free(buffer);
 }
 
@@ -120,7 +125,7 @@ void handle_drop(handle **slot)
     *slot = NULL;
     journal("decref b%u", buffer->id);
     CALL((cm_buffer_decref(buffer->buffer), CM_OK));
-    unreference(buffer);
+    handle_unreference(buffer);
 }
 
 void handle_verify(handle *buffer)

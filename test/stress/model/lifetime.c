@@ -113,6 +113,8 @@ void act_view(void)
     view->offset = parent->offset + window.begin;
     view->size = window.count;
     view->parent->references++;
+    view->next_view = view->parent->views;
+    view->parent->views = view;
 }
 
 void act_clone(void)
@@ -179,11 +181,9 @@ void act_share(void)
 size_t views_end(const handle *buffer)
 {
     size_t end = 0;
-    for (size_t i = 0; i < SLOTS; i++) {
-        const handle *view = world.slots[i];
-        if (view && view->parent == buffer && view->offset + view->size > end)
+    for (const handle *view = buffer->views; view; view = view->next_view)
+        if (view->offset + view->size > end)
             end = view->offset + view->size;
-    }
     return end;
 }
 

@@ -4,6 +4,19 @@
 #include <stdio.h>
 #include <string.h>
 
+static void write_list(cm_buffer *list, const cell *cells, size_t size)
+{
+    const use writer = {pick_side(), .stream = pick_stream(cm_buffer_device(list))};
+    const cm_region range = cm_range(0, size);
+    cm_access access;
+    if (writer.side == CM_HOST)
+        must(cm_buffer_acquire_host(list, range, CM_OVERWRITE, &access));
+    else
+        must(cm_buffer_acquire_device(list, range, CM_OVERWRITE, writer.stream, &access));
+    probe_side(writer, access.data, size, NULL, cells);
+    must(cm_release(&access));
+}
+
 /* Reusing and replacing the buffers shows a list that is overwritten before it is read. */
 static cm_buffer *list_buffer(const cell *cells, size_t size, int device)
 {
@@ -13,15 +26,7 @@ static cm_buffer *list_buffer(const cell *cells, size_t size, int device)
         cm_buffer_decref(*list);
         must(cm_buffer_create(size, &(cm_buffer_options){"list", flags, device, {0}}, list));
     }
-    const use writer = {pick_side(), .stream = pick_stream(device)};
-    const cm_region range = cm_range(0, size);
-    cm_access access;
-    if (writer.side == CM_HOST)
-        must(cm_buffer_acquire_host(*list, range, CM_OVERWRITE, &access));
-    else
-        must(cm_buffer_acquire_device(*list, range, CM_OVERWRITE, writer.stream, &access));
-    probe_side(writer, access.data, size, NULL, cells);
-    must(cm_release(&access));
+    write_list(*list, cells, size);
     return *list;
 }
 
@@ -80,6 +85,26 @@ void list_supply(shape *listed, bool in_buffer, int device)
             list_buffer(list_cells(listed), region->rows * region->index_size, device);
     else
         region->indices = encode(listed->records, region);
+}
+
+void list_take(const shape *listed)
+{
+    cm_buffer *taken = listed->region.index_buffer;
+    for (size_t i = 0; taken && i < COUNT_OF(world.lists[0]); i++)
+        if (world.lists[cm_buffer_device(taken)][i] == taken)
+            world.lists[cm_buffer_device(taken)][i] = NULL;
+}
+
+/* Gives an index buffer other contents, which are as valid. */
+void list_rotate(shape *listed)
+{
+    const cm_region *region = &listed->region;
+    if (!region->index_buffer)
+        return;
+    const int64_t first = listed->records[0];
+    memmove(listed->records, listed->records + 1, (region->rows - 1) * sizeof first);
+    listed->records[region->rows - 1] = first;
+    write_list(region->index_buffer, list_cells(listed), region->rows * region->index_size);
 }
 
 static size_t records_in(size_t size, const cm_region *region)

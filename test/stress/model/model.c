@@ -46,6 +46,10 @@ const action actions[] = {
     {"read over its list", act_read_over_list, 4, true},
     {"list in a buffer", act_lodged_list, 6, true},
     {"second wrap", act_second_wrap, 8, true},
+    {"copy all", act_copy_all, 25, true},
+    {"make plan", act_make_plan, 8, true},
+    {"run plan", act_run_plan, 30, false},
+    {"end plan", act_end_plan, 2, false},
     {"resize columns", act_columns_resize, 6, true},
     {"select", act_columns_select, 12, true},
     {"remove", act_columns_remove, 10, true},
@@ -155,6 +159,7 @@ void model_finish(void)
     capture_end();
     while (pick_held())
         step(act_release);
+    plans_finish();
     for (size_t i = 0; i < SLOTS; i++) {
         if (!world.slots[i])
             continue;

@@ -138,3 +138,47 @@ shape pick_shape_in(handle *buffer, size_t count, bool written)
     made.of_array = made.of_array && (!made.sparse || buffer->offset % ARRAY_SLICE == 0);
     return made;
 }
+
+/* False if its region no longer fits. */
+bool shape_refit(const shape *kept, size_t size, shape *out)
+{
+    const bool in_buffer = kept->region.index_buffer;
+    if (!kept->records) {
+        *out = box_shape(kept->region);
+        return out->end <= size;
+    }
+    *out = list_shape(kept->region, kept->records, size, in_buffer);
+    for (size_t i = 0; !in_buffer && i < out->count; i++)
+        if (out->at[i] == SKIPPED)
+            return false;
+    return out->begin <= size;
+}
+
+/* A shape of whole, aligned elements. It is never cm_all(). */
+shape pick_elements(handle *buffer, size_t count, size_t element_size, bool written, int device)
+{
+    shape made = pick_shape(size_of(buffer) / element_size, count, written, device);
+    cm_region *region = &made.region;
+    if (region->kind == CM_REGION_ALL)
+        *region = cm_range(0, count);
+    region->offset *= element_size;
+    region->width *= element_size;
+    region->row_pitch *= element_size;
+    region->slice_pitch *= element_size;
+    shape scaled;
+    require(shape_refit(&made, size_of(buffer), &scaled), "%s does not fit", made.text);
+    return scaled;
+}
+
+shape shape_keep(const shape *where)
+{
+    shape kept = {.region = where->region};
+    kept.region.indices = NULL;
+    if (!where->records)
+        return kept;
+    const size_t size = where->region.rows * sizeof *kept.records;
+    kept.records = malloc(size);
+    require(kept.records, "out of memory");
+    memcpy(kept.records, where->records, size);
+    return kept;
+}

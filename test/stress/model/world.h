@@ -14,6 +14,8 @@ enum {
     MAX_HELD = 4,  /* Accesses that stay open across steps. */
     MAX_BATCH = 4, /* Requests in one cm_acquire_all(). */
     MAX_COLUMNS = 4,
+    MAX_COPIES = 6, /* In one batch. */
+    PLANS = 2,
     NO_DEVICE = -1,
 };
 
@@ -45,6 +47,7 @@ typedef struct handle {
     storage *storage;      /* NULL in a view. */
     struct handle *parent; /* Of a view; never a view itself. */
     size_t offset, size;   /* A view's window on the storage. */
+    struct handle *views, *next_view;
 } handle;
 
 /* A region with its bytes spelled out. Offsets count from the start of the handle. */
@@ -79,6 +82,22 @@ typedef struct held {
     bool of_array, indexed;
 } held;
 
+typedef struct batch {
+    size_t count;
+    struct copy {
+        handle *target, *source;
+        shape to, from;
+        cm_combine combine;
+        cm_type type;
+    } copies[MAX_COPIES];
+} batch;
+
+/* Its batch holds references to the handles, and shapes from shape_keep(). */
+typedef struct kept_plan {
+    cm_plan *plan; /* NULL if the entry is free. */
+    batch batch;
+} kept_plan;
+
 extern struct world {
     scenario plan;
     uint64_t random;
@@ -91,6 +110,7 @@ extern struct world {
     bool own_allocator[CM_DEVICE + 1];
     cm_buffer *lists[MAX_DEVICES][2]; /* Index buffers; a copy may need two. */
     unsigned lists_made;
+    kept_plan plans[PLANS];
 } world;
 
 static inline size_t below(size_t limit)
@@ -193,6 +213,7 @@ bool is_single_copy(const storage *memory);
 storage *storage_new(size_t size, int device, uint32_t flags);
 void storage_drop(storage *memory);
 handle *handle_new(cm_buffer *buffer, storage *memory);
+void handle_unreference(handle *buffer);
 void handle_drop(handle **slot);
 void handle_verify(handle *buffer);
 bool is_current(handle *buffer, const shape *where, cm_side side);
@@ -204,6 +225,9 @@ shape range_shape(size_t offset, size_t count);
 shape pick_range(size_t size, size_t count);
 shape pick_shape(size_t size, size_t count, bool written, int device);
 shape pick_shape_in(handle *buffer, size_t count, bool written);
+shape pick_elements(handle *buffer, size_t count, size_t element_size, bool written, int device);
+shape shape_keep(const shape *where); /* For later steps; free its records. */
+bool shape_refit(const shape *kept, size_t size, shape *out);
 
 /* lists.c */
 shape pick_indexed(size_t size, size_t count, size_t unit, bool written, int device);
@@ -212,6 +236,8 @@ void list_supply(shape *listed, bool in_buffer, int device);
 int64_t *pick_distinct(size_t count, size_t limit);
 void spoil_some(int64_t *records, size_t count, size_t limit);
 cell *list_cells(const shape *listed);
+void list_take(const shape *listed); /* The caller now owns its index buffer, if it has one. */
+void list_rotate(shape *listed);
 
 /* calls.c: say what the contract allows, then CALL(), which is true if the call succeeded. */
 void must_refuse(cm_status status);
@@ -277,6 +303,17 @@ void verify_unwritten_from(handle *buffer, size_t old_size);
 void resize_to(handle *buffer, size_t size);
 void evict(handle *buffer, cm_side side);
 
+/* combine.c */
+size_t type_size(cm_type type);
+bool batch_writes_twice(const batch *work);
+void batch_apply(const batch *work);
+
+/* batches.c */
+bool plan_refit(const kept_plan *kept, batch *out);
+bool batch_is_correct(const batch *work);
+void batch_touches(const batch *work);
+void plans_finish(void);
+
 /* columns.c */
 void expect_records_to_move(handle *column, bool moves);
 void move_records(handle *column, size_t record_size, const size_t *origins, size_t records);
@@ -293,6 +330,7 @@ void act_peek(void), act_poke(void), act_mark(void), act_mirror(void), act_trans
 void act_memcpy(void), act_memset(void);
 void act_write_alias(void), act_read_alias(void), act_read_over_list(void), act_lodged_list(void),
     act_second_wrap(void);
+void act_copy_all(void), act_make_plan(void), act_run_plan(void), act_end_plan(void);
 void act_columns_resize(void), act_columns_select(void), act_columns_remove(void);
 void act_synchronize(void), act_replace_stream(void), act_end_stream_early(void);
 void act_capture(void), act_end_capture(void), act_release_in_capture(void),
