@@ -11,13 +11,16 @@ bench_sources = files(
   'rows/contiguous.cpp',
   'rows/footprint.cpp',
   'rows/gather.cpp',
+  'rows/halo.cpp',
   'rows/heat.cpp',
   'rows/hydro.cpp',
   'rows/latency.cpp',
   'rows/launch.cpp',
+  'rows/migrate.cpp',
   'rows/pipeline.cpp',
   'rows/rects.cpp',
   'rows/scattered.cpp',
+  'rows/sort.cpp',
   'rows/threads.cpp',
 )
 bench_dependencies = [cmbuffer_dep, threads_dep]

@@ -121,6 +121,11 @@ void expect_equal_on_device(const char *data, const char *expected, const cm_reg
     run_check(CM_DEVICE, CheckEqual{words_in(region), data, expected, region, nullptr});
 }
 
+void expect_on_device(const halo::CheckSums &check)
+{
+    run_check(CM_DEVICE, check);
+}
+
 void inspect(cm_side side, cm_buffer *buffer, const std::function<void(char *)> &use)
 {
     with_access(buffer, side, cm_all(), CM_READ, nullptr, use);

@@ -29,6 +29,7 @@ void expect(cm_side side, const char *data, size_t size, Seed seed);
 void expect(cm_side side, cm_buffer *buffer, Seed seed);
 void expect_pattern(cm_side side, const char *data, size_t size, const Pattern &pattern);
 void expect_equal_on_device(const char *data, const char *expected, const cm_region &region);
+void expect_on_device(const halo::CheckSums &check);
 
 // Calls `use` with the address of a side that is up to date.
 void inspect(cm_side side, cm_buffer *buffer, const std::function<void(char *)> &use);

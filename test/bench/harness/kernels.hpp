@@ -2,16 +2,14 @@
 #pragma once
 
 #include "anywhere.hpp"
+#include "halo_kernels.hpp"
 #include "hydro_kernels.hpp"
+#include "particle_kernels.hpp"
 
 #include <cmbuffer.h>
 
 #include <cstdint>
 #include <variant>
-
-struct alignas(16) WordPair {
-    Word low, high;
-};
 
 // Where a region's nth word lies. Index lists hold 32-bit integers.
 ANYWHERE inline size_t locate(const cm_region &region, size_t nth)
@@ -21,6 +19,7 @@ ANYWHERE inline size_t locate(const cm_region &region, size_t nth)
     size_t start = region.offset + byte - row * region.width;
     if (region.kind == CM_REGION_INDEXED)
         return start + static_cast<const int32_t *>(region.indices)[row] * region.row_pitch;
+    // NOLINTNEXTLINE(clang-analyzer-core.DivideZero): a region with no rows has no nth word.
     size_t slice = row < region.rows ? 0 : row / region.rows;
     return start + (row - slice * region.rows) * region.row_pitch + slice * region.slice_pitch;
 }
@@ -162,12 +161,18 @@ struct Accumulate {
     }
 };
 
-using Kernel = std::variant<Generate, CheckNoise, CheckPattern, CheckEqual, CopyRows<Word>,
-                            CopyRows<WordPair>, Fill<Word>, Fill<WordPair>, FlipLowBit, Diffuse,
-                            Accumulate, hydro::StartNodes, hydro::StartZones, hydro::Stress,
-                            hydro::CornerForces, hydro::Hourglass, hydro::SumForces,
-                            hydro::Accelerate, hydro::Move, hydro::Kinematics, hydro::Gradients,
-                            hydro::Viscosity, hydro::Energy, hydro::TimeLimits, hydro::LeastLimit>;
+using Kernel =
+    std::variant<Generate, CheckNoise, CheckPattern, CheckEqual, CopyRows<Word>, CopyRows<WordPair>,
+                 Fill<Word>, Fill<WordPair>, FlipLowBit, Diffuse, Accumulate, hydro::StartNodes,
+                 hydro::StartZones, hydro::Stress, hydro::CornerForces, hydro::Hourglass,
+                 hydro::SumForces, hydro::Accelerate, hydro::Move, hydro::Kinematics,
+                 hydro::Gradients, hydro::Viscosity, hydro::Energy, hydro::TimeLimits,
+                 hydro::LeastLimit, halo::MoveAll<halo::Move::pack>,
+                 halo::MoveAll<halo::Move::unpack>, halo::MoveOne<halo::Move::pack>,
+                 halo::MoveOne<halo::Move::unpack>, halo::PackGhosts, halo::AddGhosts,
+                 halo::StartFractions, halo::CheckSums, particles::ListShuffle, particles::Number,
+                 particles::PermuteAll, particles::PermuteOne, particles::PackLeavers,
+                 particles::FillHoles, particles::AppendArrivals, particles::Drift>;
 
 // Copies in the widest unit that `width` allows; the rows must be aligned to it.
 inline Kernel copy_kernel(Rows target, Rows source, size_t width, size_t rows = 1)

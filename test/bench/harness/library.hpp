@@ -24,6 +24,30 @@ inline Buffer make_buffer(size_t size)
     return {buffer, cm_buffer_decref};
 }
 
+inline Buffer make_buffer(size_t size, uint32_t flags)
+{
+    cm_buffer_options options = {};
+    options.flags = flags;
+    cm_buffer *buffer;
+    ok(cm_buffer_create(size, &options, &buffer));
+    return {buffer, cm_buffer_decref};
+}
+
+inline cm_copy make_copy(cm_buffer *target, const cm_region &target_region, cm_buffer *source,
+                         const cm_region &source_region)
+{
+    return {target, target_region, source, source_region, CM_COMBINE_REPLACE, CM_TYPE_BYTES, {}};
+}
+
+// In use or cached. What is dropped stays in the cache, so this is the peak since cm_trim().
+inline double held_bytes(cm_side side)
+{
+    bool host = side == CM_HOST;
+    return static_cast<double>(
+        cm_count(nullptr, host ? CM_COUNT_HOST_BYTES : CM_COUNT_DEVICE_BYTES) +
+        cm_count(nullptr, host ? CM_COUNT_CACHED_HOST_BYTES : CM_COUNT_CACHED_DEVICE_BYTES));
+}
+
 // Calls `use` with the region's address, under an access.
 template <class Use>
 void with_access(cm_buffer *buffer, cm_side side, const cm_region &region, cm_intent intent,

@@ -12,6 +12,15 @@ enum class Priority {
     high
 };
 
+// A stable sort of values by the low `bits` of their keys.
+struct PairSort {
+    size_t count;
+    int bits;
+    const uint32_t *keys;
+    uint32_t *sorted_keys;
+    const int32_t *values;
+};
+
 class Plain
 {
 public:
@@ -39,6 +48,10 @@ public:
                             cm_stream stream) = 0;
     virtual void set(void *target, int byte, size_t size, cm_stream stream) = 0;
     virtual void launch(const Kernel &kernel, cm_stream stream) = 0;
+
+    virtual size_t sort_workspace_size(const PairSort &pairs) = 0;
+    virtual void sort(const PairSort &pairs, int32_t *sorted_values, void *workspace,
+                      size_t workspace_size, cm_stream stream) = 0;
 };
 
 // Creates the CUDA context; null if there is no GPU.

@@ -1,5 +1,6 @@
 #include "plain.hpp"
 
+#include <cub/device/device_radix_sort.cuh>
 #include <cuda_runtime.h>
 
 #include <fstream>
@@ -52,6 +53,15 @@ cudaPos corner_of(const cm_region &box)
 {
     return {box.offset % box.row_pitch, box.offset % box.slice_pitch / box.row_pitch,
             box.offset / box.slice_pitch};
+}
+
+// With no workspace, it only tells the size of one.
+void radix_sort(const PairSort &pairs, int32_t *sorted_values, void *workspace, size_t &size,
+                cudaStream_t stream)
+{
+    CUDA(cub::DeviceRadixSort::SortPairs(workspace, size, pairs.keys, pairs.sorted_keys,
+                                         pairs.values, sorted_values, static_cast<int>(pairs.count),
+                                         0, pairs.bits, stream));
 }
 
 std::string version_text(int version)
@@ -179,6 +189,19 @@ class Cuda : public Plain
     void launch(const Kernel &kernel, cm_stream stream) override
     {
         std::visit(Launcher{stream}, kernel);
+    }
+
+    size_t sort_workspace_size(const PairSort &pairs) override
+    {
+        size_t size = 0;
+        radix_sort(pairs, nullptr, nullptr, size, nullptr);
+        return size;
+    }
+
+    void sort(const PairSort &pairs, int32_t *sorted_values, void *workspace, size_t workspace_size,
+              cm_stream stream) override
+    {
+        radix_sort(pairs, sorted_values, workspace, workspace_size, stream);
     }
 };
 

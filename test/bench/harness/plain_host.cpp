@@ -2,7 +2,9 @@
 #include "library.hpp"
 #include "plain.hpp"
 
+#include <algorithm>
 #include <cstring>
+#include <numeric>
 
 namespace
 {
@@ -64,6 +66,26 @@ class HostStandIn : public Plain
     {
         synchronize(stream);
         run_on_host(kernel);
+    }
+
+    size_t sort_workspace_size(const PairSort &pairs) override
+    {
+        return pairs.count * sizeof(size_t);
+    }
+
+    void sort(const PairSort &pairs, int32_t *sorted_values, void *workspace, size_t,
+              cm_stream stream) override
+    {
+        synchronize(stream);
+        auto *places = static_cast<size_t *>(workspace);
+        auto key = [&](size_t place) { return pairs.keys[place] % (size_t{1} << pairs.bits); };
+        std::iota(places, places + pairs.count, 0);
+        std::sort(places, places + pairs.count,
+                  [&](size_t a, size_t b) { return std::pair(key(a), a) < std::pair(key(b), b); });
+        for (size_t i = 0; i < pairs.count; i++) {
+            pairs.sorted_keys[i] = pairs.keys[places[i]];
+            sorted_values[i] = pairs.values[places[i]];
+        }
     }
 };
 

@@ -102,7 +102,18 @@ Report::Report(Length length, const std::string &csv_path)
 
 void Report::row(const std::string &name, const Contest &contest, double limit)
 {
-    std::vector<Result> results = sound_results(name, contest, row_effort);
+    print_row(name, sound_results(name, contest, row_effort), limit);
+}
+
+void Report::brief_row(const std::string &name, const Contest &contest)
+{
+    Effort effort = row_effort;
+    effort.seconds /= 10;
+    print_row(name, sound_results(name, contest, effort), 0);
+}
+
+void Report::print_row(const std::string &name, const std::vector<Result> &results, double limit)
+{
     for (const Result &result : results) {
         Line line{name, results[0], {}, limit};
         if (result.kind != Kind::ours)

@@ -19,6 +19,8 @@ public:
 
     // A line for each baseline. `limit` is a target in seconds.
     void row(const std::string &name, const Contest &contest, double limit = 0);
+    // The same in a tenth of the time, for families of many rows.
+    void brief_row(const std::string &name, const Contest &contest);
     // One line for all methods, flagged if the library is well behind the best.
     void sweep_point(const std::string &name, const Contest &contest);
     // A single figure, in "s" or "B". `limit` is its target.
@@ -32,6 +34,7 @@ private:
 
     std::vector<Result> sound_results(const std::string &name, const Contest &contest,
                                       const Effort &effort);
+    void print_row(const std::string &name, const std::vector<Result> &results, double limit);
     void print(const Line &line);
     void save(const Line &line);
 

@@ -58,6 +58,10 @@ void gather(Report &report);
 void pipeline(Report &report);
 void heat(Report &report);
 void hydro(Report &report);
+void halo(Report &report);
+void halo_sum(Report &report);
+void sort(Report &report);
+void migrate(Report &report);
 void many_ranges(Report &report);
 
 void sweep_sizes(Report &report);
