@@ -59,6 +59,8 @@ private:
         double running = seconds_for([this] { contender->run(seed); });
         if (checked)
             contender->check(seed);
+        if (contender->finish)
+            running += seconds_for([this] { contender->finish(seed); });
         if (turns > 0 || contender->slow_runs) {
             result.seconds.push_back(running / static_cast<double>(contender->operations));
             spent += preparing + running;

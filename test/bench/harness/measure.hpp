@@ -16,8 +16,8 @@ enum class Kind {
     reference, // Other work, for scale.
 };
 
-// Only `run` is timed. The first and the last repetition get a new seed, and are loaded and
-// checked.
+// Only `run` and `finish` are timed. The first and the last repetition get a new seed, and are
+// loaded and checked.
 struct Contender {
     Kind kind;
     std::string name;
@@ -26,6 +26,7 @@ struct Contender {
     Step prepare = [](Seed) {};
     Step run = {};
     Step check = [](Seed) {};
+    Step finish = {};      // Frees what the check still needed.
     size_t operations = 1; // In one `run`.
     size_t slow_runs = 0;  // If set: that many runs, no warm-up, and none in a quick run.
 
@@ -33,6 +34,7 @@ struct Contender {
     Contender preparing(Step step) const { return with(&Contender::prepare, std::move(step)); }
     Contender running(Step step) const { return with(&Contender::run, std::move(step)); }
     Contender checking(Step step) const { return with(&Contender::check, std::move(step)); }
+    Contender finishing(Step step) const { return with(&Contender::finish, std::move(step)); }
     Contender counting(size_t count) const { return with(&Contender::operations, count); }
     Contender slow(size_t runs) const { return with(&Contender::slow_runs, runs); }
     Contender named(std::string text) const { return with(&Contender::name, std::move(text)); }

@@ -24,6 +24,10 @@ std::string rounded(double value)
 
 std::string quantity(double value, const std::string &unit)
 {
+    if (unit == "count")
+        return rounded(value);
+    if (unit == "x")
+        return rounded(value) + unit;
     if (unit == "B")
         return value < 1e4 ? rounded(value) + " B" : rounded(value / 1024) + " KiB";
     for (const char *name : {" s", " ms", " us"}) {

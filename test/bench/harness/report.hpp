@@ -23,7 +23,7 @@ public:
     void brief_row(const std::string &name, const Contest &contest);
     // One line for all methods, flagged if the library is well behind the best.
     void sweep_point(const std::string &name, const Contest &contest);
-    // A single figure, in "s" or "B". `limit` is its target.
+    // A single figure, in "s", "B", "x" or "count". `limit` is its target.
     void figure(const std::string &name, double value, const std::string &unit, double limit = 0);
     void fail(const std::string &name, const std::string &reason);
 

@@ -15,18 +15,6 @@ Step emptying_caches(const std::shared_ptr<Buffer> &buffer)
     };
 }
 
-// Calls `step` with the old and the new size, in steps of a tenth.
-template <class Grow>
-void for_each_growth(Grow step)
-{
-    size_t size = 0;
-    while (size < large_size) {
-        size_t next = size ? std::min(large_size, (size + size / 10) / 8 * 8) : large_size / 64;
-        step(size, next);
-        size = next;
-    }
-}
-
 // Eight threads share the first touch, which for the old bytes is their copy.
 Memory pinned_huge_copy(const char *old, size_t old_size, size_t capacity)
 {
@@ -92,7 +80,7 @@ Contender growing(const Contender &baseline, void (GrowingArray::*grow)(size_t, 
     };
     return baseline.loading([=](Seed seed) { generate(CM_HOST, source, large_size, seed); })
         .preparing([=](Seed) { *array = {}; })
-        .running(completed(stream, [=] { for_each_growth(step); }))
+        .running(completed(stream, [=] { for_each_growth(large_size, step); }))
         .checking([=](Seed seed) {
             expect(CM_HOST, array->host, large_size, seed);
             expect(CM_DEVICE, array->device, large_size, seed);
@@ -151,7 +139,7 @@ void rows::grow(Report &report)
                             .loading(doubling.load)
                             .preparing(emptying_caches(buffer))
                             .running([=](Seed) {
-                                for_each_growth(step);
+                                for_each_growth(large_size, step);
                                 ok(cm_stream_synchronize(stream));
                             })
                             .checking([=](Seed seed) {

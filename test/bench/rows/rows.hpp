@@ -6,6 +6,8 @@
 #include "../harness/plain.hpp"
 #include "../harness/report.hpp"
 
+#include <algorithm>
+
 // `full` at full size, and `small` in a smoke test.
 inline size_t sized(size_t full, size_t small)
 {
@@ -25,6 +27,18 @@ Step completed(const Stream &stream, Queue queue)
         queue();
         plain->synchronize(stream);
     };
+}
+
+// Calls `step` with the old and the new size, in steps of a tenth from `large_size` / 64 to `end`.
+template <class Grow>
+void for_each_growth(size_t end, Grow step)
+{
+    size_t size = 0;
+    while (size < end) {
+        size_t next = size ? std::min(end, (size + size / 10) / 8 * 8) : large_size / 64;
+        step(size, next);
+        size = next;
+    }
 }
 
 // Contests that run at the same time use different parts of the scratch memory: the `lane`th.
