@@ -124,12 +124,13 @@ struct Fill {
     ANYWHERE void operator()(uint32_t i) const { data[i] = value; }
 };
 
-// Turns the noise of `seed` into that of `seed ^ 1`.
-struct FlipLowBit {
+// Turns the noise of `seed` into that of `seed ^ bits`.
+struct FlipBits {
     size_t count;
     Word *data;
+    Word bits = 1;
 
-    ANYWHERE void operator()(uint32_t i) const { data[i] ^= 1; }
+    ANYWHERE void operator()(uint32_t i) const { data[i] ^= bits; }
 };
 
 // One explicit step on a box of a cube. The pointers are those of the box's first cell.
@@ -163,7 +164,7 @@ struct Accumulate {
 
 using Kernel =
     std::variant<Generate, CheckNoise, CheckPattern, CheckEqual, CopyRows<Word>, CopyRows<WordPair>,
-                 Fill<Word>, Fill<WordPair>, FlipLowBit, Diffuse, Accumulate, hydro::StartNodes,
+                 Fill<Word>, Fill<WordPair>, FlipBits, Diffuse, Accumulate, hydro::StartNodes,
                  hydro::StartZones, hydro::Stress, hydro::CornerForces, hydro::Hourglass,
                  hydro::SumForces, hydro::Accelerate, hydro::Move, hydro::Kinematics,
                  hydro::Gradients, hydro::Viscosity, hydro::Energy, hydro::TimeLimits,

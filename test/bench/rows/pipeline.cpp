@@ -6,7 +6,7 @@ void rows::pipeline(Report &report)
     size_t chunk = large_size / 16;
     Stream up = make_stream(), compute = make_stream(), down = make_stream();
     auto launch = [&](char *data) {
-        plain->launch(FlipLowBit{chunk / sizeof(Word), reinterpret_cast<Word *>(data)}, compute);
+        plain->launch(FlipBits{chunk / sizeof(Word), reinterpret_cast<Word *>(data)}, compute);
     };
 
     Mirrored mirrored(large_size);
