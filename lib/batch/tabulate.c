@@ -105,7 +105,7 @@ void cm_job_close(cm_job *job)
     const cm_term *terms = cm_job_terms(job);
     size_t bits = CM_WIDEST_UNIT | bits_of(&job->target.grid) | bits_of(&terms->source.grid);
     job->unit = (uint8_t)(job->kind == CM_JOB_COPY ? bits & -bits : cm_type_size(job->type));
-    job->is_wide = job->size > INT32_MAX;
+    job->is_wide = job->size > INT32_MAX || job_size(job->term_count) > CM_NEAR_JOB;
     for (size_t i = 0; i < job->term_count; i++)
         job->is_wide |= size_of(&terms[i].source.grid) > INT32_MAX;
 }

@@ -13,7 +13,8 @@
 enum {
     CM_TILE_THREADS = 256,
     CM_TILE_DEPTH = 4, /* units that a thread has under way */
-    CM_WIDEST_UNIT = 16
+    CM_WIDEST_UNIT = 16,
+    CM_NEAR_JOB = 8 * CM_TILE_THREADS /* bytes of a job that a block keeps at hand */
 };
 
 /* The slots from a walk's own on, if its list lies in a buffer. */
@@ -68,7 +69,7 @@ typedef struct cm_job {
     size_t cells, picks; /* where they are in the table */
     uint8_t kind, combine, type;
     uint8_t unit; /* the widest that offsets, widths and pitches allow; to combine, an element */
-    bool is_wide; /* some position may not fit in 31 bits */
+    bool is_wide; /* some position may not fit in 31 bits, or the job exceeds CM_NEAR_JOB */
 } cm_job;
 
 typedef struct __attribute__((aligned(16))) cm_tile {

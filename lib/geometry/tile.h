@@ -72,7 +72,7 @@ CM_SPECIALISED cm_spot cm_spot_of(const cm_walk *walk, size_t position, bool is_
 {
     const cm_grid *grid = &walk->grid;
     if (is_wide) {
-        size_t row = grid->rows > 1 ? position / grid->width : 0;
+        size_t row = grid->rows * grid->slices > 1 ? position / grid->width : 0;
         size_t slice = grid->slices > 1 ? row / grid->rows : 0;
         cm_spot spot = {position - row * grid->width, row - slice * grid->rows, slice};
         return spot;

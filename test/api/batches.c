@@ -372,6 +372,31 @@ SUITE_TEST(a_reverse_halo_is_summed_in_order_by_one_kernel)
     assert_holds(field, expected);
 }
 
+/* So many terms take the code for positions beyond 31 bits, which is thus tested in small. */
+SUITE_TEST(many_copies_may_meet_in_each_element)
+{
+    for (size_t round = 0; round < 24; round++) {
+        uint8_t *from = new_numbers(3 * CUBE, CM_TYPE_DOUBLE, false),
+                *expected = new_numbers(3 * CUBE, CM_TYPE_DOUBLE, false);
+        cm_buffer *source = new_placed(from, 3 * CUBE, ON_DEVICE),
+                  *target = new_placed(expected, 3 * CUBE, ON_DEVICE);
+        const cm_region regions[] = {random_target(round % 2 ? 0 : 3, 8),
+                                     halo_part(SIDE - 2, 1, 10, false),
+                                     halo_part(SIDE - 2, 1, 12, false)};
+        cm_copy copies[60];
+        for (size_t i = 0; i < COUNT_OF(copies); i++) {
+            cm_region to = regions[i % COUNT_OF(regions)];
+            copies[i] = (cm_copy){
+                target, to, source, random_source(bytes_in(to), 8), CM_COMBINE_SUM, CM_TYPE_DOUBLE};
+            combine_serially(&copies[i], expected, from);
+        }
+        note("round %zu", round);
+        assert_ok(do_batch(PLANNED, copies, COUNT_OF(copies), NULL));
+        assert_holds(target, expected);
+        release_owned();
+    }
+}
+
 /* Sliding windows cut each other into too many pieces for one table. */
 SUITE_TEST(very_deep_overlaps_are_summed_in_order_too)
 {

@@ -17,7 +17,7 @@ static __device__ __noinline__ void do_wide_share(const cm_job *job, char *const
 // many terms is read where it is.
 static __device__ __forceinline__ void do_tiles(const cm_table_launch &launch, char *const *slots)
 {
-    __shared__ uint64_t near_job[CM_TILE_THREADS];
+    __shared__ uint64_t near_job[CM_NEAR_JOB / sizeof(uint64_t)];
     if (launch.far_slots)
         slots = launch.far_slots;
     for (size_t number = blockIdx.x; number < launch.tile_count; number += gridDim.x) {
@@ -32,7 +32,7 @@ static __device__ __forceinline__ void do_tiles(const cm_table_launch &launch, c
         __syncthreads();
 
         const cm_job *job = (const cm_job *)near_job;
-        if (job->is_wide || tile.job_size > sizeof near_job)
+        if (job->is_wide)
             do_wide_share((const cm_job *)words, slots, cm_share_of(tile, threadIdx.x));
         else
             cm_do_share(job, slots, cm_share_of(tile, threadIdx.x));
