@@ -9,6 +9,7 @@
 #include "coherence/poison.h"
 #include "memory/cache.h"
 #include "memory/scratch.h"
+#include "memory/withheld.h"
 #include "storage/sides.h"
 #include "storage/skipped.h"
 
@@ -30,6 +31,8 @@ static cm_status take_growth(cm_claims *set, cm_claim *claim)
 static cm_block *leftover_of(const cm_column_work *work)
 {
     if (work->side != CM_DEVICE || work->passes_on || (cm_checking() && work->swaps))
+        return NULL;
+    if (work->swaps && cm_is_leased(work->source)) /* a graph may still write to it */
         return NULL;
     return work->swaps ? work->source : work->copies_back ? work->target : NULL;
 }
