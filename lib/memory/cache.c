@@ -1,6 +1,7 @@
 #include "memory/cache.h"
 
 #include "base/error.h"
+#include "base/pause.h"
 #include "base/totals.h"
 #include "memory/limits.h"
 #include "memory/quarantine.h"
@@ -9,9 +10,14 @@
 #include "memory/watch.h"
 #include "memory/withheld.h"
 
+#include <pthread.h>
+
 #define MOST_UNSEEN_BYTES (256 * CM_MIB)
 
 static atomic_size_t unseen_bytes;
+
+/* Blocks under review are in no list, so a thread that is short of memory must wait for them. */
+static pthread_mutex_t reviewing = PTHREAD_MUTEX_INITIALIZER;
 
 enum {
     RECOVERIES = 3 /* other threads may take what was freed */
@@ -51,7 +57,8 @@ typedef enum reach {
     LEASES_TOO,
 } reach;
 
-static cm_status review(reach reach, bool waits)
+/* Wrapped blocks that may go back to their owners are left in `wrapped`. */
+static cm_status sort_out(reach reach, bool waits, cm_link *wrapped)
 {
     cm_status status = CM_OK;
     cm_link blocks;
@@ -73,9 +80,29 @@ static cm_status review(reach reach, bool waits)
         status = cm_first_failure(status, waited);
         if (waited != CM_OK || (reach == MEMORY_ONLY && block->kind == CM_BLOCK_WRAPPED))
             cm_withhold(block);
+        else if (block->kind == CM_BLOCK_WRAPPED)
+            cm_list_append(wrapped, link);
         else
             dispose(block);
     }
+    return status;
+}
+
+/* A review that must not wait gives way to one under way. An on_free may call the library. */
+static cm_status review(reach reach, bool waits)
+{
+    cm_status status = CM_OK;
+    cm_link wrapped = {0};
+    cm_pausable *paused = cm_pause();
+    if ((waits ? pthread_mutex_lock : pthread_mutex_trylock)(&reviewing) == 0) {
+        status = sort_out(reach, waits, &wrapped);
+        pthread_mutex_unlock(&reviewing);
+    }
+    for (cm_link *link; (link = cm_list_first(&wrapped));) {
+        cm_list_remove(link);
+        status = cm_first_failure(status, cm_block_destroy(CM_OWNER(link, cm_block, in_bin)));
+    }
+    cm_resume(paused);
     return status;
 }
 
@@ -97,7 +124,7 @@ static cm_status create(cm_block_kind kind, int device, size_t size, cm_block **
 
         review(MEMORY_ONLY, true);
         cm_limits_empty(bins);
-        if (!(kind != CM_BLOCK_DEVICE && cm_scratch_trim()) && cm_limits_freed() == freed &&
+        if (!(kind != CM_BLOCK_DEVICE && cm_scratch_trim(NULL)) && cm_limits_freed() == freed &&
             !released)
             return status;
         if (!exhausted)
@@ -180,9 +207,10 @@ cm_status cm_cache_trim(bool for_good)
     do {
         status = review(for_good ? LEASES_TOO : OWNERS_TOO, true);
         for (int device = 0; device < cm_backend_devices; device++)
-            cm_limits_empty(cm_bins_for(CM_BLOCK_DEVICE, device));
-        cm_limits_empty(cm_bins_for(CM_BLOCK_PINNED, 0));
-        cm_scratch_trim();
+            status =
+                cm_first_failure(status, cm_limits_empty(cm_bins_for(CM_BLOCK_DEVICE, device)));
+        status = cm_first_failure(status, cm_limits_empty(cm_bins_for(CM_BLOCK_PINNED, 0)));
+        cm_scratch_trim(&status);
     } while (for_good && status == CM_OK && cm_withheld_any());
     return status;
 }

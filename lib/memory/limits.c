@@ -1,5 +1,6 @@
 #include "memory/limits.h"
 
+#include "base/error.h"
 #include "base/pause.h"
 #include "base/settings.h"
 #include "base/totals.h"
@@ -33,17 +34,19 @@ static limit limit_for(cm_block_kind kind, int device)
 }
 
 /* Frees `block`, unless that is NULL, and then the oldest down to the limit. */
-static void shrink(cm_bins *bins, limit limit, cm_block *block)
+static cm_status shrink(cm_bins *bins, limit limit, cm_block *block)
 {
+    cm_status status = CM_OK;
     cm_pausable *paused = cm_pause();
     pthread_rwlock_rdlock(&freeing);
     for (; block || (block = cm_bins_take_oldest(bins, limit.bytes, limit.only_idle));
          block = NULL) {
-        cm_block_destroy(block);
+        status = cm_first_failure(status, cm_block_destroy(block));
         freed++;
     }
     pthread_rwlock_unlock(&freeing);
     cm_resume(paused);
+    return status;
 }
 
 static void enforce(cm_bins *bins, limit limit)
@@ -76,13 +79,14 @@ void cm_limits_enforce(cm_block_kind kind, int device)
     enforce(cm_bins_for(kind, device), limit_for(kind, device));
 }
 
-void cm_limits_empty(cm_bins *bins)
+cm_status cm_limits_empty(cm_bins *bins)
 {
     cm_pausable *paused = cm_pause();
-    shrink(bins, (limit){0}, NULL);
+    cm_status status = shrink(bins, (limit){0}, NULL);
     pthread_rwlock_wrlock(&freeing);
     pthread_rwlock_unlock(&freeing);
     cm_resume(paused);
+    return status;
 }
 
 uint64_t cm_limits_freed(void)

@@ -14,7 +14,7 @@ bool cm_limits_have_room(const cm_block *block);
 void cm_limits_enforce(cm_block_kind kind, int device);
 
 /* Frees all of a cache, and waits until other threads have freed what they took from it. */
-void cm_limits_empty(cm_bins *bins);
+cm_status cm_limits_empty(cm_bins *bins);
 
 /* Grows whenever a block is freed here. */
 uint64_t cm_limits_freed(void);

@@ -56,7 +56,7 @@ cm_block *cm_scratch_take(const cm_queue *queue, size_t size)
     if (!block && is_full && cm_queue_synchronize(queue) == CM_OK)
         block = take_first(ring_for(rounded), true, &is_full);
     if (!block && cm_block_create(CM_BLOCK_STAGING, queue->device, rounded, &block) != CM_OK &&
-        cm_scratch_trim())
+        cm_scratch_trim(NULL))
         cm_block_create(CM_BLOCK_STAGING, queue->device, rounded, &block);
     return block;
 }
@@ -86,11 +86,14 @@ cm_status cm_scratch_give_after(cm_block *block, const cm_queue *queue, cm_statu
     return status;
 }
 
-bool cm_scratch_trim(void)
+bool cm_scratch_trim(cm_status *status)
 {
     bool freed = false, unused;
     for (struct ring *ring = rings; ring < rings + SIZES; ring++)
-        for (cm_block *block; (block = take_first(ring, false, &unused)); freed = true)
-            cm_block_destroy(block);
+        for (cm_block *block; (block = take_first(ring, false, &unused)); freed = true) {
+            cm_status destroyed = cm_block_destroy(block);
+            if (status)
+                *status = cm_first_failure(*status, destroyed);
+        }
     return freed;
 }

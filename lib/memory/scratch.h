@@ -18,7 +18,8 @@ void cm_scratch_give(cm_block *block);
 /* Marks it and gives it back. NULL is fine. */
 cm_status cm_scratch_give_after(cm_block *block, const cm_queue *queue, cm_status status);
 
-/* Frees all that was given back, and tells whether there was any. */
-bool cm_scratch_trim(void);
+/* Frees all that was given back, and tells whether there was any. A wait that fails is added to
+ * `status`, which may be NULL. */
+bool cm_scratch_trim(cm_status *status);
 
 #endif

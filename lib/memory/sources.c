@@ -166,14 +166,15 @@ cm_status cm_block_await(cm_block *block)
 }
 
 /* Borrowed memory cannot be held back. */
-void cm_block_destroy(cm_block *block)
+cm_status cm_block_destroy(cm_block *block)
 {
     cm_pausable *paused = cm_pause();
     cm_owner *owner = block->kind == CM_BLOCK_WRAPPED ? block->owner : NULL;
-    if (cm_block_await(block) != CM_OK && (owner || block->kind != CM_BLOCK_WRAPPED)) {
+    cm_status status = cm_block_await(block);
+    if (status != CM_OK && (owner || block->kind != CM_BLOCK_WRAPPED)) {
         cm_withhold(block);
         cm_resume(paused);
-        return;
+        return status;
     }
     cm_uses_free(&block->uses);
     cm_lease_end(block);
@@ -185,4 +186,5 @@ void cm_block_destroy(cm_block *block)
         cm_total_subtract(CM_COUNT_STAGING_BYTES, block->size);
     free(owner);
     free(block);
+    return status;
 }

@@ -20,6 +20,6 @@ cm_status cm_block_wrap(cm_side side, int device, void *memory, size_t size, boo
 cm_status cm_block_await(cm_block *block);
 
 /* Waits first, and withholds the block if that fails. Like making a block, this pauses. */
-void cm_block_destroy(cm_block *block);
+cm_status cm_block_destroy(cm_block *block);
 
 #endif

@@ -64,7 +64,7 @@ void cm_withhold(cm_block *block)
 
 bool cm_withheld_have_news(void)
 {
-    return has_news && atomic_exchange(&has_news, false);
+    return has_news;
 }
 
 bool cm_withheld_any(void)
@@ -79,6 +79,7 @@ void cm_withheld_take_all(cm_link *out)
 {
     *out = (cm_link){0};
     pthread_mutex_lock(&lock);
+    has_news = false;
     for (cm_link *link; (link = cm_list_first(&blocks));) {
         cm_block *block = CM_OWNER(link, cm_block, in_bin);
         cm_list_remove(link);

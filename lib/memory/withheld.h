@@ -21,7 +21,7 @@ void cm_lease_end(cm_block *block);
 
 void cm_withhold(cm_block *block);
 
-/* Whether a lease has been returned since this was last true. */
+/* Whether a lease has been returned since the blocks were last taken. */
 bool cm_withheld_have_news(void);
 
 bool cm_withheld_any(void);
