@@ -168,7 +168,8 @@ static bool lies_in_claims(const cm_call *call, cm_span addresses)
 static bool writes_over_list(const cm_call *call, const cm_part *part)
 {
     for (const cm_claim *claim = call->items; claim < call->items + call->claims.count; claim++)
-        if ((claim->writes || claim->mirrors) && claim->storage != part->list_storage &&
+        if ((claim->writes || claim->mirrors || claim->fetches) &&
+            claim->storage != part->list_storage &&
             cm_storage_aliases(part->list_storage, CM_DEVICE, part->list_span,
                                cm_claim_addresses(claim)))
             return true;
@@ -205,9 +206,11 @@ static cm_status copy_device_lists(cm_call *call)
 {
     for (size_t i = 0; i < call->part_count; i++) {
         cm_block *copy = call->device_list_copies[i];
-        if (!copy)
-            continue;
         cm_part *part = &call->parts[i];
+        if (!copy || part->shape.list.indices == copy->place.mapped)
+            continue;
+        CM_TRY(cm_validity_refresh(part->list_storage, CM_DEVICE, part->list_span, &call->queue,
+                                   &call->claims.waiter));
         cm_part list = {.storage = part->list_storage, .shape = cm_shape_of(part->list_span)};
         cm_endpoint target = cm_block_endpoint(copy, list.shape.size),
                     source = cm_side_endpoint(&list, CM_DEVICE);
@@ -219,15 +222,16 @@ static cm_status copy_device_lists(cm_call *call)
 
 cm_status cm_call_fetch(cm_call *call)
 {
-    CM_TRY(cm_claims_fetch(&call->claims));
-    return copy_device_lists(call);
+    CM_TRY(copy_device_lists(call));
+    return cm_claims_fetch(&call->claims);
 }
 
 cm_status cm_call_fetch_reads(cm_call *call)
 {
+    CM_TRY(copy_device_lists(call));
     for (const cm_claim *claim = call->items; claim < call->items + call->claims.count; claim++)
         if (claim->needs & CM_NEEDS_FETCH && !claim->writes)
             CM_TRY(cm_validity_refresh(claim->storage, claim->side, claim->bounds,
                                        call->claims.queue, &call->claims.waiter));
-    return copy_device_lists(call);
+    return CM_OK;
 }

@@ -60,7 +60,7 @@ cm_status cm_call_claim_storages(cm_call *call);
  * lists if they lie in memory of the call's buffers. */
 cm_status cm_call_reserve(cm_call *call);
 
-/* cm_claims_fetch(), which then copies an index buffer that lies in memory the call writes. */
+/* cm_claims_fetch(), which first copies an index buffer that lies in memory the call changes. */
 cm_status cm_call_fetch(cm_call *call);
 
 /* The same, but it leaves what the call writes to a later cm_claims_fetch(). */

@@ -154,8 +154,8 @@ static cm_status write_sides(cm_call *call, size_t sides, const cm_origin *origi
     return CM_OK;
 }
 
-/* The caller's memory is read before any fetch could change it. Another buffer is read after its
- * own fetch, but before the target's. */
+/* The caller's memory is read before any fetch could change it. Another buffer, or a side as it
+ * stands, is read after its own fetch, but before the target's. */
 static cm_status write_through(cm_block *temporary, cm_call *call, size_t sides,
                                const cm_origin *origin)
 {
@@ -164,8 +164,9 @@ static cm_status write_through(cm_block *temporary, cm_call *call, size_t sides,
     cm_flow flow = flow_into(&middle, call);
     flow.waits = must_wait(first, &middle, origin);
     if (origin->part)
-        CM_TRY(origin->part->storage == first->storage ? cm_call_fetch(call)
-                                                       : cm_call_fetch_reads(call));
+        CM_TRY(origin->part->storage == first->storage && !origin->as_it_stands
+                   ? cm_call_fetch(call)
+                   : cm_call_fetch_reads(call));
     if (may_skip(origin)) { /* skipped records must keep their bytes */
         cm_origin old = {.part = &call->parts[0],
                          .side = first->side,
@@ -179,12 +180,20 @@ static cm_status write_through(cm_block *temporary, cm_call *call, size_t sides,
     return write_sides(call, sides, origin, &middle);
 }
 
+static bool fetches_over(const cm_claim *claim, const cm_origin *origin)
+{
+    return origin->as_it_stands && claim->fetches && claim->side == origin->side &&
+           cm_span_overlaps(claim->bounds, origin->part->shape.bounds) &&
+           cm_is_stale(claim->storage, claim->side, claim->bounds);
+}
+
 /* Two buffers may wrap the same memory. */
 static bool overwrites_origin(const cm_call *call, size_t sides, const cm_origin *origin)
 {
     const cm_part *source = origin->part;
     if (source && source->storage == call->parts[0].storage)
-        return overwrites(call->parts, source->storage, cm_shape_footprint(&source->shape));
+        return overwrites(call->parts, source->storage, cm_shape_footprint(&source->shape)) ||
+               fetches_over(call->items, origin);
     for (size_t i = 0; i < sides && !origin->pattern; i++) {
         cm_span written = cm_claim_addresses(&call->items[i]);
         if (!source
