@@ -120,3 +120,11 @@ void launch_graph(cm_stream stream)
     assert_cuda(cudaGraphLaunch(captured, stream));
 #endif
 }
+
+void end_graph(void)
+{
+#ifdef HAVE_CUDA
+    if (on_gpu())
+        drop(captured);
+#endif
+}

@@ -27,6 +27,9 @@ void begin_capture(cm_stream stream);
 void end_capture(void);
 void launch_graph(cm_stream stream);
 
+/* Destroys a GPU's graph. CUDA tells those who gave it something a little later. */
+void end_graph(void);
+
 CM_END_DECLS
 
 #endif

@@ -1,0 +1,162 @@
+/* A host access may be released in a stream's host function, which must call nothing of CUDA. */
+#include <suite.h>
+
+#ifdef HAVE_CUDA
+#include <cuda_checks.h>
+#endif
+
+#include <stdatomic.h>
+#include <sys/prctl.h>
+
+enum {
+    SIZE = 8192,
+    HALF = SIZE / 2,
+    LONG_MICROSECONDS = 30000
+};
+
+static cm_access held;
+static _Atomic cm_status released;
+static atomic_int frees;
+
+static void call_back_late(cm_stream stream, void (*function)(void *), void *argument)
+{
+    kernel_delay(stream, LONG_MICROSECONDS);
+#ifdef HAVE_CUDA
+    if (on_gpu())
+        assert_cuda(cudaLaunchHostFunc(stream, function, argument));
+#endif
+    if (!on_gpu())
+        assert_ok(cm_sim_launch(stream, function, argument));
+}
+
+static void write_and_release(void *unused)
+{
+    (void)unused;
+    set_words(held.data, held.size, 3);
+    released = cm_release(&held);
+}
+
+static void get_thread_name(void *name)
+{
+    prctl(PR_GET_NAME, name);
+}
+
+/* The library knows a host function by its thread's name. With another, these tests could hang. */
+static void assert_callbacks_are_recognised(cm_stream stream)
+{
+    static char name[16];
+    call_back_late(stream, get_thread_name, name);
+    assert_ok(cm_stream_synchronize(stream));
+    if (on_gpu() && strcmp(name, "cuda-EvtHandlr") != 0)
+        fail_at(__FILE__, __LINE__, "the driver runs host functions on a thread named \"%s\"",
+                name);
+}
+
+static void release_under_a_wait(const char *check)
+{
+    restart_with("check", check, "sim_seed", "1");
+    cm_stream stream = new_stream();
+    cm_buffer *buffer = new_words(SIZE, 1, CM_HOST);
+    released = CM_ERROR_BUSY;
+    assert_ok(cm_buffer_acquire_host(buffer, cm_range(0, HALF), CM_OVERWRITE, &held));
+    call_back_late(stream, write_and_release, NULL);
+    device_add(buffer, cm_range(HALF, HALF), 1, stream);
+    assert_words(buffer, cm_range(HALF, HALF), 2);
+    assert_ok(released);
+    assert_words(seen_by_kernel(buffer, stream), cm_range(0, HALF), 3);
+}
+
+SUITE_TEST(a_callback_releases_while_the_main_thread_waits_on_the_buffer)
+{
+    release_under_a_wait("0");
+}
+
+SUITE_TEST(a_callback_releases_while_the_main_thread_waits_in_checking_mode)
+{
+    release_under_a_wait("1");
+}
+
+static cm_buffer *plain(void)
+{
+    return new_words(SIZE, 1, CM_HOST);
+}
+
+static cm_buffer *exposed(void)
+{
+    cm_buffer *buffer = plain();
+    pointer_of(buffer, CM_HOST);
+    pointer_of(buffer, CM_DEVICE);
+    return buffer;
+}
+
+static void count_and_free(void *memory, void *unused)
+{
+    (void)unused;
+    frees++;
+    free(memory);
+}
+
+static cm_buffer *wrapped_and_pinned(void)
+{
+    cm_buffer *buffer = NULL;
+    void *memory = aligned_alloc(4096, SIZE);
+    assert_non_null(memory);
+    set_words(memory, SIZE, 1);
+    assert_ok(cm_buffer_wrap(CM_HOST, memory, SIZE, count_and_free, NULL,
+                             &(cm_buffer_options){.flags = CM_BUFFER_PIN_WRAPPED}, &buffer));
+    return own_buffer(buffer);
+}
+
+static void end_in_callback(cm_buffer *(*make)(void), bool trims)
+{
+    cm_stream stream = new_stream();
+    assert_callbacks_are_recognised(stream);
+    cm_buffer *buffer = make();
+    frees = 0;
+    released = CM_ERROR_BUSY;
+    assert_ok(cm_buffer_acquire_host(buffer, cm_range(0, HALF), CM_OVERWRITE, &held));
+    device_add(buffer, cm_range(HALF, HALF), 1, stream);
+    drop(buffer);
+    uint64_t in_use = cm_count(NULL, CM_COUNT_DEVICE_BYTES);
+    assert_true(in_use >= SIZE);
+
+    call_back_late(stream, write_and_release, NULL);
+    assert_ok(cm_stream_synchronize(stream));
+    assert_ok(released);
+    assert_int_equal(cm_count(NULL, CM_COUNT_DEVICE_BYTES), in_use); /* the end was postponed */
+    assert_int_equal(frees, 0);
+
+    if (trims)
+        assert_ok(cm_trim());
+    else
+        drop(new_buffer_with(1, CM_BUFFER_LAZY_DEVICE));
+    assert_int_equal(cm_count(NULL, CM_COUNT_DEVICE_BYTES), 0);
+    assert_int_equal(cm_count(NULL, CM_COUNT_HOST_BYTES), 0);
+    assert_int_equal(frees, make == wrapped_and_pinned);
+    drop(stream);
+}
+
+static void end_in_callback_every_way(cm_buffer *(*make)(void))
+{
+    for (int way = 0; way < 8; way++) {
+        const char *check = way & 1 ? "1" : "0", *limit = way & 2 ? "0" : "64M";
+        note("check %s, caches of %s, %s", check, limit, way & 4 ? "trimmed" : "another buffer");
+        restart_with("check", check, "device_cache", limit, "host_cache", limit, "sim_seed", "1");
+        end_in_callback(make, way & 4);
+    }
+}
+
+SUITE_TEST(a_callback_postpones_the_end_of_a_buffer)
+{
+    end_in_callback_every_way(plain);
+}
+
+SUITE_TEST(a_callback_postpones_the_end_of_an_exposed_buffer)
+{
+    end_in_callback_every_way(exposed);
+}
+
+SUITE_TEST(a_callback_postpones_the_end_of_a_pinned_wrap)
+{
+    end_in_callback_every_way(wrapped_and_pinned);
+}

@@ -1,0 +1,203 @@
+/* A caller's graph may outlive the memory that it captured. */
+#include <suite.h>
+
+#include <unistd.h>
+
+enum {
+    SIZE = 64 * 1024,
+    KEPT = 400,
+    NEWCOMERS = 3,
+    PATIENCE_MILLISECONDS = 5000
+};
+
+static uint64_t cached_bytes(void)
+{
+    return cm_count(NULL, CM_COUNT_CACHED_DEVICE_BYTES) +
+           cm_count(NULL, CM_COUNT_CACHED_HOST_BYTES);
+}
+
+/* The graph sets all words to 9. The simulated device takes no work during a capture. */
+static const void *capture_a_write(cm_buffer *buffer, cm_stream stream)
+{
+    cm_access *access = open_device(buffer, cm_all(), CM_OVERWRITE, stream);
+    const void *captured = access->data;
+    if (on_gpu())
+        kernel_set(stream, access->data, SIZE / 4, 9);
+    drop(access);
+    return captured;
+}
+
+static const void *make_graph(cm_buffer *buffer, cm_stream stream)
+{
+    kernel_delay(stream, 1); /* loads the kernel */
+    begin_capture(stream);
+    const void *captured = capture_a_write(buffer, stream);
+    end_capture();
+    return captured;
+}
+
+static void assert_graph_harms_no_newcomer(const void *captured, uint32_t flags, cm_stream stream)
+{
+    cm_buffer *newcomers[NEWCOMERS];
+    foreach (newcomer, newcomers) {
+        *newcomer = new_buffer_with(SIZE, flags);
+        device_set(*newcomer, cm_all(), 7, stream);
+        assert_ptr_not_equal(address_of(*newcomer, CM_DEVICE), captured);
+    }
+    if (on_gpu())
+        launch_graph(stream);
+    assert_ok(cm_stream_synchronize(stream));
+    foreach (newcomer, newcomers) {
+        assert_words(*newcomer, cm_all(), 7);
+        drop(*newcomer);
+    }
+}
+
+static void trim(void)
+{
+    assert_ok(cm_trim());
+}
+
+static void make_and_end_a_buffer(void)
+{
+    drop(new_buffer_with(1, CM_BUFFER_LAZY_DEVICE));
+}
+
+static void assert_memory_returns(void (*later_call)(void))
+{
+    end_graph();
+    later_call();
+    for (int waited = 0; on_gpu() && cached_bytes() && waited < PATIENCE_MILLISECONDS; waited++) {
+        usleep(1000);
+        later_call();
+    }
+    assert_int_equal(cached_bytes(), 0);
+}
+
+static void assert_held_by_graph(const void *captured, uint32_t flags, cm_stream stream)
+{
+    assert_graph_harms_no_newcomer(captured, flags, stream);
+    if (on_gpu()) {
+        trim();
+        assert_int_equal(cached_bytes(), SIZE);
+        assert_graph_harms_no_newcomer(captured, flags, stream);
+    }
+}
+
+static void grow(cm_buffer *buffer, cm_stream stream)
+{
+    assert_ok(cm_buffer_resize(buffer, 4 * SIZE, stream));
+}
+
+static void shrink(cm_buffer *buffer, cm_stream stream)
+{
+    assert_ok(cm_buffer_resize(buffer, KEPT, stream));
+    assert_ok(cm_buffer_shrink_to_fit(buffer, stream));
+}
+
+static void evict(cm_buffer *buffer, cm_stream stream)
+{
+    assert_ok(cm_buffer_evict(buffer, CM_DEVICE, stream));
+}
+
+static void move_away_from_graph(void (*move)(cm_buffer *, cm_stream))
+{
+    trim();
+    cm_stream stream = new_stream();
+    cm_buffer *buffer = new_words(SIZE, 1, CM_DEVICE);
+    const void *captured = make_graph(buffer, stream);
+    move(buffer, stream);
+    assert_held_by_graph(captured, 0, stream);
+    assert_words(seen_by_kernel(buffer, stream), cm_range(0, KEPT), 1);
+    assert_memory_returns(trim);
+}
+
+SUITE_TEST(a_graph_holds_the_memory_that_a_buffer_outgrows)
+{
+    move_away_from_graph(grow);
+}
+
+SUITE_TEST(a_graph_holds_the_memory_that_a_buffer_shrinks_from)
+{
+    move_away_from_graph(shrink);
+}
+
+SUITE_TEST(a_graph_holds_an_evicted_side)
+{
+    move_away_from_graph(evict);
+}
+
+SUITE_TEST(a_graph_holds_a_buffer_that_lives_and_ends_within_the_capture)
+{
+    const uint32_t flags[] = {0, CM_BUFFER_SINGLE_COPY};
+    cm_stream stream = busy(new_stream());
+    foreach (flag, flags) {
+        note("flags %u", *flag);
+        trim();
+        begin_capture(stream);
+        cm_buffer *buffer = new_buffer_with(SIZE, *flag);
+        const void *captured = capture_a_write(buffer, stream);
+        drop(buffer);
+        trim();
+        assert_int_equal(cached_bytes(), SIZE);
+        end_capture();
+        assert_held_by_graph(captured, *flag, stream);
+        assert_memory_returns(trim);
+    }
+}
+
+SUITE_TEST(a_graph_holds_a_dropped_buffer_beyond_the_cache_limit)
+{
+    restart_with("device_cache", "0", "host_cache", "0");
+    cm_stream stream = new_stream();
+    cm_buffer *buffer = new_words(SIZE, 1, CM_DEVICE);
+    const void *captured = make_graph(buffer, stream);
+    drop(buffer);
+    assert_held_by_graph(captured, 0, stream);
+    assert_int_equal(cached_bytes(), SIZE);
+    assert_memory_returns(on_gpu() ? make_and_end_a_buffer : trim);
+}
+
+/* A select hands memory from one column on to the next. */
+SUITE_TEST(a_graph_never_writes_to_another_column_after_a_select)
+{
+    enum {
+        RECORDS = 8 << 20
+    };
+    cm_stream stream = new_stream();
+    int32_t *order = (int32_t *)new_memory(CM_MEMORY_PAGEABLE, RECORDS * sizeof *order);
+    for (int32_t i = 0; i < RECORDS; i++)
+        order[i] = i;
+    cm_column columns[4];
+    foreach (column, columns)
+        *column = (cm_column){new_words(RECORDS * sizeof *order, 1, CM_DEVICE), 4};
+    const void *captured = make_graph(columns[0].buffer, stream);
+    for (int round = 0; round < 2; round++) {
+        assert_ok(cm_columns_select(columns, COUNT_OF(columns), cm_indexed(order, 4, RECORDS, 4),
+                                    stream));
+        if (on_gpu())
+            launch_graph(stream);
+        assert_ok(cm_stream_synchronize(stream));
+        for (size_t i = 1; i < COUNT_OF(columns); i++) {
+            assert_ptr_not_equal(address_of(columns[i].buffer, CM_DEVICE), captured);
+            assert_words(columns[i].buffer, cm_range(0, SIZE), 1);
+        }
+    }
+    assert_memory_returns(trim);
+}
+
+SUITE_TEST(a_graph_may_end_after_a_shutdown)
+{
+    cm_stream stream = new_stream();
+    cm_buffer *buffer = new_words(SIZE, 1, CM_DEVICE);
+    make_graph(buffer, stream);
+    drop(buffer);
+    drop(stream);
+    stop_runtime();
+    assert_int_equal(cached_bytes(), 0);
+
+    buffer = new_words(SIZE, 2, CM_DEVICE);
+    assert_memory_returns(trim);
+    device_add(buffer, cm_all(), 1, new_stream());
+    assert_words(buffer, cm_all(), 3);
+}
