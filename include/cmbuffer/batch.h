@@ -3,7 +3,8 @@
  *
  * A batch does what cm_buffer_copy() would do for each of its copies, except that every source is
  * read before any target is written. If one copy is refused then none is done, and the message
- * names it, as in `copies[17]`. No index buffer may lie within a target.
+ * names it, as in `copies[17]`. No index buffer may lie within a target, or share memory
+ * with another buffer that the batch uploads to.
  *
  * Copies that combine in the same way and type may share target elements, and their lists may
  * repeat an index: each value takes part. Any other byte that a batch writes twice is undefined,

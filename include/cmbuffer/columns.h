@@ -8,8 +8,8 @@
  * cm_buffer_resize().
  *
  * A list is a region from cm_indexed() or cm_indexed_by(), whose record size and offset are
- * ignored. Its `index_buffer` must not be a column, and is never waited for. A host list is checked
- * and copied before the call returns.
+ * ignored. Its `index_buffer` must not be a column or wrap one, and is never waited for. A host
+ * list is checked and copied before the call returns.
  *
  * Records move on the device, where the whole column is first brought up to date and ends up newer.
  * With a host list, a column that has no device side moves on the host instead. A column that is

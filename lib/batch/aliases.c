@@ -60,9 +60,10 @@ static cm_status require_list_apart(const cm_claims *set, const cm_leg *leg)
 {
     cm_storage *list = set->items[leg->list_stake].storage;
     for (const cm_claim *claim = set->items; claim < set->items + set->count; claim++)
-        if (claim->writes && claim->storage != list &&
+        if ((claim->writes || claim->needs & CM_NEEDS_FETCH) && claim->storage != list &&
             cm_storage_aliases(list, CM_DEVICE, cm_leg_list(leg), cm_claim_addresses(claim)))
-            return cm_fail(CM_ERROR_INVALID, "the index list lies within a target's memory");
+            return cm_fail(CM_ERROR_INVALID,
+                           "the index list lies within memory that the batch changes");
     return CM_OK;
 }
 

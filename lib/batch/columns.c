@@ -2,6 +2,7 @@
 #include "base/heap.h"
 #include "batch/columns_memory.h"
 #include "batch/columns_moves.h"
+#include "coherence/aliasing.h"
 #include "coherence/call.h"
 #include "coherence/check.h"
 #include "coherence/strays.h"
@@ -216,12 +217,36 @@ static cm_status promise_paint(cm_column_work *work, const cm_claim *claim)
     return CM_OK;
 }
 
+/* A list may lie in a column's wrapped or exposed memory. */
+static cm_status set_list_apart(cm_columns_call *call)
+{
+    cm_part *list = &call->list;
+    cm_span addresses =
+        list->list_storage
+            ? cm_place_addresses(&cm_side_block(list->list_storage, CM_DEVICE)->place,
+                                 list->list_span)
+            : cm_host_list_addresses(&list->shape);
+    for (size_t i = 0; i < call->count; i++) {
+        cm_storage *storage = call->work[i].storage;
+        if (!cm_storage_aliases(storage, CM_EITHER_SIDE, (cm_span){0, storage->capacity},
+                                addresses))
+            continue;
+        call->claims.culprit = i;
+        if (list->list_storage)
+            return cm_fail(CM_ERROR_INVALID, "the index list lies within the column's memory");
+        free(call->own_list); /* that of an earlier attempt */
+        return cm_host_list_copy(&list->shape, &call->own_list);
+    }
+    return CM_OK;
+}
+
 static cm_status reserve(cm_columns_call *call)
 {
     cm_claims *set = &call->claims;
     CM_TRY(cm_claims_reserve(set));
     for (size_t i = 0; i < call->count; i++)
         TRY_COLUMN(call, i, promise_paint(&call->work[i], &set->items[i]));
+    CM_TRY(cm_columns_rows(call) > 0 ? set_list_apart(call) : CM_OK);
     if (call->list.list_storage) {
         TRY_COLUMN(call, CM_NO_COLUMN, cm_part_point_to_list(&call->list, &call->queue));
         if (cm_checking())
@@ -373,6 +398,7 @@ static cm_status run(cm_columns_call *call, cm_stream stream)
     while (attempt(call, stream, &status))
         continue;
     free(many);
+    free(call->own_list);
     call->work = NULL;
     return status;
 }

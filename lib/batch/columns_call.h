@@ -49,6 +49,7 @@ typedef struct cm_columns_call {
     cm_queue queue;
     cm_claims claims;
     cm_part list;          /* as a region of the first column */
+    void *own_list;        /* a copy of a host list that lies in a column */
     cm_block *pinned_list; /* a host list's copy, */
     cm_block *device_list; /* and the copy of that, if it is long */
     cm_block *pairings[CM_DEVICE + 1];

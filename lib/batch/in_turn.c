@@ -303,9 +303,11 @@ static cm_status do_work(const tour *tour)
     for (size_t i = 0; i < run->batch->stake_count; i++)
         run->reads_unwritten |= run->batch->stakes[i].role == CM_ROLE_READ &&
                                 cm_claim_has(&run->claims.items[i], CM_NOWHERE);
-    CM_TRY(cm_claims_fetch(&run->claims));
+    /* A target's fetch could overwrite a source that shares its memory. */
+    CM_TRY((run->shares_memory ? cm_claims_fetch_reads : cm_claims_fetch)(&run->claims));
     CM_EACH_ENTRY (entry, run->batch)
         CM_TRY(is_saved(tour, entry) ? save(tour, entry) : CM_OK);
+    CM_TRY(run->shares_memory ? cm_claims_fetch(&run->claims) : CM_OK);
     CM_EACH_ENTRY (entry, run->batch)
         CM_TRY(entry->combine == CM_COMBINE_REPLACE ? replace(tour, entry) : combine(tour, entry));
     cm_run_paint(run);

@@ -229,9 +229,5 @@ cm_status cm_call_fetch(cm_call *call)
 cm_status cm_call_fetch_reads(cm_call *call)
 {
     CM_TRY(copy_device_lists(call));
-    for (const cm_claim *claim = call->items; claim < call->items + call->claims.count; claim++)
-        if (claim->needs & CM_NEEDS_FETCH && !claim->writes)
-            CM_TRY(cm_validity_refresh(claim->storage, claim->side, claim->bounds,
-                                       call->claims.queue, &call->claims.waiter));
-    return CM_OK;
+    return cm_claims_fetch_reads(&call->claims);
 }

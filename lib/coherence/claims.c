@@ -240,6 +240,16 @@ cm_status cm_claims_fetch(cm_claims *set)
     return for_each(set, CM_NEEDS_FETCH, true, fetch);
 }
 
+static cm_status fetch_if_read(cm_claims *set, cm_claim *claim)
+{
+    return claim->writes ? CM_OK : fetch(set, claim);
+}
+
+cm_status cm_claims_fetch_reads(cm_claims *set)
+{
+    return for_each(set, CM_NEEDS_FETCH, true, fetch_if_read);
+}
+
 static cm_uses *uses_of(const cm_claim *claim)
 {
     return &cm_side_block(claim->storage, claim->side)->uses;

@@ -70,6 +70,9 @@ cm_status cm_claims_reserve(cm_claims *set);
 
 cm_status cm_claims_fetch(cm_claims *set);
 
+/* The same, but it leaves the claims that write to a later cm_claims_fetch(). */
+cm_status cm_claims_fetch_reads(cm_claims *set);
+
 /* Puts the set's queue, or the host, behind the work that conflicts. */
 cm_status cm_claims_order(cm_claims *set);
 

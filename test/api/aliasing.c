@@ -20,6 +20,8 @@ typedef enum call {
     WRITE,
     FILL,
     COPY,
+    BATCH,
+    PLAN,
     TRANSFER,
     MIRROR,
     MEMCPY,
@@ -201,6 +203,19 @@ static void drop_operand(const operand *operand)
         drop(operand->region.index_buffer);
 }
 
+static cm_status run_batch(const operand *to, const operand *from)
+{
+    const cm_copy copy = {to->buffer, to->region, from->buffer, from->region, 0, 0, {0}};
+    if (scene.call == BATCH)
+        return cm_copy_all(&copy, 1, scene.stream);
+    cm_plan *plan = NULL;
+    cm_status status = cm_plan_create(&copy, 1, &plan);
+    if (status == CM_OK)
+        status = cm_plan_run(plan, scene.stream);
+    cm_plan_destroy(plan);
+    return status;
+}
+
 static cm_status make_call(const operand *to, const operand *from, const arena *arena)
 {
     cm_stream stream = scene.stream;
@@ -215,6 +230,9 @@ static cm_status make_call(const operand *to, const operand *from, const arena *
             (arena->side == CM_HOST ? from->memory : from->words) + from->picked[0], 4, stream);
     case COPY:
         return cm_buffer_copy(to->buffer, to->region, from->buffer, from->region, stream);
+    case BATCH:
+    case PLAN:
+        return run_batch(to, from);
     case TRANSFER:
         return cm_buffer_transfer(to->buffer, to->side, to->region, from->buffer, from->side,
                                   from->region, stream);
@@ -293,7 +311,7 @@ static bool has_target_buffer(void)
 
 static bool has_source_buffer(void)
 {
-    return scene.call == READ || scene.call == COPY || scene.call == TRANSFER;
+    return scene.call == READ || (scene.call >= COPY && scene.call <= TRANSFER);
 }
 
 /* Whether `number` stands for a case. One past the last leaves something in it. */
@@ -308,6 +326,17 @@ static bool decode(size_t *number, example *out)
     if (to->holder == OWNER && from->holder == OWNER) /* one buffer has one state */
         fits &= to->state == ARENA_NEWER;
     return fits && (scene.call != MIRROR || to->holder != SEPARATE);
+}
+
+static bool is_refused(const operand *to, const operand *from, const arena *arena)
+{
+    if (scene.call == MEMCPY)
+        return to->shape <= RECT && from->shape <= RECT;
+    if ((scene.call != BATCH && scene.call != PLAN) || arena->side == CM_HOST)
+        return false;
+    bool has_list = to->shape == INDEX_BUFFER_IN_ARENA || from->shape == INDEX_BUFFER_IN_ARENA;
+    bool uploads_source = from->shape >= INDEX_BUFFER && from->state == MIXED;
+    return has_list && (to->holder != SEPARATE || (from->holder != SEPARATE && uploads_source));
 }
 
 static void play(example example)
@@ -327,7 +356,7 @@ static void play(example example)
 
     cm_status status = make_call(to, from, arena);
     assert_ok(cm_stream_synchronize(scene.stream));
-    if (scene.call == MEMCPY && to->shape <= RECT && from->shape <= RECT) {
+    if (is_refused(to, from, arena)) {
         assert_status(CM_ERROR_INVALID, status);
     } else {
         assert_ok(status);
@@ -389,6 +418,16 @@ SUITE_TEST(a_copy_may_land_on_its_source_or_either_list)
     play_all(COPY);
 }
 
+SUITE_TEST(a_batch_may_land_on_its_source_or_a_host_list)
+{
+    play_all(BATCH);
+}
+
+SUITE_TEST(a_plan_may_land_on_its_source_or_a_host_list)
+{
+    play_all(PLAN);
+}
+
 SUITE_TEST(a_transfer_may_land_on_its_source_or_either_list)
 {
     play_all(TRANSFER);
@@ -407,4 +446,37 @@ SUITE_TEST(a_plain_copy_with_a_list_may_land_on_its_source_or_either_list)
 SUITE_TEST(a_plain_set_may_land_on_its_list)
 {
     play_all(MEMSET);
+}
+
+/* The list is the first column, and says to reverse the order. */
+SUITE_TEST(a_host_list_may_lie_in_a_column)
+{
+    const uint32_t flags[] = {CM_BUFFER_LAZY_DEVICE, CM_BUFFER_SINGLE_COPY, 0};
+    cm_stream stream = new_stream();
+    uint32_t rising[RECORDS], falling[RECORDS];
+    for (uint32_t i = 0; i < RECORDS; i++)
+        falling[RECORDS - 1 - i] = rising[i] = i;
+    foreach (flag, flags) {
+        note("flags %u", *flag);
+        uint8_t *list = new_copy(CM_MEMORY_PINNED, falling, sizeof falling);
+        const cm_column columns[] = {{new_wrap(CM_HOST, list, sizeof falling, *flag), 4},
+                                     {new_buffer_with(sizeof rising, CM_BUFFER_LAZY_DEVICE), 4}};
+        place(columns[1].buffer, (const uint8_t *)rising, ON_HOST);
+        assert_ok(cm_columns_select(columns, 2, cm_indexed(list, 4, RECORDS, 0), stream));
+        assert_holds(columns[0].buffer, rising);
+        assert_holds(columns[1].buffer, falling);
+    }
+}
+
+SUITE_TEST(an_index_buffer_must_not_wrap_a_column)
+{
+    const cm_column column = {new_words(SIZE, 1, CM_DEVICE), 4};
+    cm_buffer *list = new_wrap(CM_DEVICE, pointer_of(column.buffer, CM_DEVICE), 4, 0);
+    assert_status(CM_ERROR_INVALID,
+                  cm_columns_select(&column, 1, cm_indexed_by(list, 4, 1, 0), NULL));
+    assert_message_has("columns[0]", "the index list lies within");
+    assert_status(CM_ERROR_INVALID,
+                  cm_columns_remove(&column, 1, cm_indexed_by(list, 4, 1, 0), NULL));
+    assert_int_equal(cm_buffer_size(column.buffer), SIZE);
+    assert_words(column.buffer, cm_all(), 1);
 }
