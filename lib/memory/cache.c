@@ -166,8 +166,9 @@ cm_block *cm_cache_try_take(cm_block_kind kind, int device, size_t size, const c
  */
 static bool has_too_many_unseen(const cm_block *next)
 {
-    size_t bytes = unseen_bytes += cm_max(next->size, MOST_UNSEEN_BYTES / 16);
-    return bytes > MOST_UNSEEN_BYTES || !cm_limits_have_room(next);
+    size_t share = cm_max(next->size, MOST_UNSEEN_BYTES / 16);
+    return atomic_fetch_add(&unseen_bytes, share) + share > MOST_UNSEEN_BYTES ||
+           !cm_limits_have_room(next);
 }
 
 void cm_cache_give(cm_block *block)

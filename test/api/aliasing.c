@@ -108,11 +108,13 @@ static void make_arenas(void)
     for (arena_kind kind = 0; kind < ARENAS; kind++) {
         arena *made = &scene.arenas[kind];
         *made = (arena){.side = kind == DEVICE || kind == EXPOSED_DEVICE ? CM_DEVICE : CM_HOST};
-        if (kind >= EXPOSED_SHADOW)
-            made->owner = new_buffer_with(ARENA_SIZE,
-                                          kind == EXPOSED_SINGLE_COPY ? CM_BUFFER_SINGLE_COPY : 0);
-        made->words = (uint32_t *)(made->owner ? pointer_of(made->owner, made->side)
-                                               : new_memory(kinds[kind], ARENA_SIZE));
+        if (kind < EXPOSED_SHADOW) {
+            made->words = (uint32_t *)new_memory(kinds[kind], ARENA_SIZE);
+            continue;
+        }
+        made->owner =
+            new_buffer_with(ARENA_SIZE, kind == EXPOSED_SINGLE_COPY ? CM_BUFFER_SINGLE_COPY : 0);
+        made->words = (uint32_t *)pointer_of(made->owner, made->side);
     }
     for (size_t i = 0; i < COUNT_OF(scene.in_arena); i++)
         scene.in_arena[i] = word_of(0, i);
