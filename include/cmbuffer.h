@@ -27,6 +27,7 @@
 #include <cmbuffer/runtime.h>
 #include <cmbuffer/sim.h>
 #include <cmbuffer/status.h>
+#include <cmbuffer/step.h>
 #include <cmbuffer/types.h>
 #include <cmbuffer/version.h>
 

@@ -13,7 +13,7 @@ CM_BEGIN_DECLS
  * value that differs from the one in force is ::CM_ERROR_BUSY.
  *
  * The keys are `backend`, `check`, `report`, `device_cache`, `host_cache`, `copy_threads`,
- * `sim_devices`, `sim_memory` and `sim_seed`. */
+ * `steps`, `sim_devices`, `sim_memory` and `sim_seed`. */
 CM_API cm_status cm_configure(const char *key, const char *value);
 
 /** A source of memory, such as an Umpire or RMM pool. The functions may be called from any thread,

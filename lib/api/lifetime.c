@@ -44,6 +44,8 @@ static cm_status read_options(const cm_buffer_options *options, size_t size, int
     return cm_runtime_device(device);
 }
 
+static void drop(cm_buffer *buffer);
+
 /* No other thread knows the buffer yet, so it needs no lock. */
 static cm_status finish(cm_buffer *buffer, cm_status status, cm_buffer **out)
 {
@@ -52,7 +54,7 @@ static cm_status finish(cm_buffer *buffer, cm_status status, cm_buffer **out)
         (cm_is_single_copy(storage) || !(storage->flags & CM_BUFFER_LAZY_DEVICE)))
         status = cm_side_provide(storage);
     if (status != CM_OK) {
-        cm_buffer_decref(buffer);
+        drop(buffer);
         return status;
     }
     cm_traffic_sized(&buffer->traffic, storage->ranges.size);
@@ -67,7 +69,12 @@ static cm_status create(size_t size, const cm_buffer_options *options, cm_buffer
     CM_TRY(cm_require(out));
     CM_TRY(read_options(options, size, &device));
     CM_TRY(cm_storage_create(name_in(options), size, device, options->flags, &buffer));
-    return finish(buffer, CM_OK, out);
+    const cm_observer *observer = cm_observing();
+    cm_status status = CM_OK;
+    if (!observer || !observer->provide(buffer, &status) || status != CM_OK)
+        return finish(buffer, status, out);
+    *out = buffer;
+    return CM_OK;
 }
 
 cm_status cm_buffer_create(size_t size, const cm_buffer_options *options, cm_buffer **out)
@@ -107,6 +114,7 @@ static cm_status wrap(cm_side side, void *memory, size_t size, const cm_buffer_o
     if (options->flags & (side == CM_HOST ? CM_BUFFER_WRITE_COMBINED : CM_BUFFER_SINGLE_COPY))
         return cm_fail(CM_ERROR_INVALID, "wrapped %s memory cannot be %s", cm_side_name(side),
                        side == CM_HOST ? "write-combined" : "a single copy");
+    CM_TRY(cm_notice_obstacle("wraps memory"));
     CM_TRY(cm_storage_create(name_in(options), size, device, options->flags, &buffer));
     return finish(buffer, attach(buffer->storage, side, memory), out);
 }
@@ -144,21 +152,28 @@ cm_status cm_buffer_view(cm_buffer *parent, cm_region range, cm_buffer **out)
 {
     cm_call call;
     cm_call_init(&call, parent, &range, NULL);
+    call.notice.obstacle = "makes a view";
     while (cm_call_attempt(&call))
         call.status = make_view(parent->root, &call.parts[0].shape, out);
     return cm_call_end(&call, __func__);
 }
 
+static bool is_counted_by_observer(cm_buffer *buffer, int change)
+{
+    const cm_observer *observer = cm_observing();
+    return observer && observer->count_reference(buffer, change);
+}
+
 cm_buffer *cm_buffer_incref(cm_buffer *buffer)
 {
-    if (cm_is_usable(buffer, __func__))
+    if (cm_is_usable(buffer, __func__) && !is_counted_by_observer(buffer, 1))
         atomic_fetch_add_explicit(&buffer->references, 1, memory_order_relaxed);
     return buffer;
 }
 
-void cm_buffer_decref(cm_buffer *buffer)
+static void drop(cm_buffer *buffer)
 {
-    if (!cm_is_usable(buffer, __func__) || --buffer->references > 0)
+    if (--buffer->references > 0)
         return;
     cm_total_subtract(CM_COUNT_LIVE_BUFFERS, 1);
     cm_buffer *root = buffer->root;
@@ -175,5 +190,11 @@ void cm_buffer_decref(cm_buffer *buffer)
     cm_unlock(storage);
     /* Before its root, so that a quarantined view can still tell its name. */
     cm_handle_free(buffer);
-    cm_buffer_decref(root);
+    drop(root);
+}
+
+void cm_buffer_decref(cm_buffer *buffer)
+{
+    if (cm_is_usable(buffer, __func__) && !is_counted_by_observer(buffer, -1))
+        drop(buffer);
 }

@@ -104,6 +104,7 @@ cm_status cm_buffer_resize(cm_buffer *buffer, size_t size, cm_stream stream)
 {
     cm_call call;
     cm_call_init(&call, buffer, NULL, &stream);
+    call.notice.obstacle = "resizes a buffer";
     while (cm_call_attempt(&call))
         call.status = resize(&call, size);
     return cm_call_end(&call, __func__);
@@ -113,6 +114,7 @@ cm_status cm_buffer_reserve(cm_buffer *buffer, size_t capacity, cm_stream stream
 {
     cm_call call;
     cm_call_init(&call, buffer, NULL, &stream);
+    call.notice.obstacle = "resizes a buffer";
     while (cm_call_attempt(&call))
         call.status = reserve(&call, capacity);
     return cm_call_end(&call, __func__);
@@ -122,6 +124,7 @@ cm_status cm_buffer_shrink_to_fit(cm_buffer *buffer, cm_stream stream)
 {
     cm_call call;
     cm_call_init(&call, buffer, NULL, &stream);
+    call.notice.obstacle = "resizes a buffer";
     while (cm_call_attempt(&call))
         call.status = shrink_to_fit(&call);
     return cm_call_end(&call, __func__);
@@ -131,6 +134,7 @@ cm_status cm_buffer_evict(cm_buffer *buffer, cm_side side, cm_stream stream)
 {
     cm_call call;
     cm_call_init(&call, buffer, NULL, &stream);
+    call.notice.obstacle = "evicts a side";
     while (cm_call_attempt(&call))
         call.status = evict(&call, side);
     return cm_call_end(&call, __func__);
@@ -143,12 +147,8 @@ static cm_status swap(cm_call *call, cm_buffer *a, cm_buffer *b)
     if (first->ranges.size != second->ranges.size && (a->views || b->views))
         return cm_fail(CM_ERROR_BUSY, "a view is alive, and the sizes %zu and %zu differ",
                        first->ranges.size, second->ranges.size);
-    first->owner = b;
-    second->owner = a;
-    a->storage = second;
-    b->storage = first;
-    cm_traffic_sized(&a->traffic, second->ranges.size);
-    cm_traffic_sized(&b->traffic, first->ranges.size);
+    cm_attach(a, second);
+    cm_attach(b, first);
     return CM_OK;
 }
 
@@ -157,7 +157,8 @@ cm_status cm_buffer_swap(cm_buffer *a, cm_buffer *b)
     cm_call call;
     cm_call_init(&call, a, NULL, NULL);
     cm_call_add_source(&call, b, NULL);
+    call.notice.deed = CM_DEED_SWAP;
     while (cm_call_attempt(&call))
-        call.status = a == b ? CM_OK : swap(&call, a, b);
+        call.status = a == b ? CM_OK : swap(&call, call.buffers[0], call.buffers[1]);
     return cm_call_end(&call, __func__);
 }

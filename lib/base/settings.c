@@ -183,6 +183,7 @@ static const struct setting {
     {"device_cache", "CM_DEVICE_CACHE", CM_AUTOMATIC, parse_cache, SIZES},
     {"host_cache", "CM_HOST_CACHE", CM_AUTOMATIC, parse_cache, SIZES},
     {"copy_threads", "CM_COPY_THREADS", CM_AUTOMATIC, parse_threads, "1 to 64, auto or off"},
+    {"steps", "CM_STEPS", 1, SWITCH},
     {"sim_devices", "CM_SIM_DEVICES", 1, parse_devices, "1 to 64"},
     {"sim_memory", "CM_SIM_MEMORY", CM_AUTOMATIC, parse_limit, SIZES},
     {"sim_seed", "CM_SIM_SEED", 0, parse_seed, "a whole number of 64 bits, or off"},
@@ -238,7 +239,7 @@ cm_status cm_settings_override(const char *key, const char *value, bool running)
     if (i == CM_SETTINGS)
         return cm_fail(CM_ERROR_INVALID,
                        "there is no setting %s; the keys are backend, check, report, device_cache, "
-                       "host_cache, copy_threads, sim_devices, sim_memory and sim_seed",
+                       "host_cache, copy_threads, steps, sim_devices, sim_memory and sim_seed",
                        cm_quote(key).text);
 
     choice chosen = {0};

@@ -192,8 +192,7 @@ static cm_status promise_paints(cm_claims *set, cm_claim *claim)
     return CM_OK;
 }
 
-/* A fetch to one side can undo what a write on the other found to be so already. */
-static void paint_all_writes(cm_claims *set)
+void cm_claims_paint_every_write(cm_claims *set)
 {
     for (cm_claim *claim = set->items; claim < set->items + set->count; claim++)
         if (claim->outcome != CM_STAYS && !claim->intent) {
@@ -214,13 +213,20 @@ static cm_status excuse(cm_claims *set, cm_claim *claim)
     return CM_OK;
 }
 
+static bool is_observed(const cm_claims *set)
+{
+    return set->queue && set->queue->is_recorded && cm_hooks.observer;
+}
+
 cm_status cm_claims_reserve(cm_claims *set)
 {
     if (set->needs & CM_NEEDS_TURN)
         return CM_AGAIN;
     if (set->needs & CM_NEEDS_FETCH)
-        paint_all_writes(set);
+        cm_claims_paint_every_write(set);
     cm_claims_allow_pauses(set);
+    if (is_observed(set))
+        cm_hooks.observer->begin_work(set);
     CM_TRY(for_each(set, CM_NEEDS_CHECK, true, find_strays));
     CM_TRY(for_each(set, CM_NEEDS_SIDE, set->count > 64, ensure_side));
     for_each(set, CM_NEEDS_CHECK, false, excuse);
@@ -363,6 +369,8 @@ static void end_excuses(cm_claims *set, cm_status status)
 bool cm_claims_wind_up(cm_claims *set, cm_status *status)
 {
     bool again = *status == CM_AGAIN;
+    if (set->may_pause && is_observed(set))
+        cm_hooks.observer->end_work(set, *status);
     if (set->needs & CM_NEEDS_CHECK)
         end_excuses(set, *status);
     if (*status != CM_OK || set->needs & (CM_NEEDS_FETCH | CM_NEEDS_PAINT))

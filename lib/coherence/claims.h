@@ -65,6 +65,9 @@ static inline bool cm_claim_has(const cm_claim *claim, cm_states states)
 /* Adds that claim, unless it conflicts with an open access. */
 cm_status cm_claims_admit(cm_claims *set, cm_claim *claim);
 
+/* For a set in which one claim may undo what another found to be so already, as a fetch can. */
+void cm_claims_paint_every_write(cm_claims *set);
+
 /* Gets the sides, and the memory to paint with. CM_AGAIN if it is not this call's turn. */
 cm_status cm_claims_reserve(cm_claims *set);
 

@@ -72,6 +72,8 @@ module cmbuffer
         enumerator :: CM_COUNT_EVENTS = 13
         enumerator :: CM_COUNT_STAGING_BYTES = 14
         enumerator :: CM_COUNT_LAUNCHES = 15
+        enumerator :: CM_COUNT_STEP_RECORDINGS = 16
+        enumerator :: CM_COUNT_STEP_REPLAYS = 17
     end enum
 
     type, bind(C) :: cm_region

@@ -36,6 +36,7 @@ typedef struct cm_block {
     int device;             /* whose context got the memory */
     uint8_t kind;
     bool adopted;
+    bool is_double;       /* it stands in for another while a step is recorded */
     bool has_unseen_work; /* it was exposed, and the device has yet to be waited for */
     bool has_guard;       /* checking mode has set one */
 } cm_block;

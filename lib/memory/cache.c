@@ -1,6 +1,7 @@
 #include "memory/cache.h"
 
 #include "base/error.h"
+#include "base/hooks.h"
 #include "base/pause.h"
 #include "base/totals.h"
 #include "memory/limits.h"
@@ -106,6 +107,15 @@ static cm_status review(reach reach, bool waits)
     return status;
 }
 
+static void trim_steps(bool for_good)
+{
+    void (*trim)(bool) = cm_trim_steps;
+    cm_pausable *paused = cm_pause();
+    if (trim)
+        trim(for_good);
+    cm_resume(paused);
+}
+
 /* Empties the caches before it gives up, or settles for pageable memory. */
 static cm_status create(cm_block_kind kind, int device, size_t size, cm_block **out)
 {
@@ -122,6 +132,7 @@ static cm_status create(cm_block_kind kind, int device, size_t size, cm_block **
         if (exhausted && (*out = cm_bins_take_any(bins, kind, size)))
             return CM_OK;
 
+        trim_steps(false);
         review(MEMORY_ONLY, true);
         cm_limits_empty(bins);
         if (!(kind != CM_BLOCK_DEVICE && cm_scratch_trim(NULL)) && cm_limits_freed() == freed &&
@@ -150,6 +161,8 @@ cm_status cm_cache_take_any(cm_block_kind kind, int device, size_t size, cm_bloc
 cm_status cm_cache_take(cm_block_kind kind, int device, size_t size, const cm_queue *queue,
                         cm_block **out)
 {
+    if (queue && queue->is_recorded)
+        return cm_hooks.observer->take(kind, size, out);
     cm_block *block = cm_bins_take_for(cm_bins_for(kind, device), kind, size, queue);
     return reuse_or_create(block, kind, device, size, out);
 }
@@ -175,6 +188,10 @@ void cm_cache_give(cm_block *block)
 {
     if (!block)
         return;
+    if (block->is_double) {
+        cm_hooks.observer->give(block);
+        return;
+    }
     if (block->watch)
         cm_watch_stop(block);
     if (block->kind != CM_BLOCK_WRAPPED)
@@ -201,6 +218,7 @@ void cm_cache_tidy(void)
 
 cm_status cm_cache_trim(bool for_good)
 {
+    trim_steps(for_good);
     if (cm_backend->end_graphs)
         cm_backend->end_graphs();
     cm_cache_give_quarantined(NULL);

@@ -1,6 +1,7 @@
 #include "memory/scratch.h"
 
 #include "base/error.h"
+#include "base/hooks.h"
 #include "memory/sources.h"
 
 #include <pthread.h>
@@ -47,12 +48,15 @@ static cm_block *take_first(struct ring *ring, bool only_idle, bool *is_full)
 
 cm_block *cm_scratch_take(const cm_queue *queue, size_t size)
 {
+    cm_block *block = NULL;
+    if (queue->is_recorded)
+        return cm_hooks.observer->take(CM_BLOCK_STAGING, size, &block) == CM_OK ? block : NULL;
     size_t rounded = SMALLEST;
     while (rounded < size)
         rounded *= 2;
 
     bool is_full;
-    cm_block *block = take_first(ring_for(rounded), true, &is_full);
+    block = take_first(ring_for(rounded), true, &is_full);
     if (!block && is_full && cm_queue_synchronize(queue) == CM_OK)
         block = take_first(ring_for(rounded), true, &is_full);
     if (!block && cm_block_create(CM_BLOCK_STAGING, queue->device, rounded, &block) != CM_OK &&
@@ -68,7 +72,7 @@ cm_status cm_scratch_mark(cm_block *block, const cm_queue *queue, cm_status stat
 
 void cm_scratch_give(cm_block *block)
 {
-    if (!block)
+    if (!block || block->is_double)
         return;
     struct ring *ring = ring_for(block->size);
     bool is_idle = cm_uses_prune(&block->uses);

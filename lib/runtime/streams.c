@@ -1,5 +1,7 @@
 /* The public calls on streams, real and simulated. */
 #include "base/error.h"
+#include "base/hooks.h"
+#include "geometry/region.h"
 #include "runtime/runtime.h"
 #include "track/fence.h"
 
@@ -31,7 +33,9 @@ cm_status cm_stream_create(int device, cm_stream *out)
 cm_status cm_stream_synchronize(cm_stream stream)
 {
     cm_queue queue;
-    cm_status status = identify(stream, &queue);
+    cm_status status = cm_notice_obstacle("waits for a stream");
+    if (status == CM_OK)
+        status = identify(stream, &queue);
     return cm_blame(status == CM_OK ? cm_queue_synchronize(&queue) : status, __func__, NULL);
 }
 
@@ -61,6 +65,7 @@ static cm_status launch(cm_stream stream, void (*kernel)(void *), void *argument
 {
     CM_TRY(cm_require(kernel));
     CM_TRY(require_sim());
+    CM_TRY(cm_notice_obstacle("calls cm_sim_launch(), not cm_sim_launch_copy()"));
     cm_queue queue;
     CM_TRY(identify(stream, &queue));
     return cm_sim_enqueue_kernel(&queue, kernel, argument);
@@ -69,6 +74,24 @@ static cm_status launch(cm_stream stream, void (*kernel)(void *), void *argument
 cm_status cm_sim_launch(cm_stream stream, void (*kernel)(void *), void *argument)
 {
     return cm_blame(launch(stream, kernel, argument), __func__, NULL);
+}
+
+static cm_status launch_copy(cm_stream stream, void (*kernel)(void *), const void *argument,
+                             size_t size)
+{
+    CM_TRY(cm_require(kernel));
+    CM_TRY(size > 0 ? cm_require(argument) : CM_OK);
+    CM_TRY(cm_require_size(size));
+    CM_TRY(require_sim());
+    cm_queue queue;
+    CM_TRY(identify(stream, &queue));
+    return cm_sim_enqueue_copy(&queue, kernel, argument, size);
+}
+
+cm_status cm_sim_launch_copy(cm_stream stream, void (*kernel)(void *), const void *argument,
+                             size_t size)
+{
+    return cm_blame(launch_copy(stream, kernel, argument, size), __func__, NULL);
 }
 
 cm_status cm_sim_set_capturing(cm_stream stream, bool capturing)

@@ -51,10 +51,16 @@ static inline cm_open *cm_opens_add(cm_storage *storage, cm_span bounds, cm_inte
                                       : cm_opens_add_first(storage, intent);
 }
 
+/* The record that a ticket names, if there is one. */
+static inline cm_open *cm_opens_at(cm_storage *storage, uint64_t ticket)
+{
+    return ticket % CM_TICKET_PLACES ? cm_opens_further_at(ticket) : &storage->first_open;
+}
+
 /* The access with this ticket, which no other release will find; or NULL. */
 static inline cm_open *cm_opens_redeem(cm_storage *storage, uint64_t ticket)
 {
-    cm_open *open = ticket % CM_TICKET_PLACES ? cm_opens_further_at(ticket) : &storage->first_open;
+    cm_open *open = cm_opens_at(storage, ticket);
     if (!open || atomic_load_explicit(&open->ticket, memory_order_relaxed) != ticket)
         return NULL;
     atomic_store_explicit(&open->ticket, 0, memory_order_relaxed);

@@ -54,6 +54,23 @@ cm_report_row *cm_report_row_for(const char *name)
     return row;
 }
 
+static cm_step_row step_rows[NAMES + 1];
+static atomic_size_t step_row_count;
+
+cm_step_row *cm_report_step_row_for(const char *name)
+{
+    size_t row = 0;
+    pthread_mutex_lock(&lock);
+    while (row < step_row_count && row < NAMES && strcmp(step_rows[row].name, name) != 0)
+        row++;
+    if (row == step_row_count) {
+        snprintf(step_rows[row].name, sizeof step_rows[row].name, "%s", name);
+        step_row_count++;
+    }
+    pthread_mutex_unlock(&lock);
+    return &step_rows[row];
+}
+
 typedef struct page {
     char *text;
     size_t capacity, length;
@@ -101,6 +118,34 @@ static void print_row(page *page, const cm_report_row *row)
     print(page, "\n");
 }
 
+static void print_step_name(page *page, const cm_step_row *row)
+{
+    if (row == &step_rows[NAMES])
+        print(page, "(other names)");
+    else
+        print(page, "%s", *row->name ? cm_quote(row->name).text : "(unnamed)");
+}
+
+static void print_steps(page *page)
+{
+    const cm_step_row *end = step_rows + step_row_count;
+    if (end > step_rows)
+        print(page, "%11s %9s %10s  %s\n", "runs", "replays", "recordings", "step");
+    for (const cm_step_row *row = step_rows; row < end; row++) {
+        print(page, "%11" PRIu64 " %9" PRIu64 " %10" PRIu64 "  ", row->runs, row->replays,
+              row->recordings);
+        print_step_name(page, row);
+        print(page, "\n");
+    }
+    for (const cm_step_row *row = step_rows; row < end; row++) {
+        const char *obstacle = row->obstacle;
+        if (obstacle) {
+            print_step_name(page, row);
+            print(page, " was not recorded, since it %s.\n", obstacle);
+        }
+    }
+}
+
 size_t cm_report(char *text, size_t capacity)
 {
     page page = {text, text ? capacity : 0, 0};
@@ -117,6 +162,7 @@ size_t cm_report(char *text, size_t capacity)
         print(&page, " bounces between the sides: %" PRIu64 " transfers undid the one before.\n",
               bounces);
     }
+    print_steps(&page);
     cm_quoted name;
     for (size_t cursor = 0; cm_settings_next_unknown(&cursor, &name);)
         print(&page, "note: " CM_UNKNOWN_VARIABLE "\n", name.text);

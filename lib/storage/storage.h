@@ -4,6 +4,7 @@
 #define CM_STORAGE_STORAGE_H
 
 #include "base/error.h"
+#include "base/hooks.h"
 #include "base/mutex.h"
 #include "base/settings.h"
 #include "geometry/intervals.h"
@@ -21,6 +22,7 @@ struct cm_buffer {
     cm_interval *views;
     cm_traffic traffic;
     cm_block *skipped; /* the tally of skipped indices, once one is needed */
+    cm_token_slot token;
     char name[];
 };
 
@@ -58,6 +60,7 @@ struct cm_storage {
     int device;
     uint8_t flags;
     uint8_t exposed;  /* a set of sides */
+    bool is_stand_in; /* see step/stand_ins.h */
     bool orphaned;    /* only open accesses keep it */
     bool provisional; /* nothing has used the device block, so another may take its place */
     cm_ranges ranges; /* with the size */
@@ -70,7 +73,7 @@ struct cm_storage {
 
 static inline bool cm_checking(void)
 {
-    return cm_settings[CM_SETTING_CHECK];
+    return cm_settings[CM_SETTING_CHECK] && !cm_hooks.is_unchecked;
 }
 
 static inline cm_side cm_other(cm_side side)
@@ -120,7 +123,15 @@ static inline bool cm_is_exposed(const cm_storage *storage, cm_side side)
 /* Whether the device side must stay where it is for as long as the capacity does. */
 static inline bool cm_keeps_address(const cm_storage *storage)
 {
-    return cm_is_exposed(storage, CM_DEVICE);
+    return cm_is_exposed(storage, CM_DEVICE) || storage->is_stand_in;
+}
+
+/* Half of a swap. Both storages must be locked. */
+static inline void cm_attach(cm_buffer *buffer, cm_storage *storage)
+{
+    storage->owner = buffer;
+    buffer->storage = storage;
+    cm_traffic_sized(&buffer->traffic, storage->ranges.size);
 }
 
 static inline cm_span cm_whole(const cm_storage *storage)

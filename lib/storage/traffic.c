@@ -41,6 +41,15 @@ void cm_traffic_moved(cm_traffic *traffic, const cm_place *target, const cm_plac
         look_for_bounce(traffic, uploads, bounds);
 }
 
+void cm_traffic_repeat(cm_traffic *traffic, const uint64_t *counters, bool everywhere)
+{
+    for (int i = 0; i < CM_TRAFFIC_COUNTERS; i++)
+        if (counters[i] && everywhere)
+            count(traffic, i, counters[i]);
+        else if (counters[i] && traffic)
+            traffic->counters[i] += counters[i];
+}
+
 void cm_traffic_sized(cm_traffic *traffic, size_t size)
 {
     _Atomic uint64_t *peak = &traffic->row->peak_size;

@@ -17,6 +17,9 @@ typedef struct cm_traffic {
 void cm_traffic_moved(cm_traffic *traffic, const cm_place *target, const cm_place *source,
                       cm_span bounds, size_t size);
 
+/* Counts a recording's moves for `traffic`, unless that is NULL, and perhaps for all else too. */
+void cm_traffic_repeat(cm_traffic *traffic, const uint64_t *counters, bool everywhere);
+
 void cm_traffic_sized(cm_traffic *traffic, size_t size);
 
 uint64_t cm_nanoseconds(void);

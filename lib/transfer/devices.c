@@ -80,7 +80,7 @@ bool cm_device_reaches(int device, const cm_place *place)
     return !place->unshared && cm_devices_are_peers(device, place->device);
 }
 
-static cm_status follow(const cm_queue *follower, const cm_queue *leader)
+cm_status cm_queue_follow(const cm_queue *follower, const cm_queue *leader)
 {
     cm_fence *fence;
     cm_status status = cm_fence_record(leader, 1, &fence);
@@ -96,13 +96,14 @@ cm_status cm_detour_begin(const cm_queue *queue, int device, cm_queue *detour)
     if (device == queue->device)
         return CM_OK;
     CM_TRY(get_lane(device, &lanes[device][DETOUR_LANE], detour));
-    return follow(detour, queue);
+    return cm_queue_follow(detour, queue);
 }
 
 cm_status cm_detour_end(const cm_queue *queue, const cm_queue *detour, cm_status status)
 {
-    return detour->device == queue->device ? status
-                                           : cm_first_failure(status, follow(queue, detour));
+    return detour->device == queue->device
+               ? status
+               : cm_first_failure(status, cm_queue_follow(queue, detour));
 }
 
 void cm_devices_stop(void)

@@ -6,7 +6,6 @@
 #endif
 
 #include <stdatomic.h>
-#include <sys/prctl.h>
 
 enum {
     SIZE = 8192,
@@ -34,22 +33,6 @@ static void write_and_release(void *unused)
     (void)unused;
     set_words(held.data, held.size, 3);
     released = cm_release(&held);
-}
-
-static void get_thread_name(void *name)
-{
-    prctl(PR_GET_NAME, name);
-}
-
-/* The library knows a host function by its thread's name. With another, these tests could hang. */
-static void assert_callbacks_are_recognised(cm_stream stream)
-{
-    static char name[16];
-    call_back_late(stream, get_thread_name, name);
-    assert_ok(cm_stream_synchronize(stream));
-    if (on_gpu() && strcmp(name, "cuda-EvtHandlr") != 0)
-        fail_at(__FILE__, __LINE__, "the driver runs host functions on a thread named \"%s\"",
-                name);
 }
 
 static void release_under_a_wait(const char *check)
@@ -110,7 +93,6 @@ static cm_buffer *wrapped_and_pinned(void)
 static void end_in_callback(cm_buffer *(*make)(void), bool trims)
 {
     cm_stream stream = new_stream();
-    assert_callbacks_are_recognised(stream);
     cm_buffer *buffer = make();
     frees = 0;
     released = CM_ERROR_BUSY;

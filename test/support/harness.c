@@ -8,9 +8,9 @@ enum {
     EXIT_SKIPPED = 77
 };
 
-static const char *const setting_keys[] = {"backend",      "check",      "report",
-                                           "device_cache", "host_cache", "copy_threads",
-                                           "sim_devices",  "sim_memory", "sim_seed"};
+static const char *const setting_keys[] = {
+    "backend",      "check",       "report",     "device_cache", "host_cache",
+    "copy_threads", "sim_devices", "sim_memory", "sim_seed",     "steps"};
 
 static const struct {
     cm_counter counter;

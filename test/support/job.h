@@ -20,13 +20,14 @@ typedef enum job_kind {
     JOB_WAIT
 } job_kind;
 
+/* It has no padding, since checking mode compares a step's launches byte by byte. */
 typedef struct job {
     job_kind kind;
+    uint32_t value; /* For a wait, the microseconds. */
     size_t count;
     void *target;
     const void *source;
-    uint32_t value; /* For a wait, the microseconds. */
-    uint32_t factor;
+    size_t factor;
     cm_region box;
 } job;
 

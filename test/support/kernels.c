@@ -6,12 +6,11 @@
 #include <stdlib.h>
 #include <string.h>
 
-static void run_and_free(void *argument)
+static void run(void *argument)
 {
     job *work = argument;
     for (size_t i = 0; i < work->count; i++)
         job_step(work, i);
-    free(work);
 }
 
 /* Returns NULL, or why it failed. */
@@ -21,11 +20,7 @@ static const char *try_launch(cm_stream stream, job work)
     if (strcmp(cm_backend_name(), "cuda") == 0)
         return job_launch_on_gpu(stream, work);
 #endif
-    job *queued = malloc(sizeof *queued);
-    if (!queued)
-        return "out of memory";
-    *queued = work;
-    return cm_sim_launch(stream, run_and_free, queued) == CM_OK ? NULL : cm_last_error();
+    return cm_sim_launch_copy(stream, run, &work, sizeof work) == CM_OK ? NULL : cm_last_error();
 }
 
 static void launch(cm_stream stream, job work)

@@ -1,11 +1,11 @@
 /* Streams and events. */
+#include "backend/capture.h"
 #include "backend/cuda/internal.h"
 #include "base/heap.h"
 
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/prctl.h>
 
 enum {
     REMEMBERED = 4096
@@ -86,7 +86,7 @@ static inline __attribute__((always_inline)) cm_status describe(cm_queue *queue,
     CUresult result = CM_IN_CONTEXT(asker, ask_stream(queue, ask_device));
     if (result != CUDA_SUCCESS)
         return cm_driver_failure(result, asker, "identifying the stream");
-    return queue->capturing ? cm_fail(CM_ERROR_CAPTURE, "the stream is capturing a graph") : CM_OK;
+    return queue->capturing ? cm_meet_capture(queue) : CM_OK;
 }
 
 cm_status cm_cuda_identify(cm_stream stream, int device, cm_queue *out)
@@ -111,14 +111,6 @@ cm_status cm_cuda_confirm(const cm_queue *queue, bool *same)
 cm_status cm_cuda_synchronize(const cm_queue *queue)
 {
     return CM_CUDA_RELAXED(queue->device, cuStreamSynchronize, queue->stream);
-}
-
-/* No CUDA call may be made to ask. The driver names the thread on which it runs host functions. */
-bool cm_cuda_is_in_callback(void)
-{
-    char name[16] = "";
-    prctl(PR_GET_NAME, name);
-    return strcmp(name, "cuda-EvtHandlr") == 0;
 }
 
 cm_status cm_cuda_create_event(int device, cm_event **out)

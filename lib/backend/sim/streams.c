@@ -1,6 +1,7 @@
 #include "backend/sim/streams.h"
 
 #include "backend/sim/handles.h"
+#include "backend/sim/recording.h"
 #include "backend/sim/step.h"
 #include "backend/sim/waits.h"
 
@@ -52,6 +53,8 @@ static cm_status append(cm_stream handle, cm_sim_moment after, void (*run)(void 
 cm_status cm_sim_enqueue(const cm_queue *queue, void (*run)(void *), void *argument, size_t size)
 {
     CM_TRY(cm_sim_step("queue work"));
+    if (queue->is_recorded)
+        return cm_sim_add_node(run, argument, size);
     return CM_SIM_LOCKED(append(queue->stream, (cm_sim_moment){0}, run, argument, size));
 }
 
@@ -105,4 +108,10 @@ void cm_sim_streams_stop(void)
     cm_sim_await_runners();
     cm_sim_handles_stop();
     pthread_mutex_unlock(&cm_sim_lock);
+}
+
+cm_status cm_sim_enqueue_copy(const cm_queue *queue, void (*kernel)(void *), const void *argument,
+                              size_t size)
+{
+    return cm_sim_enqueue(queue, kernel, (void *)(size > 0 ? argument : ""), size);
 }

@@ -1,0 +1,61 @@
+/* The *cast* of a run: the buffers and plans that its body touches, and the facts that its work may
+ * depend on. Together with the arguments, they are the key of a recording. */
+#ifndef CM_STEP_CAST_H
+#define CM_STEP_CAST_H
+
+#include "base/array.h"
+#include "storage/storage.h"
+
+typedef struct cm_facts {
+    size_t size, capacity;
+    const char *device_address, *host_address; /* the second only if the body looks at the shadow */
+    unsigned flags, exposed;
+    int device;
+} cm_facts;
+
+typedef struct cm_role {
+    cm_buffer *buffer; /* NULL for a plan, and for a temporary that a watched body has dropped */
+    cm_token *token;
+    cm_storage *storage; /* the buffer's when the body began; NULL for a view or a plan */
+    cm_facts facts;
+    long references; /* that the body has added */
+    bool is_temporary, uses_shadow;
+    /* A recording's. */
+    cm_buffer *stand_in;
+    size_t successor; /* the role whose storage the buffer ends up with */
+    bool swaps, swaps_sizes, counts_skips, has_no_memory;
+    uint64_t traffic[CM_TRAFFIC_COUNTERS];
+} cm_role;
+
+typedef struct cm_cast {
+    CM_ARRAY(cm_role) roles;
+    uint32_t *places; /* a hash table of role numbers, from 1 */
+    size_t place_count;
+} cm_cast;
+
+/* Pointers to roles hold until the next is added. */
+cm_role *cm_cast_find(const cm_cast *cast, const cm_buffer *buffer);
+
+/* These find or add; a view brings its root. NULL, or false, if memory runs out. */
+cm_role *cm_cast_add(cm_cast *cast, cm_buffer *buffer);
+cm_role *cm_cast_add_temporary(cm_cast *cast, cm_buffer *buffer);
+bool cm_cast_add_plan(cm_cast *cast, cm_token_slot *slot);
+
+void cm_cast_swap(cm_cast *cast, const cm_buffer *one, const cm_buffer *other);
+
+/* The storage must be locked. */
+cm_facts cm_facts_of(cm_storage *storage, bool with_shadow);
+bool cm_role_fits(const cm_role *role);
+
+/* Reads the facts again, since a first run may have made sides. */
+void cm_cast_refresh(cm_cast *cast);
+
+bool cm_cast_is_alive(const cm_cast *cast);
+
+/* For a cast that is alive: whether each buffer has its storage, and whether that also fits. */
+bool cm_cast_is_in_place(const cm_cast *cast);
+bool cm_cast_fits(const cm_cast *cast);
+
+void cm_cast_free(cm_cast *cast);
+
+#endif

@@ -1,0 +1,502 @@
+#include "step/recorder.h"
+
+#include "base/digest.h"
+#include "step/edges.h"
+#include "step/rules.h"
+#include "step/undo.h"
+#include "storage/life.h"
+#include "storage/locks.h"
+#include "transfer/devices.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+/* Reusing a temporary's memory orders work, so a concurrent step first takes this much. */
+#define CONCURRENT_TEMPORARIES (64 * CM_MIB)
+
+/* An access is open on the stand-in and on the real buffer. The body gets the real one, which
+ * therefore can outlive the recording. */
+typedef struct access {
+    cm_access real, own;
+    size_t nodes; /* in the graph when it began */
+    bool writes;
+    cm_saved saved;
+} access;
+
+typedef enum phase {
+    RECORDING,
+    DISCARDING, /* nothing of this call of the body will run */
+    PASSED_ON,  /* the graph so far was launched, and the body goes on by itself */
+} phase;
+
+typedef struct recorder {
+    cm_take *take;
+    cm_recording *recording;
+    cm_queue queue;   /* the recorded one */
+    cm_queue guarded; /* with which launches that name no stream keep order; id 0 if none */
+    phase phase;
+    cm_status status; /* of keeping the records of a launch */
+    size_t digested;  /* nodes */
+    cm_stand_ins stand_ins;
+    cm_edges edges;
+    CM_ARRAY(access) accesses;
+} recorder;
+
+static _Thread_local recorder *current;
+
+static const char stray[] = "has a writing access with no work on the step's stream";
+
+static void discard(const char *obstacle)
+{
+    if (current->phase == RECORDING)
+        current->take->obstacle = obstacle;
+    current->phase = DISCARDING;
+}
+
+static bool succeeds(cm_status status)
+{
+    if (status != CM_OK)
+        discard(cm_met_failure);
+    return status == CM_OK;
+}
+
+static bool sets_edges(void)
+{
+    return current->take->is_concurrent && current->phase == RECORDING;
+}
+
+/* Ends the capture, and launches it unless it is to be discarded. */
+static bool launch(void)
+{
+    cm_take *take = current->take;
+    cm_recording *recording = current->recording;
+    bool wanted = current->phase == RECORDING && !take->is_rehearsal;
+    if (cm_backend->end_recording(&current->queue, wanted ? &recording->graph : NULL) != CM_OK ||
+        !wanted)
+        return false;
+    take->took_temporaries = cm_stand_ins_settle(&current->stand_ins);
+    recording->skips_opens = current->accesses.count > 0;
+    cm_status status = cm_recording_play(recording, &take->errand->queue, &take->has_run);
+    current->status = take->has_run ? status : CM_OK;
+    return take->has_run;
+}
+
+static void drop_temporaries(void)
+{
+    CM_EACH (role, current->recording->cast.roles)
+        if (role->is_temporary && role->storage && role->references == 0) {
+            role->storage = NULL;
+            cm_buffer_decref(role->buffer);
+        }
+}
+
+/* For a call that the recording cannot hold. On success, the call must go ahead as if no one
+ * observed it. Otherwise what was recorded cannot run first, and so the call must not either. */
+static cm_status pass_on(const char *obstacle)
+{
+    const cm_observer *observer = cm_hooks.observer;
+    cm_take *take = current->take;
+    if (current->phase == RECORDING && !take->is_rehearsal) {
+        take->obstacle = obstacle;
+        cm_hooks.observer = NULL;
+        if (launch()) {
+            current->phase = PASSED_ON;
+            drop_temporaries();
+            return cm_first_failure(current->status,
+                                    cm_queue_follow(take->own, &take->errand->queue));
+        }
+        cm_hooks.observer = observer;
+        succeeds(cm_backend->begin_recording(&current->queue)); /* which swallows the rest */
+    }
+    discard(obstacle);
+    return cm_fail(CM_ERROR_CAPTURE, "the step's body %s", obstacle);
+}
+
+static cm_status notice(const cm_notice *notice)
+{
+    cm_cast *cast = &current->recording->cast;
+    const char *obstacle = cm_judge_call(cast, &current->queue, notice);
+    for (size_t i = 0; i < notice->count && !obstacle; i++)
+        if (notice->buffers[i] &&
+            !cm_stand_in_for(&current->stand_ins, notice->buffers[i], notice->deed))
+            obstacle = cm_out_of_memory;
+    if (obstacle)
+        return pass_on(obstacle);
+    if (notice->deed == CM_DEED_SWAP)
+        cm_cast_swap(cast, notice->buffers[0], notice->buffers[1]);
+    for (size_t i = 0; i < notice->count; i++)
+        if (notice->buffers[i])
+            notice->buffers[i] = cm_cast_find(cast, notice->buffers[i])->stand_in;
+    cm_digest(&current->take->digest, notice->detail, notice->detail_size);
+    return CM_OK;
+}
+
+static cm_double *double_of(cm_storage *own, cm_side side)
+{
+    return cm_double_of(cm_side_block(own, side == CM_HOST ? CM_HOST : CM_DEVICE));
+}
+
+static void touch(cm_double *memory, const cm_grid *bytes, cm_boxes *boxes, bool writes)
+{
+    if (sets_edges())
+        succeeds(cm_edges_touch(&current->edges, &memory->last_touch, bytes, boxes, writes));
+}
+
+static void note(const cm_claim *claim)
+{
+    size_t role = double_of(claim->storage, CM_DEVICE)->role;
+    cm_digest(&current->take->digest, &role, sizeof role);
+    cm_digest(&current->take->digest, &claim->bytes, sizeof claim->bytes);
+    if (claim->bytes.width > 0 && !cm_recording_note(current->recording, role, claim))
+        discard(cm_out_of_memory);
+}
+
+/* Only the body's own nodes count: the library's have padding, and their claims say it all. */
+static void digest_nodes(bool are_the_bodys)
+{
+    size_t first = current->digested;
+    if (current->take->is_rehearsal &&
+        succeeds(cm_backend->count_nodes(&current->queue, &current->digested)) && are_the_bodys)
+        succeeds(cm_backend->digest_nodes(&current->queue, first, &current->take->digest));
+}
+
+static void begin_work(const cm_claims *set)
+{
+    digest_nodes(true);
+    if (sets_edges())
+        succeeds(cm_edges_begin(&current->edges));
+    for (const cm_claim *claim = set->items; claim < set->items + set->count; claim++) {
+        touch(double_of(claim->storage, CM_DEVICE), &claim->bytes, claim->boxes, claim->writes);
+        if (claim->side == CM_HOST)
+            touch(double_of(claim->storage, CM_HOST), &claim->bytes, NULL, true);
+    }
+    if (sets_edges())
+        succeeds(cm_edges_set(&current->edges));
+}
+
+static void end_work(const cm_claims *set, cm_status status)
+{
+    for (size_t i = 0; i < set->count && succeeds(status); i++)
+        note(&set->items[i]);
+    if (sets_edges())
+        succeeds(cm_edges_end(&current->edges));
+    digest_nodes(false);
+}
+
+static cm_status take_memory(int kind, size_t size, cm_block **out)
+{
+    cm_status status = cm_stand_ins_take(&current->stand_ins, kind, size, out);
+    if (succeeds(status))
+        touch(cm_double_of(*out), &cm_all_bytes, NULL, true);
+    if (sets_edges())
+        succeeds(cm_edges_set(&current->edges));
+    return status;
+}
+
+static void give_memory(cm_block *block)
+{
+    cm_double_of(block)->is_free = block->kind != CM_BLOCK_STAGING;
+}
+
+static cm_storage *storage_of(const cm_access *access)
+{
+    return (cm_storage *)(uintptr_t)access->private_[0];
+}
+
+/* Without a use, since no work of it has been queued anywhere yet. */
+static void close_open(const cm_access *access)
+{
+    cm_storage *storage = storage_of(access);
+    if (!storage)
+        return;
+    cm_mutex_lock(&storage->lock);
+    cm_open *open = cm_opens_redeem(storage, access->private_[1]);
+    if (open)
+        cm_opens_remove(storage, open);
+    bool is_over = cm_storage_is_over(storage);
+    cm_unlock(storage);
+    if (is_over)
+        cm_storage_end(storage);
+}
+
+static void end_access(access *ended)
+{
+    cm_saved_free(&ended->saved);
+    close_open(&ended->own);
+    close_open(&ended->real);
+    *ended = current->accesses.items[--current->accesses.count];
+}
+
+static cm_claim claim_of(const cm_access *own, const cm_request *request)
+{
+    const cm_open *open = cm_opens_at(storage_of(own), own->private_[1]);
+    bool writes = cm_intent_writes(open->intent),
+         is_dense = open->bytes.rows == 1 && request->region.kind != CM_REGION_INDEXED;
+    return (cm_claim){.storage = storage_of(own),
+                      .bytes = open->bytes,
+                      .bounds = cm_grid_bounds(&open->bytes),
+                      .side = CM_DEVICE,
+                      .intent = open->intent,
+                      .outcome = writes ? CM_BECOMES_NEWER : CM_STAYS,
+                      .writes = writes,
+                      .fetches = open->intent != CM_OVERWRITE || !is_dense};
+}
+
+/* Whether it conflicts with another thread's shows when the graph is claimed. */
+static bool open_real(access *opened, const cm_claim *claim)
+{
+    const cm_role *role =
+        &current->recording->cast.roles.items[double_of(claim->storage, CM_DEVICE)->role];
+    cm_storage *real = cm_lock(role->buffer);
+    cm_open *open = real == role->storage ? cm_opens_add(real, claim->bounds, claim->intent) : NULL;
+    if (open) {
+        open->bytes = claim->bytes;
+        open->side = CM_DEVICE;
+        open->queue = *current->take->own;
+        opened->real =
+            (cm_access){opened->own.data, opened->own.size, {(uintptr_t)real, open->ticket}};
+    }
+    bool is_in_place = role->is_temporary || cm_role_fits(role);
+    cm_unlock(real);
+    opened->writes = claim->writes && claim->bytes.width > 0;
+    return open && is_in_place &&
+           (!opened->writes || !current->guarded.id || role->is_temporary ||
+            cm_save(real, claim->bounds, &current->guarded, &opened->saved) == CM_OK);
+}
+
+static bool open_all_real(const cm_request *requests, const cm_access *own, size_t count)
+{
+    size_t first = current->accesses.count, nodes = 0;
+    bool has_all = cm_backend->count_nodes(&current->queue, &nodes) == CM_OK;
+    for (size_t i = 0; i < count; i++) {
+        access *opened = &current->accesses.items[current->accesses.count++];
+        cm_claim claim = claim_of(&own[i], &requests[i]);
+        *opened = (access){.own = own[i], .nodes = nodes};
+        has_all = has_all && open_real(opened, &claim);
+    }
+    while (!has_all && current->accesses.count > first)
+        end_access(&current->accesses.items[current->accesses.count - 1]);
+    return has_all;
+}
+
+static void begin_accesses(const cm_request *requests, size_t count, cm_access *out)
+{
+    const access *opened = &current->accesses.items[current->accesses.count - count];
+    for (size_t i = 0; i < count; i++) {
+        cm_claim claim = claim_of(&opened[i].own, &requests[i]);
+        if (sets_edges())
+            succeeds(cm_edges_begin(&current->edges));
+        touch(double_of(claim.storage, CM_DEVICE), &claim.bytes, NULL, claim.writes);
+        note(&claim);
+        out[i] = opened[i].real;
+    }
+    if (sets_edges())
+        succeeds(cm_edges_set(&current->edges));
+}
+
+static bool substitute(cm_buffer **buffer, cm_deed deed)
+{
+    return !*buffer || (*buffer = cm_stand_in_for(&current->stand_ins, *buffer, deed));
+}
+
+/* Gives an obstacle, or NULL and the call's status. */
+static const char *acquire_stand_ins(const cm_request *requests, size_t count, cm_access *out,
+                                     cm_status *status)
+{
+    cm_request *own = CM_RESERVE(current->accesses, count)
+                          ? cm_reallocate(NULL, count * (sizeof *own + sizeof *out))
+                          : NULL;
+    bool has_all = own;
+    for (size_t i = 0; i < count && has_all; i++) {
+        own[i] = requests[i];
+        has_all = substitute(&own[i].buffer, CM_DEED_UPLOAD) &&
+                  (own[i].region.kind != CM_REGION_INDEXED ||
+                   substitute(&own[i].region.index_buffer, CM_DEED_ASK));
+    }
+    const char *obstacle = has_all ? NULL : cm_out_of_memory;
+    if (has_all) {
+        const cm_observer *observer = cm_hooks.observer;
+        cm_access *accesses = (void *)(own + count);
+        cm_hooks.observer = NULL;
+        *status = cm_acquire_all(own, count, current->queue.stream, accesses);
+        if (*status != CM_OK || !open_all_real(requests, accesses, count))
+            obstacle = *status == CM_OK ? cm_out_of_memory : cm_met_failure;
+        cm_hooks.observer = observer;
+    }
+    free(own);
+    if (!obstacle)
+        begin_accesses(requests, count, out);
+    return obstacle;
+}
+
+static bool acquire(const cm_request *requests, size_t count, cm_stream stream, cm_access *out,
+                    cm_status *status)
+{
+    const char *obstacle =
+        out ? cm_judge_requests(&current->recording->cast, &current->queue, requests, count, stream)
+            : "makes a call that is refused";
+    if (!obstacle)
+        obstacle = acquire_stand_ins(requests, count, out, status);
+    return !obstacle || (*status = pass_on(obstacle)) != CM_OK;
+}
+
+static access *find_access(const cm_access *real)
+{
+    for (size_t i = current->accesses.count; i-- > 0;)
+        if (memcmp(current->accesses.items[i].real.private_, real->private_,
+                   sizeof real->private_) == 0)
+            return &current->accesses.items[i];
+    return NULL;
+}
+
+static bool release(cm_access *accesses, size_t count, cm_status *status)
+{
+    for (size_t i = 0; i < count; i++)
+        if (storage_of(&accesses[i]) && !find_access(&accesses[i]))
+            return (*status = pass_on("releases an access that it did not open")) != CM_OK;
+
+    size_t nodes = 0;
+    bool has_stray = false;
+    succeeds(cm_backend->count_nodes(&current->queue, &nodes));
+    for (size_t i = 0; i < count; i++) {
+        access *ended = find_access(&accesses[i]);
+        accesses[i] = (cm_access){0};
+        if (!ended)
+            continue;
+        if (ended->writes && ended->nodes == nodes) {
+            has_stray = true;
+            current->status =
+                cm_first_failure(current->status, cm_restore(&ended->saved, &current->guarded));
+        }
+        end_access(ended);
+        if (sets_edges())
+            succeeds(cm_edges_end(&current->edges));
+    }
+    if (has_stray && current->guarded.id)
+        discard(stray);
+    else if (has_stray)
+        pass_on(stray);
+    *status = CM_OK;
+    return true;
+}
+
+static bool provide(cm_buffer *made, cm_status *status)
+{
+    cm_cast *cast = &current->recording->cast;
+    const char *obstacle = cm_judge_new_buffer(cast, &current->queue, made);
+    *status = CM_OK;
+    if (!obstacle && cm_stand_in_for(&current->stand_ins, made, CM_DEED_UPLOAD))
+        return true;
+    cm_role *role = cm_cast_find(cast, made);
+    if (role) /* it is an ordinary buffer after all */
+        *role = (cm_role){.stand_in = role->stand_in, .successor = role->successor};
+    return (*status = pass_on(obstacle ? obstacle : cm_out_of_memory)) != CM_OK;
+}
+
+/* A temporary's real buffer stays until the graph has been launched. */
+static bool count_reference(cm_buffer *buffer, int change)
+{
+    cm_cast *cast = &current->recording->cast;
+    const char *obstacle = cm_judge_reference(cast, buffer, change);
+    if (obstacle && pass_on(obstacle) != CM_OK)
+        return true; /* the body will be called again */
+    cm_role *role = obstacle ? NULL : cm_cast_find(cast, buffer);
+    if (!role || !role->is_temporary || role->references > 0)
+        return false;
+    cm_stand_ins_retire(&current->stand_ins, role);
+    return true;
+}
+
+/* Garbage in the padding of a kernel's parameters would pass for a change. */
+__attribute__((noinline)) static void clear_stack(void)
+{
+    char below[16 * CM_KIB];
+    explicit_bzero(below, sizeof below);
+}
+
+static cm_status call_body(void)
+{
+    static const cm_observer observer = {notice,   acquire,         release,
+                                         provide,  count_reference, begin_work,
+                                         end_work, take_memory,     give_memory};
+    const cm_take *take = current->take;
+    cm_hooks = (struct cm_hooks){&observer, &current->queue, true};
+    if (take->is_rehearsal)
+        clear_stack();
+    cm_status status = take->errand->body(take->errand->arguments, current->queue.stream);
+    cm_hooks.observer = NULL;
+    return status;
+}
+
+/* A body that had no effect keeps no reference, and no access, either. */
+static void forget_body(void)
+{
+    while (current->accesses.count > 0)
+        end_access(current->accesses.items);
+    CM_EACH (role, current->recording->cast.roles)
+        for (; role->references > role->is_temporary; role->references--)
+            cm_buffer_decref(role->buffer);
+    CM_EACH (role, current->recording->cast.roles)
+        role->references = 0;
+}
+
+static cm_status finish(cm_status status)
+{
+    cm_take *take = current->take;
+    if (take->obstacle == stray && status != CM_OK) /* the launch may just have failed */
+        take->obstacle = cm_met_failure;
+    if (current->phase == PASSED_ON)
+        return cm_first_failure(status, cm_queue_follow(&take->errand->queue, take->own));
+    const char *obstacle =
+        cm_judge_end(&current->recording->cast, (long)current->accesses.count, status);
+    if (!take->obstacle)
+        take->obstacle = obstacle;
+    digest_nodes(true);
+    if (!launch()) {
+        take->obstacle = take->obstacle || take->is_rehearsal ? take->obstacle : cm_met_failure;
+        take->has_run = current->status != CM_OK; /* what could not be undone */
+        forget_body();
+        status = CM_OK;
+    } else if (current->accesses.count > 0) {
+        status = cm_first_failure(status, cm_queue_follow(take->own, &take->errand->queue));
+    }
+    drop_temporaries();
+    return status != CM_OK ? status : cm_blame(current->status, "cm_step_run", NULL);
+}
+
+static void find_guarded(recorder *own)
+{
+    const cm_queue *queue = &own->take->errand->queue;
+    if (cm_backend->follows_legacy(queue))
+        own->guarded = *queue;
+    else if (own->take->is_rehearsal &&
+             cm_backend->identify(NULL, queue->device, &own->guarded) != CM_OK)
+        own->guarded.id = 0;
+}
+
+cm_status cm_record_body(cm_take *take, cm_recording *recording)
+{
+    recorder own = {.take = take, .recording = recording, .queue = *take->own};
+    own.queue.is_recorded = true;
+    own.edges.queue = &own.queue;
+    own.stand_ins =
+        (cm_stand_ins){recording, take->temporaries, &take->errand->queue,
+                       .bytes_before_reuse = take->is_concurrent ? CONCURRENT_TEMPORARIES : 0};
+    find_guarded(&own);
+    if (cm_backend->begin_recording(&own.queue) != CM_OK) {
+        take->obstacle = cm_met_failure;
+        return CM_OK;
+    }
+    current = &own;
+    cm_status status = finish(call_body());
+    CM_EACH (left, own.accesses) {
+        cm_saved_free(&left->saved);
+        close_open(&left->own);
+    }
+    cm_stand_ins_free(&own.stand_ins);
+    cm_edges_free(&own.edges);
+    free(own.accesses.items);
+    cm_hooks = (struct cm_hooks){0};
+    current = NULL;
+    return status;
+}
