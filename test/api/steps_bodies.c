@@ -1,0 +1,825 @@
+/* What a recording can hold, and what becomes of a body that does anything else. */
+#include "steps_twins.h"
+
+#include <pthread.h>
+
+static const uint32_t pattern = 0x04030201;
+
+static cm_status fills(const world *w, cm_stream stream)
+{
+    TRY(cm_buffer_fill(w->a, cm_range(8, 800), "x", 1, stream));
+    TRY(mix(w->a, cm_all(), w->term, stream));
+    TRY(cm_buffer_fill(w->b, cm_all(), &pattern, sizeof pattern, stream));
+    return cm_buffer_fill(w->c, cm_rect(5, 9, ROWS, PITCH), "abc", 3, stream);
+}
+
+static cm_status copies(const world *w, cm_stream stream)
+{
+    TRY(mix(w->a, cm_all(), w->term, stream));
+    TRY(cm_buffer_copy(w->b, cm_range(3, 1000), w->a, cm_range(HALF, 1000), stream));
+    return cm_buffer_copy(w->c, cm_rect(4, 16, ROWS, PITCH), w->b, cm_range(0, 1024), stream);
+}
+
+static cm_status overlapping_copies(const world *w, cm_stream stream)
+{
+    TRY(cm_buffer_copy(w->a, cm_range(1, 3000), w->a, cm_range(0, 3000), stream));
+    TRY(cm_buffer_copy(w->b, cm_range(0, 3000), w->b, cm_range(7, 3000), stream));
+    return cm_buffer_copy(w->c, cm_rect(4, 16, ROWS, PITCH), w->c, cm_range(0, 1024), stream);
+}
+
+static cm_region listed(const world *w, size_t count)
+{
+    return cm_indexed_by(w->extra, sizeof(int32_t), count, PITCH);
+}
+
+static cm_status gathers_and_scatters(const world *w, cm_stream stream)
+{
+    TRY(cm_buffer_copy(w->b, cm_all(), w->a, listed(w, ROWS), stream));
+    TRY(cm_buffer_copy(w->a, listed(w, ROWS / 2), w->c, cm_range(0, HALF), stream));
+    return cm_buffer_fill(w->c, listed(w, 3), "x", 1, stream);
+}
+
+enum {
+    COPIES = 4
+};
+
+static void list_copies(const world *w, cm_copy *list)
+{
+    list[0] = (cm_copy){w->a, cm_range(0, 512), w->b, .source_region = cm_rect(0, 8, ROWS, PITCH)};
+    list[1] =
+        (cm_copy){w->b, cm_rect(4, 8, ROWS, PITCH), w->a, .source_region = cm_range(256, 512)};
+    list[2] = (cm_copy){w->c,           cm_range(0, HALF),     w->a, cm_range(HALF, HALF),
+                        CM_COMBINE_SUM, .type = CM_TYPE_UINT32};
+    list[3] = (cm_copy){w->c, cm_range(HALF, HALF), w->b, .source_region = listed(w, ROWS / 2)};
+}
+
+static cm_status batch(const world *w, cm_stream stream)
+{
+    cm_copy list[COPIES];
+    list_copies(w, list);
+    return cm_copy_all(list, COPIES, stream);
+}
+
+/* Its table is too long for a kernel's parameters. */
+static cm_status long_batch(const world *w, cm_stream stream)
+{
+    cm_copy list[SIZE / 16];
+    for (size_t i = 0; i < COUNT_OF(list); i++)
+        list[i] = (cm_copy){w->b, cm_range(16 * i, 1 + i % 16), w->a,
+                            .source_region = cm_range(SIZE - 16 * (i + 1), 1 + i % 16)};
+    TRY(mix(w->a, cm_all(), w->term, stream));
+    return cm_copy_all(list, COUNT_OF(list), stream);
+}
+
+static cm_status plan_twice_around_a_swap(const world *w, cm_stream stream)
+{
+    TRY(cm_plan_run(w->plan, stream));
+    TRY(cm_buffer_swap(w->a, w->b));
+    return cm_plan_run(w->plan, stream);
+}
+
+static cm_status prefetches(const world *w, cm_stream stream)
+{
+    TRY(cm_buffer_prefetch(w->a, cm_all(), CM_DEVICE, stream));
+    TRY(plain_work(w, stream));
+    TRY(cm_buffer_prefetch(w->b, cm_all(), CM_HOST, stream));
+    TRY(cm_buffer_prefetch(w->c, cm_range(0, HALF), CM_HOST, stream));
+    return mix(w->b, cm_range(100, 100), w->term, stream);
+}
+
+static cm_status swap_back(const world *w, cm_stream stream)
+{
+    TRY(swapping_work(w, stream));
+    return swapping_work(w, stream);
+}
+
+static cm_status swap_under_an_access(const world *w, cm_stream stream)
+{
+    cm_access open;
+    TRY(cm_buffer_acquire_device(w->a, cm_all(), CM_READ_WRITE, stream, &open));
+    const cm_status status = cm_buffer_swap(w->a, w->b);
+    mix_open(&open, w->term, stream);
+    TRY(cm_release(&open));
+    return status;
+}
+
+static cm_status nested_accesses(const world *w, cm_stream stream)
+{
+    cm_access outer;
+    TRY(cm_buffer_acquire_device(w->c, cm_all(), CM_READ_WRITE, stream, &outer));
+    mix_open(&outer, 4, stream);
+    const cm_status status = plain_work(w, stream);
+    mix_open(&outer, 5, stream);
+    TRY(cm_release(&outer));
+    return status;
+}
+
+static cm_status questions(const world *w, cm_stream stream)
+{
+    TRY(cm_buffer_swap(w->a, w->b));
+    const size_t sum = cm_buffer_size(w->a) / 7 + cm_buffer_capacity(w->b) / 9 +
+                       strlen(cm_buffer_name(w->a)) + (size_t)cm_buffer_device(w->a) +
+                       cm_buffer_is_single_copy(w->a);
+    return mix(w->c, cm_range(0, sum), w->term, stream);
+}
+
+static cm_status references(const world *w, cm_stream stream)
+{
+    cm_buffer *held = cm_buffer_incref(w->a);
+    const cm_status status = mix(held, cm_all(), w->term, stream);
+    cm_buffer_decref(held);
+    return status;
+}
+
+static cm_status empty_regions(const world *w, cm_stream stream)
+{
+    TRY(mix(w->a, cm_range(8, 0), w->term, stream));
+    TRY(cm_buffer_fill(w->b, cm_range(0, 0), "x", 1, stream));
+    TRY(cm_copy_all(NULL, 0, stream));
+    return plain_work(w, stream);
+}
+
+static cm_status temporaries(const world *w, cm_stream stream)
+{
+    TRY(temporary_work(w, stream));
+    TRY(plain_work(w, stream));
+    return temporary_work(w, stream);
+}
+
+static cm_status swapped_temporaries(const world *w, cm_stream stream)
+{
+    world own = *w;
+    own.a = own.b = NULL;
+    cm_status status = cm_buffer_create(SIZE, NULL, &own.a);
+    status = status == CM_OK ? cm_buffer_create(SIZE, NULL, &own.b) : status;
+    status = status == CM_OK ? pass(own.a, w->a, stream) : status;
+    status = status == CM_OK ? swapping_work(&own, stream) : status;
+    cm_buffer_decref(own.b);
+    status = status == CM_OK ? temporary_work(w, stream) : status;
+    status = status == CM_OK ? pass(w->b, own.a, stream) : status;
+    cm_buffer_decref(own.a);
+    return status;
+}
+
+static cm_status selects(const world *w, cm_stream stream)
+{
+    const cm_column columns[] = {{w->a, PITCH}, {w->b, PITCH}};
+    TRY(mix(w->a, cm_range(0, 100), w->term, stream));
+    TRY(cm_columns_select(columns, 2, listed(w, ROWS), stream));
+    return pass(w->c, w->a, stream);
+}
+
+static work_fn *const recordable[] = {plain_work,      swapping_work,      fills,
+                                      copies,          overlapping_copies, gathers_and_scatters,
+                                      batch,           long_batch,         plan_twice_around_a_swap,
+                                      prefetches,      swap_back,          swap_under_an_access,
+                                      nested_accesses, questions,          references,
+                                      empty_regions,   temporaries,        swapped_temporaries,
+                                      selects};
+
+static void shuffle_list(const world *w, int32_t shift)
+{
+    cm_access *open = open_host(w->extra, cm_all(), CM_OVERWRITE);
+    for (int32_t i = 0; i < ROWS; i++)
+        ((int32_t *)open->data)[i] = (5 * i + shift) % ROWS;
+    drop(open);
+}
+
+static twins *new_equipped_twins(work_fn *work, uint64_t step_flags, uint32_t buffer_flags)
+{
+    twins *pair = new_twins_with(work, "recordable step", step_flags);
+    renew_buffers(pair, buffer_flags);
+    each_world (w, pair) {
+        cm_copy list[COPIES];
+        w->extra = new_buffer(ROWS * sizeof(int32_t));
+        shuffle_list(w, 1);
+        list_copies(w, list);
+        w->plan = new_plan_of(list, COPIES);
+    }
+    return pair;
+}
+
+static void stir(twins *pair, int round)
+{
+    const uint8_t *noise = new_noise(SIZE + PLACEMENTS);
+    each_world (w, pair) {
+        place(w->a, noise, round % PLACEMENTS);
+        host_set(w->b, cm_range(400, 40), (uint32_t)round);
+        host_set(w->c, cm_range(0, 40), (uint32_t)round);
+        shuffle_list(w, round);
+    }
+}
+
+static void assert_host_sees_the_twin(const twins *pair)
+{
+    const world *stepped = &pair->worlds[0], *called = &pair->worlds[1];
+    cm_buffer *const pairs[][2] = {
+        {stepped->a, called->a}, {stepped->b, called->b}, {stepped->c, called->c}};
+    foreach (both, pairs) {
+        cm_access *expected = open_host((*both)[1], cm_all(), CM_READ);
+        assert_holds((*both)[0], expected->data);
+        drop(expected);
+    }
+}
+
+static void replay_each_body(uint64_t step_flags, uint32_t buffer_flags)
+{
+    foreach (work, recordable) {
+        note("body %td", work - recordable);
+        twins *pair = new_equipped_twins(*work, step_flags, buffer_flags);
+        settle(pair);
+        assert_alike(pair);
+        for (int round = 0; round < PLACEMENTS; round++) {
+            stir(pair, round);
+            assert_int_equal(run_both(pair, 1), 0);
+            assert_host_sees_the_twin(pair);
+        }
+        release_owned();
+    }
+}
+
+SUITE_TEST(each_kind_of_work_is_replayed)
+{
+    replay_each_body(0, 0);
+}
+
+SUITE_TEST(each_kind_of_work_is_replayed_concurrently)
+{
+    replay_each_body(CM_STEP_CONCURRENT, 0);
+}
+
+SUITE_TEST(each_kind_of_work_is_replayed_on_single_copies)
+{
+    replay_each_body(0, CM_BUFFER_SINGLE_COPY);
+}
+
+SUITE_TEST(each_kind_of_work_is_right_on_lazy_and_pageable_buffers)
+{
+    foreach (work, recordable) {
+        note("body %td", work - recordable);
+        twins *pair = new_equipped_twins(*work, 0, CM_BUFFER_LAZY_DEVICE | CM_BUFFER_PAGEABLE);
+        for (int round = 0; round < 7; round++) {
+            run_both(pair, 1);
+            assert_alike(pair);
+            stir(pair, round);
+        }
+        release_owned();
+    }
+}
+
+SUITE_TEST(checking_mode_finds_no_fault_with_any_kind_of_work)
+{
+    restart_with("check", "1");
+    foreach (work, recordable) {
+        note("body %td", work - recordable);
+        twins *pair =
+            new_equipped_twins(*work, (work - recordable) % 2 ? CM_STEP_CONCURRENT : 0, 0);
+        for (int round = 0; round < 6; round++) {
+            assert_int_equal(run_both(pair, 1), 2);
+            assert_alike(pair);
+            stir(pair, round);
+        }
+        release_owned();
+    }
+    assert_int_equal(replays(), 0);
+}
+
+static cm_status all_kinds(const world *w, cm_stream stream)
+{
+    foreach (work, recordable)
+        TRY((*work)(w, stream));
+    return CM_OK;
+}
+
+SUITE_TEST(all_kinds_of_work_fit_in_one_concurrent_step)
+{
+    twins *pair = new_equipped_twins(all_kinds, CM_STEP_CONCURRENT, 0);
+    settle(pair);
+    for (int round = 0; round < 8; round++) {
+        stir(pair, round);
+        assert_int_equal(run_both(pair, 1), 0);
+        assert_alike(pair);
+    }
+}
+
+static cm_status use_view(const world *w, cm_stream stream)
+{
+    TRY(mix(w->extra, cm_range(4, 100), w->term, stream));
+    TRY(swapping_work(w, stream));
+    return cm_buffer_copy(w->c, cm_range(0, 400), w->extra, cm_all(), stream);
+}
+
+SUITE_TEST(a_view_follows_its_parent_and_a_new_view_is_noticed)
+{
+    twins *pair = new_twins(use_view);
+    for (size_t offset = 8; offset < 32; offset += 8) {
+        each_world (w, pair)
+            w->extra = new_view(w->a, cm_range(offset, 400));
+        settle(pair);
+        assert_alike(pair);
+        each_world (w, pair)
+            drop(w->extra);
+    }
+}
+
+static cm_status ask_the_size(const world *w, cm_stream stream)
+{
+    return mix(w->a, cm_range(0, cm_buffer_size(w->b) / 2), w->term, stream);
+}
+
+SUITE_TEST(a_buffer_whose_size_is_only_asked_for_counts_too)
+{
+    twins *pair = new_twins(ask_the_size);
+    settle(pair);
+    each_world (w, pair)
+        assert_ok(cm_buffer_resize(w->b, 100, NULL));
+    assert_int_equal(run_both(pair, 4), 2);
+    assert_alike(pair);
+}
+
+static cm_status only_prefetch(const world *w, cm_stream stream)
+{
+    TRY(cm_buffer_prefetch(w->a, cm_all(), CM_DEVICE, stream));
+    return cm_buffer_prefetch(w->b, cm_all(), CM_HOST, stream);
+}
+
+SUITE_TEST(a_prefetch_that_found_nothing_stale_is_recorded_all_the_same)
+{
+    twins *pair = new_twins(only_prefetch);
+    const world *w = pair->worlds;
+    const uint8_t *noise = new_noise(SIZE + PLACEMENTS);
+    settle(pair);
+    for (placement where = 0; where < PLACEMENTS; where++) {
+        note("placement %d", where);
+        place(w->a, noise + where, where);
+        place(w->b, noise + where, where);
+        assert_int_equal(run_both(pair, 1), 0);
+        forget_traffic(w->a);
+        forget_traffic(w->b);
+        assert_ok(try_acquire(w->a, CM_DEVICE, cm_all(), CM_READ, NULL));
+        assert_ok(try_acquire(w->b, CM_HOST, cm_all(), CM_READ, NULL));
+        assert_moved(w->a, 0, 0);
+        assert_moved(w->b, 0, 0);
+        assert_holds(w->a, noise + where);
+        assert_holds(w->b, noise + where);
+    }
+}
+
+static cm_status move_bytes(const world *w, cm_stream stream)
+{
+    TRY(copies(w, stream));
+    TRY(temporary_work(w, stream));
+    TRY(cm_buffer_swap(w->a, w->b));
+    TRY(mix(w->c, cm_all(), w->term, stream));
+    return cm_buffer_prefetch(w->c, cm_range(0, HALF), CM_HOST, stream);
+}
+
+SUITE_TEST(a_run_counts_the_traffic_that_the_body_would)
+{
+    twins *pair = new_twins(move_bytes);
+    const world *stepped = &pair->worlds[0], *called = &pair->worlds[1];
+    each_world (w, pair) {
+        assert_ok(cm_buffer_prefetch(w->b, cm_all(), CM_DEVICE, NULL));
+        assert_ok(cm_buffer_prefetch(w->c, cm_all(), CM_DEVICE, NULL));
+    }
+    for (int run = 0; run < 8; run++) {
+        uint64_t totals[CM_COUNT_DEVICE_COPY_BYTES + 1];
+        note("run %d", run);
+        each_world (w, pair)
+            host_set(w->a, cm_range(40, 400), 1);
+        for (cm_counter i = 0; i < COUNT_OF(totals); i++)
+            totals[i] = cm_count(NULL, i);
+        assert_ok(run_step(pair));
+        for (cm_counter i = 0; i < COUNT_OF(totals); i++)
+            totals[i] = 2 * cm_count(NULL, i) - totals[i];
+        assert_ok(call_twin(pair));
+        for (cm_counter i = 0; i < COUNT_OF(totals); i++) {
+            assert_int_equal(cm_count(NULL, i), totals[i]);
+            assert_int_equal(cm_count(stepped->a, i), cm_count(called->a, i));
+            assert_int_equal(cm_count(stepped->b, i), cm_count(called->b, i));
+            assert_int_equal(cm_count(stepped->c, i), cm_count(called->c, i));
+        }
+    }
+    assert_int_equal(pair->calls, 4);
+}
+
+SUITE_TEST(replays_count_the_indices_that_they_skip)
+{
+    twins *pair = new_equipped_twins(gathers_and_scatters, 0, 0);
+    settle(pair);
+    each_world (w, pair)
+        host_set(w->extra, cm_range(0, 4), ROWS);
+    assert_int_equal(run_both(pair, 3), 0);
+    assert_alike(pair);
+    assert_int_equal(cm_count(pair->worlds->a, CM_COUNT_SKIPPED_INDICES), 6);
+}
+
+static uint64_t device_bytes(void)
+{
+    return cm_count(NULL, CM_COUNT_DEVICE_BYTES) + cm_count(NULL, CM_COUNT_CACHED_DEVICE_BYTES);
+}
+
+static twins *new_twins_with_large_temporaries(size_t size)
+{
+    twins *pair = new_twins(temporary_work);
+    each_world (w, pair) {
+        drop(w->a);
+        w->a = new_words(size, 1, CM_DEVICE);
+    }
+    return pair;
+}
+
+SUITE_TEST(recordings_share_their_temporaries_and_a_trim_frees_them)
+{
+    const size_t size = 256 * KIB;
+    twins *pair = new_twins_with_large_temporaries(size);
+    assert_ok(cm_trim());
+    const uint64_t before = device_bytes();
+    for (uint64_t term = 0; term < 6; term++) {
+        set_term(pair, term);
+        assert_int_equal(run_both(pair, 3), 2);
+    }
+    assert_in_range(device_bytes() - before, size, 2 * size);
+    assert_ok(cm_trim());
+    assert_int_equal(device_bytes(), before);
+    settle(pair);
+    assert_alike(pair);
+}
+
+SUITE_TEST(temporaries_are_given_up_when_memory_is_short)
+{
+    needs_sim();
+    const size_t size = 256 * KIB;
+    restart_with("sim_memory", "900KiB");
+    twins *pair = new_twins_with_large_temporaries(size);
+    for (int run = 0; run < 3; run++)
+        assert_ok(run_step(pair));
+    assert_int_equal(pair->calls, 2);
+
+    cm_buffer *hog = new_words(size, 3, CM_DEVICE);
+    assert_status(CM_ERROR_DEVICE_MEMORY, run_step(pair));
+    assert_words(hog, cm_all(), 3);
+    drop(hog);
+    for (int run = 0; run < 3; run++)
+        assert_ok(call_twin(pair));
+    run_both(pair, 3);
+    assert_alike(pair);
+}
+
+/* ---- What cannot be recorded ---- */
+
+static cm_status host_access(const world *w, cm_stream stream)
+{
+    (void)stream;
+    cm_access open;
+    TRY(cm_buffer_acquire_host(w->c, cm_all(), CM_READ_WRITE, &open));
+    ((uint8_t *)open.data)[9] ^= ((uint8_t *)open.data)[10];
+    return cm_release(&open);
+}
+
+static cm_status resize(const world *w, cm_stream stream)
+{
+    const size_t size = cm_buffer_size(w->c);
+    TRY(cm_buffer_resize(w->c, size + 8, stream));
+    return cm_buffer_fill(w->c, cm_range(size, 8), "x", 1, stream);
+}
+
+static cm_status write_from_the_host(const world *w, cm_stream stream)
+{
+    return cm_buffer_write(w->c, cm_range(8, sizeof pattern), &pattern, stream);
+}
+
+static cm_status read_to_the_host(const world *w, cm_stream stream)
+{
+    uint8_t byte;
+    TRY(cm_buffer_read(w->c, cm_range(8, 1), &byte, stream));
+    return mix(w->c, cm_all(), byte, stream);
+}
+
+static cm_status host_list(const world *w, cm_stream stream)
+{
+    return cm_buffer_fill(w->c, cm_indexed((const int32_t[]){7, 2}, sizeof(int32_t), 2, 8), "x", 1,
+                          stream);
+}
+
+static cm_status fill_an_exposed_shadow(const world *w, cm_stream stream)
+{
+    return cm_buffer_fill(w->extra, cm_all(), &pattern, sizeof pattern, stream);
+}
+
+static cm_status another_stream(const world *w, cm_stream stream)
+{
+    (void)stream;
+    return mix(w->c, cm_all(), 6, w->other);
+}
+
+static cm_status evict(const world *w, cm_stream stream)
+{
+    return cm_buffer_evict(w->c, CM_HOST, stream);
+}
+
+static cm_status wait_for_a_buffer(const world *w, cm_stream stream)
+{
+    (void)stream;
+    return cm_buffer_wait(w->c, cm_all());
+}
+
+static cm_status wait_for_the_stream(const world *w, cm_stream stream)
+{
+    (void)w;
+    return cm_stream_synchronize(stream);
+}
+
+static cm_status manual_download(const world *w, cm_stream stream)
+{
+    return cm_buffer_device_to_host(w->c, cm_all(), stream);
+}
+
+static cm_status remove_a_record(const world *w, cm_stream stream)
+{
+    const cm_region first = cm_indexed((const int32_t[]){0}, sizeof(int32_t), 1, 0);
+    return cm_columns_remove(&(cm_column){w->c, 8}, 1, first, stream);
+}
+
+static cm_status make_a_view(const world *w, cm_stream stream)
+{
+    cm_buffer *view;
+    TRY(cm_buffer_view(w->c, cm_range(8, 80), &view));
+    const cm_status status = mix(view, cm_all(), 2, stream);
+    cm_buffer_decref(view);
+    return status;
+}
+
+static cm_status swap_in_a_temporary(const world *w, cm_stream stream)
+{
+    cm_buffer *next;
+    TRY(cm_buffer_create(SIZE, NULL, &next));
+    cm_status status = pass(next, w->c, stream);
+    status = status == CM_OK ? cm_buffer_swap(next, w->c) : status;
+    cm_buffer_decref(next);
+    return status;
+}
+
+static cm_status make_a_plan(const world *w, cm_stream stream)
+{
+    cm_plan *plan;
+    TRY(cm_plan_create(&(cm_copy){w->c, cm_range(0, 80), w->c, .source_region = cm_range(800, 80)},
+                       1, &plan));
+    const cm_status status = cm_plan_run(plan, stream);
+    cm_plan_destroy(plan);
+    return status;
+}
+
+static cm_status trim(const world *w, cm_stream stream)
+{
+    (void)w, (void)stream;
+    return cm_trim();
+}
+
+static const struct obstacle {
+    work_fn *work;
+    const char *name, *reason;
+} obstacles[] = {
+    {host_access, "obstacle a", "host"},
+    {resize, "obstacle b", "resiz"},
+    {write_from_the_host, "obstacle c", "memory"},
+    {read_to_the_host, "obstacle d", "memory"},
+    {host_list, "obstacle e", "host memory"},
+    {fill_an_exposed_shadow, "obstacle f", "exposed shadow"},
+    {another_stream, "obstacle g", "another stream"},
+    {evict, "obstacle h", "evict"},
+    {wait_for_a_buffer, "obstacle i", "wait"},
+    {wait_for_the_stream, "obstacle j", "wait"},
+    {manual_download, "obstacle k", "by hand"},
+    {remove_a_record, "obstacle l", "resizes columns"},
+    {make_a_view, "obstacle m", "view"},
+    {swap_in_a_temporary, "obstacle n", "swaps a temporary"},
+    {make_a_plan, "obstacle o", "plan"},
+    {trim, "obstacle p", "trim"},
+};
+
+static work_fn *obstacle_in_force;
+
+static cm_status meet_it(const world *w, cm_stream stream)
+{
+    TRY(mix(w->c, cm_all(), 1, busy(stream)));
+    TRY(obstacle_in_force ? obstacle_in_force(w, stream) : CM_OK);
+    return mix(w->c, cm_all(), 2, busy(stream));
+}
+
+static cm_status meet_it_in_an_access(const world *w, cm_stream stream)
+{
+    cm_access open;
+    TRY(cm_buffer_acquire_device(w->a, cm_all(), CM_READ_WRITE, stream, &open));
+    mix_open(&open, 3, stream);
+    const cm_status status = meet_it(w, stream);
+    mix_open(&open, 4, stream);
+    TRY(cm_release(&open));
+    return status;
+}
+
+static cm_status meet_it_with_a_temporary(const world *w, cm_stream stream)
+{
+    world own = *w;
+    TRY(temporary_work(w, stream));
+    TRY(cm_buffer_create(SIZE, NULL, &own.a));
+    cm_status status = pass(own.a, w->a, stream);
+    status = status == CM_OK ? meet_it_in_an_access(&own, stream) : status;
+    status = status == CM_OK ? temporary_work(w, stream) : status;
+    status = status == CM_OK ? pass(w->b, own.a, stream) : status;
+    cm_buffer_decref(own.a);
+    return status;
+}
+
+static cm_status meet_it_between_swaps(const world *w, cm_stream stream)
+{
+    TRY(swapping_work(w, stream));
+    TRY(meet_it(w, stream));
+    return swapping_work(w, stream);
+}
+
+static twins *new_hindered_twins(work_fn *work, const char *name, uint64_t flags)
+{
+    twins *pair = new_twins_with(work, name, flags);
+    each_world (w, pair) {
+        w->extra = new_words(SIZE, 1, CM_HOST);
+        pointer_of(w->extra, CM_HOST);
+    }
+    return pair;
+}
+
+SUITE_TEST(a_body_that_cannot_be_recorded_is_called_and_the_report_says_why)
+{
+    const uint64_t before = recordings();
+    foreach (obstacle, obstacles) {
+        note("%s", obstacle->name);
+        obstacle_in_force = obstacle->work;
+        twins *pair = new_hindered_twins(meet_it, obstacle->name, 0);
+        assert_int_equal(run_both(pair, 5), 5);
+        assert_alike(pair);
+        assert_int_equal(recordings(), before);
+        assert_reported(obstacle->name, obstacle->reason);
+        release_owned();
+    }
+}
+
+SUITE_TEST(an_obstacle_that_only_the_recording_meets_loses_nothing)
+{
+    work_fn *const works[] = {meet_it, meet_it_in_an_access, meet_it_with_a_temporary,
+                              meet_it_between_swaps};
+    foreach (obstacle, obstacles)
+        foreach (work, works)
+            for (uint64_t flags = 0; flags <= CM_STEP_CONCURRENT; flags++) {
+                note("%s, body %td, flags %d", obstacle->name, work - works, (int)flags);
+                twins *pair = new_hindered_twins(*work, NULL, flags);
+                pair->stream = flags ? pair->stream : NULL;
+                for (int run = 0; run < 4; run++) {
+                    obstacle_in_force = run == 1 ? obstacle->work : NULL;
+                    assert_in_range(run_both(pair, 1), run < 2, 1);
+                }
+                assert_alike(pair);
+                release_owned();
+            }
+}
+
+static cm_buffer *kept;
+
+static cm_status keep_a_buffer(const world *w, cm_stream stream)
+{
+    TRY(cm_buffer_create(SIZE, NULL, &kept));
+    TRY(pass(kept, w->a, stream));
+    if (!w->hidden)
+        cm_buffer_decref(kept);
+    return CM_OK;
+}
+
+SUITE_TEST(a_buffer_that_the_body_keeps_is_the_callers)
+{
+    for (int runs = 0; runs < 2; runs++) {
+        twins *pair = new_twins_with(keep_a_buffer, "keeping step", 0);
+        run_both(pair, runs);
+        pair->worlds->hidden = 1;
+        for (uint32_t run = 0; run < 3; run++) {
+            host_set(pair->worlds->a, cm_all(), run);
+            assert_ok(run_step(pair));
+            assert_words(own_buffer(kept), cm_all(), run);
+        }
+        assert_reported(pair->name, "keeps a buffer");
+    }
+}
+
+static cm_access left_open;
+
+static cm_status leave_an_access_open(const world *w, cm_stream stream)
+{
+    TRY(cm_buffer_acquire_device(w->a, cm_all(), CM_READ_WRITE, stream, &left_open));
+    mix_open(&left_open, w->term, busy(stream));
+    return w->hidden ? CM_OK : cm_release(&left_open);
+}
+
+SUITE_TEST(an_access_that_the_body_leaves_open_is_the_callers)
+{
+    for (int runs = 0; runs < 2; runs++) {
+        twins *pair = new_twins_with(leave_an_access_open, "open step", 0);
+        run_both(pair, runs);
+        pair->worlds->hidden = 1;
+        for (int run = 0; run < 3; run++) {
+            assert_ok(run_step(pair));
+            assert_status(CM_ERROR_BUSY,
+                          try_acquire(pair->worlds->a, CM_HOST, cm_all(), CM_READ, NULL));
+            assert_ok(cm_release(&left_open));
+            assert_ok(call_twin(pair));
+            assert_alike(pair);
+        }
+        assert_reported(pair->name, "leaves an access open");
+    }
+}
+
+static cm_status fill_too_much(const world *w, cm_stream stream)
+{
+    return cm_buffer_fill(w->c, cm_range(1, SIZE), "x", 1, stream);
+}
+
+static cm_status acquire_too_much(const world *w, cm_stream stream)
+{
+    return mix(w->c, cm_range(1, SIZE), 1, stream);
+}
+
+static cm_status give_up(const world *w, cm_stream stream)
+{
+    (void)w, (void)stream;
+    return CM_ERROR_RANGE;
+}
+
+SUITE_TEST(a_body_that_fails_has_done_what_came_before_just_once)
+{
+    work_fn *const works[] = {meet_it, meet_it_with_a_temporary, meet_it_between_swaps};
+    work_fn *const failures[] = {fill_too_much, acquire_too_much, give_up};
+    foreach (work, works)
+        foreach (failure, failures)
+            for (size_t runs = 0; runs < 2; runs++) {
+                note("body %td, failure %td, %zu runs", work - works, failure - failures, runs);
+                twins *pair = new_twins(*work);
+                obstacle_in_force = NULL;
+                run_both(pair, runs);
+                obstacle_in_force = *failure;
+                for (int run = 0; run < 3; run++) {
+                    assert_status(CM_ERROR_RANGE, run_step(pair));
+                    if (*failure != give_up)
+                        assert_message_has("cm_buffer_", "4096");
+                    assert_status(CM_ERROR_RANGE, call_twin(pair));
+                    assert_alike(pair);
+                }
+                obstacle_in_force = NULL;
+                run_both(pair, 4);
+                assert_alike(pair);
+                release_owned();
+            }
+}
+
+/* A checkpoint of `a`, which the body reads, and work on buffers of its own. */
+static cm_status checkpoint(const world *w)
+{
+    cm_access open;
+    TRY(cm_buffer_acquire_host(w->a, cm_all(), CM_SNAPSHOT, &open));
+    const cm_status status = cm_buffer_write(w->extra, cm_all(), open.data, w->other);
+    TRY(cm_release(&open));
+    TRY(status);
+    TRY(temporary_work(&(world){.a = w->extra, .term = 5}, NULL));
+    TRY(cm_buffer_wait(w->extra, cm_all()));
+    return cm_trim();
+}
+
+static void *checkpoint_on_a_thread(void *w)
+{
+    return checkpoint(w) == CM_OK ? NULL : w;
+}
+
+static cm_status work_around_a_checkpoint(const world *w, cm_stream stream)
+{
+    pthread_t thread;
+    void *failed = NULL;
+    TRY(plain_work(w, stream));
+    if (w->hidden && (pthread_create(&thread, NULL, checkpoint_on_a_thread, (void *)w) != 0 ||
+                      pthread_join(thread, &failed) != 0 || failed))
+        return CM_ERROR_INVALID;
+    return plain_work(w, stream);
+}
+
+SUITE_TEST(another_thread_may_use_the_library_during_the_recording)
+{
+    twins *pair = new_twins(work_around_a_checkpoint);
+    const uint8_t *noise = new_noise(SIZE + PLACEMENTS);
+    each_world (w, pair) {
+        w->extra = new_buffer(SIZE);
+        w->hidden = 1;
+        place(w->a, noise, ON_DEVICE);
+    }
+    run_both(pair, 1);
+    each_world (w, pair)
+        place(w->a, noise + 1, ON_DEVICE);
+    assert_int_equal(run_both(pair, 1), 1);
+    assert_alike(pair);
+    assert_int_equal(run_both(pair, 2), 0);
+    assert_alike(pair);
+}

@@ -1,0 +1,202 @@
+#include "steps_twins.h"
+
+typedef struct arguments {
+    twins *pair;
+    uint64_t term;
+} arguments;
+
+static cm_status count_and_work(const void *bytes, cm_stream stream)
+{
+    twins *pair = ((const arguments *)bytes)->pair;
+    pair->calls++;
+    return pair->worlds->work(pair->worlds, stream);
+}
+
+static void destroy_step(void *step)
+{
+    cm_step_destroy(step);
+}
+
+cm_step *new_step(cm_step_fn *body, const char *name, uint64_t flags)
+{
+    cm_step *step = NULL;
+    assert_ok(cm_step_create(body, &(cm_step_options){.name = name, .flags = flags}, &step));
+    return own(OWNED_BUFFER, step, destroy_step);
+}
+
+static void destroy_plan(void *plan)
+{
+    cm_plan_destroy(plan);
+}
+
+cm_plan *new_plan_of(const cm_copy *copies, size_t count)
+{
+    cm_plan *plan = NULL;
+    assert_ok(cm_plan_create(copies, count, &plan));
+    return own(OWNED_BUFFER, plan, destroy_plan);
+}
+
+static void renew(cm_buffer **buffer, const uint8_t *bytes, uint32_t flags)
+{
+    if (*buffer)
+        drop(*buffer);
+    *buffer = new_buffer_with(SIZE, flags);
+    place(*buffer, bytes, ON_HOST);
+}
+
+void renew_buffers(twins *pair, uint32_t flags)
+{
+    const uint8_t *noise = new_noise((size_t)2 * SIZE);
+    each_world (w, pair) {
+        renew(&w->a, noise, flags);
+        renew(&w->b, noise + HALF, flags);
+        renew(&w->c, noise + SIZE, flags);
+    }
+}
+
+twins *new_twins_with(work_fn *work, const char *name, uint64_t flags)
+{
+    twins *pair = (twins *)new_memory(CM_MEMORY_PAGEABLE, sizeof *pair);
+    pair->step = new_step(count_and_work, name, flags);
+    pair->name = name;
+    pair->stream = new_stream();
+    each_world (w, pair)
+        *w = (world){.work = work, .term = 1, .other = new_stream()};
+    renew_buffers(pair, 0);
+    return pair;
+}
+
+twins *new_twins(work_fn *work)
+{
+    return new_twins_with(work, NULL, 0);
+}
+
+void set_term(twins *pair, uint64_t term)
+{
+    each_world (w, pair)
+        w->term = term;
+}
+
+cm_status run_step(twins *pair)
+{
+    const arguments key = {pair, pair->worlds->term};
+    return cm_step_run(pair->step, &key, sizeof key, pair->stream);
+}
+
+cm_status call_twin(twins *pair)
+{
+    return pair->worlds[1].work(&pair->worlds[1], pair->stream);
+}
+
+size_t run_both(twins *pair, size_t runs)
+{
+    const size_t before = pair->calls;
+    for (size_t i = 0; i < runs; i++) {
+        assert_ok(run_step(pair));
+        assert_ok(call_twin(pair));
+    }
+    return pair->calls - before;
+}
+
+static void check_equal(cm_buffer *stepped, cm_buffer *called, const char *file, int line)
+{
+    const size_t size = cm_buffer_size(called);
+    if (cm_buffer_size(stepped) != size)
+        fail_at(file, line, "the size is %zu, not %zu", cm_buffer_size(stepped), size);
+    uint8_t *bytes = new_memory(CM_MEMORY_PAGEABLE, 2 * size);
+    cm_stream stream = new_stream();
+    check_status(CM_OK, cm_buffer_read(stepped, cm_all(), bytes, stream), "a read", file, line);
+    check_status(CM_OK, cm_buffer_read(called, cm_all(), bytes + size, stream), "a read", file,
+                 line);
+    check_bytes_at(bytes, bytes + size, size, file, line);
+    drop(stream);
+    drop(bytes);
+}
+
+void check_alike(const twins *pair, const char *file, int line)
+{
+    const world *stepped = &pair->worlds[0], *called = &pair->worlds[1];
+    check_equal(stepped->a, called->a, file, line);
+    check_equal(stepped->b, called->b, file, line);
+    check_equal(stepped->c, called->c, file, line);
+    if (called->extra)
+        check_equal(stepped->extra, called->extra, file, line);
+}
+
+void check_reported(const char *name, const char *words, const char *file, int line)
+{
+    const size_t capacity = cm_report(NULL, 0) + 1;
+    char *text = (char *)new_memory(CM_MEMORY_PAGEABLE, capacity), *rest = NULL;
+    const char *last = "";
+    cm_report(text, capacity);
+    for (char *row = strtok_r(text, "\n", &rest); row; row = strtok_r(NULL, "\n", &rest)) {
+        if (strstr(row, name) && strstr(row, words))
+            return;
+        last = strstr(row, name) ? row : last;
+    }
+    fail_at(file, line, "the report does not say \"%s\" of \"%s\", but: %s", words, name, last);
+}
+
+uint64_t recordings(void)
+{
+    return cm_count(NULL, CM_COUNT_STEP_RECORDINGS);
+}
+
+uint64_t replays(void)
+{
+    return cm_count(NULL, CM_COUNT_STEP_REPLAYS);
+}
+
+void mix_open(const cm_access *open, uint64_t term, cm_stream stream)
+{
+    kernel_transform(stream, open->data, cm_range(0, open->size), 3, (uint8_t)term);
+}
+
+cm_status mix(cm_buffer *buffer, cm_region region, uint64_t term, cm_stream stream)
+{
+    cm_access open;
+    TRY(cm_buffer_acquire_device(buffer, region, CM_READ_WRITE, stream, &open));
+    if (region.kind == CM_REGION_ALL)
+        mix_open(&open, term, stream);
+    else
+        kernel_transform(stream, open.data, region, 3, (uint8_t)term);
+    return cm_release(&open);
+}
+
+cm_status pass(cm_buffer *target, cm_buffer *source, cm_stream stream)
+{
+    const size_t sizes[] = {cm_buffer_size(target), cm_buffer_size(source)};
+    const cm_region both = cm_range(0, sizes[sizes[1] < sizes[0]]);
+    const cm_request requests[] = {{target, CM_OVERWRITE, both}, {source, CM_READ, both}};
+    cm_access open[2];
+    TRY(cm_acquire_all(requests, 2, stream, open));
+    kernel_copy(stream, open[0].data, open[1].data, both.width);
+    return cm_release_all(open, 2);
+}
+
+cm_status plain_work(const world *w, cm_stream stream)
+{
+    TRY(pass(w->b, w->a, stream));
+    TRY(mix(w->b, cm_all(), w->term + w->hidden, stream));
+    return mix(w->c, cm_all(), w->term + 1, stream);
+}
+
+cm_status swapping_work(const world *w, cm_stream stream)
+{
+    TRY(plain_work(w, stream));
+    TRY(cm_buffer_swap(w->a, w->b));
+    return mix(w->a, cm_range(0, HALF), w->term + 2, stream);
+}
+
+cm_status temporary_work(const world *w, cm_stream stream)
+{
+    cm_buffer *temporary;
+    TRY(cm_buffer_create(cm_buffer_size(w->a), NULL, &temporary));
+    cm_status status = pass(temporary, w->a, stream);
+    if (status == CM_OK)
+        status = mix(temporary, cm_all(), w->term, stream);
+    if (status == CM_OK)
+        status = cm_buffer_copy(w->a, cm_all(), temporary, cm_all(), stream);
+    cm_buffer_decref(temporary);
+    return status;
+}

@@ -1,0 +1,90 @@
+/* Two equal sets of buffers. A step works on one, and its body is called on the other. */
+#ifndef TEST_STEPS_TWINS_H
+#define TEST_STEPS_TWINS_H
+
+#include <suite.h>
+
+enum {
+    SIZE = 4096,
+    HALF = SIZE / 2,
+    PITCH = 64,
+    ROWS = SIZE / PITCH
+};
+
+/* A body cannot assert, since that would jump out of the library. */
+#define TRY(call)                                                                                  \
+    do {                                                                                           \
+        const cm_status tried = (call);                                                            \
+        if (tried != CM_OK)                                                                        \
+            return tried;                                                                          \
+    } while (0)
+
+typedef struct world world;
+typedef cm_status work_fn(const world *w, cm_stream stream);
+
+/* The step's arguments are the world's address and its `term`. */
+struct world {
+    work_fn *work;
+    uint64_t term;
+    cm_buffer *a, *b, *c; /* Noise, of SIZE bytes. */
+    cm_buffer *extra;
+    cm_plan *plan;
+    cm_step *inner;
+    cm_stream other;
+    uint8_t hidden;
+};
+
+typedef struct twins {
+    world worlds[2]; /* The first is the step's. */
+    cm_step *step;
+    const char *name;
+    cm_stream stream;
+    size_t calls; /* Of the body, by the step. */
+} twins;
+
+#define each_world(w, pair) foreach (w, (pair)->worlds)
+
+cm_step *new_step(cm_step_fn *body, const char *name, uint64_t flags);
+twins *new_twins(work_fn *work);
+twins *new_twins_with(work_fn *work, const char *name, uint64_t flags);
+cm_plan *new_plan_of(const cm_copy *copies, size_t count);
+
+/* Replaces `a`, `b` and `c`. */
+void renew_buffers(twins *pair, uint32_t flags);
+void set_term(twins *pair, uint64_t term);
+
+cm_status run_step(twins *pair);
+cm_status call_twin(twins *pair);
+
+/* Both succeed, `runs` times. Returns how often the step called its body. */
+size_t run_both(twins *pair, size_t runs);
+
+/* Runs both until even a body that swaps is replayed. */
+#define settle(pair) (run_both(pair, 6), assert_int_equal(run_both(pair, 2), 0))
+
+/* It does not change where bytes are current. */
+#define assert_alike(pair) check_alike(pair, __FILE__, __LINE__)
+void check_alike(const twins *pair, const char *file, int line);
+
+/* Some line of the report has both. */
+#define assert_reported(name, words) check_reported(name, words, __FILE__, __LINE__)
+void check_reported(const char *name, const char *words, const char *file, int line);
+
+uint64_t recordings(void);
+uint64_t replays(void);
+
+/* Kernels in accesses. Mixes with different terms do not commute. */
+cm_status mix(cm_buffer *buffer, cm_region region, uint64_t term, cm_stream stream);
+void mix_open(const cm_access *open, uint64_t term, cm_stream stream);
+cm_status pass(cm_buffer *target, cm_buffer *source, cm_stream stream);
+
+/* Reads `a`, overwrites `b`, and changes `c`. */
+work_fn plain_work;
+
+/* Makes a new `a` in `b`, and swaps them. */
+work_fn swapping_work;
+
+/* Changes `a` by way of a temporary. */
+work_fn temporary_work;
+
+#endif
