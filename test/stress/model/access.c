@@ -218,7 +218,7 @@ void act_release(void)
 
 void act_acquire_all(void)
 {
-    held *batch = &world.held[MAX_HELD];
+    held *entries = &world.held[MAX_HELD];
     handle *buffers[MAX_BATCH];
     shape shapes[MAX_BATCH];
     cm_request requests[MAX_BATCH];
@@ -236,7 +236,7 @@ void act_acquire_all(void)
         if (storage_of(buffer)->device != device || shapes[count].count == 0 ||
             !(writes(how.intent) || may_read(cells_of(buffer), &shapes[count])))
             continue;
-        expect_open(&batch[count], buffer, &shapes[count], how);
+        expect_open(&entries[count], buffer, &shapes[count], how);
         requests[count] = (cm_request){buffer->buffer, how.intent, shapes[count].region};
         count++;
     }
@@ -244,14 +244,14 @@ void act_acquire_all(void)
     const bool acquired = CALL(cm_acquire_all(requests, count, stream, accesses));
     for (size_t i = 0; i < count; i++) {
         if (acquired) {
-            batch[i].access = accesses[i];
-            opened(&batch[i], buffers[i], &shapes[i]);
+            entries[i].access = accesses[i];
+            opened(&entries[i], buffers[i], &shapes[i]);
         } else {
-            access_forget(&batch[i]);
+            access_forget(&entries[i]);
         }
     }
     if (acquired)
-        release_together(batch, count);
+        release_together(entries, count);
 }
 
 /* Visits up to `most` pieces of one buffer that do not touch, in a scattered order. */

@@ -91,7 +91,7 @@ static void drop_lists(const batch *work)
     }
 }
 
-static bool skips(const shape *where)
+bool skips(const shape *where)
 {
     for (size_t i = 0; i < where->count; i++)
         if (where->at[i] == SKIPPED)
@@ -184,17 +184,17 @@ static void end_plan(kept_plan *kept)
     drop_lists(&kept->batch);
 }
 
-static void refit_operand(handle *buffer, const shape *kept, shape *out, bool *fits)
+/* False if a call with this operand must be refused. */
+bool operand_refit(handle *buffer, const shape *kept, shape *out)
 {
     const cm_buffer *list = kept->region.index_buffer;
-    if (!shape_refit(kept, size_of(buffer), out)) {
-        may_refuse(CM_ERROR_RANGE);
-        *fits = false;
-    }
-    if (list && cm_buffer_device(list) != storage_of(buffer)->device) {
-        may_refuse(CM_ERROR_INVALID);
-        *fits = false;
-    }
+    const bool fits = shape_refit(kept, size_of(buffer), out);
+    const bool is_near = !list || cm_buffer_device(list) == storage_of(buffer)->device;
+    if (!fits)
+        must_refuse(CM_ERROR_RANGE);
+    if (!is_near)
+        must_refuse(CM_ERROR_INVALID);
+    return fits && is_near;
 }
 
 /* The batch as it is with the buffers of now. If that is false, the run must be refused. */
@@ -204,8 +204,8 @@ bool plan_refit(const kept_plan *kept, batch *out)
     *out = kept->batch;
     for (size_t k = 0; k < out->count; k++) {
         const struct copy *copy = &kept->batch.copies[k];
-        refit_operand(copy->target, &copy->to, &out->copies[k].to, &fits);
-        refit_operand(copy->source, &copy->from, &out->copies[k].from, &fits);
+        fits &= operand_refit(copy->target, &copy->to, &out->copies[k].to);
+        fits &= operand_refit(copy->source, &copy->from, &out->copies[k].from);
     }
     return fits;
 }
@@ -224,7 +224,7 @@ static void run_plan(kept_plan *kept)
     if (fits)
         batch_touches(&work);
     else
-        must_refuse(CM_ERROR_BUSY);
+        may_refuse(CM_ERROR_BUSY);
     if (CALL(cm_plan_run(kept->plan, stream)))
         batch_apply(&work);
     if (!fits && one_in(2))

@@ -101,35 +101,58 @@ void call_begin(void)
     }
 }
 
-static void disarm(cm_status status)
+/* Returns whether the call met its fault. */
+static bool disarm(cm_status status)
 {
+    if (!next.armed)
+        return false;
     const bool reached = cm_sim_failed();
     cm_sim_fail(0, false);
     injection.outcome = FAULT_NO_SUCH_STEP;
-    if (!reached)
-        return;
-    injection.outcome = status == CM_OK ? FAULT_SURVIVED : FAULT_REPORTED;
-    may_refuse(CM_ERROR_HOST_MEMORY);
-    may_refuse(CM_ERROR_DEVICE_MEMORY);
-    may_refuse(CM_ERROR_DEVICE);
+    if (reached)
+        injection.outcome = status == CM_OK ? FAULT_SURVIVED : FAULT_REPORTED;
+    return reached;
 }
 
-bool call_end(cm_status status, const char *file, int line)
+bool compound_end(cm_status status)
 {
-    if (next.armed)
-        disarm(status);
+    const bool met_fault = disarm(status);
+    calls_expect_nothing();
+    return met_fault;
+}
+
+bool part_end(cm_status status, bool met_fault, const char *file, int line)
+{
+    if (met_fault) {
+        may_refuse(CM_ERROR_HOST_MEMORY);
+        may_refuse(CM_ERROR_DEVICE_MEMORY);
+        may_refuse(CM_ERROR_DEVICE);
+    }
     if (status == CM_OK) {
         require(!next.must_fail, "%s:%d: the call was not refused", file, line);
     } else {
         journal("  %s: %s", cm_status_name(status), cm_last_error());
         require(next.refusals & (1U << status), "%s:%d: %s: %s", file, line, cm_status_name(status),
                 cm_last_error());
-        const fingerprint after = take_fingerprint();
-        require(status == CM_ERROR_DEVICE || memcmp(&next.before, &after, sizeof after) == 0,
-                "%s:%d: a failed call changed the state", file, line);
     }
     for (size_t i = 0; status == CM_ERROR_DEVICE && i < next.loss_count; i++)
         forget(next.losses[i].cells, &next.losses[i].where);
-    memset(&next, 0, sizeof next);
+    calls_expect_nothing();
     return status == CM_OK;
+}
+
+bool call_end(cm_status status, const char *file, int line)
+{
+    const fingerprint before = next.before;
+    if (part_end(status, disarm(status), file, line))
+        return true;
+    const fingerprint after = take_fingerprint();
+    require(status == CM_ERROR_DEVICE || memcmp(&before, &after, sizeof after) == 0,
+            "%s:%d: a failed call changed the state", file, line);
+    return false;
+}
+
+void calls_expect_nothing(void)
+{
+    memset(&next, 0, sizeof next);
 }

@@ -187,18 +187,27 @@ size_t views_end(const handle *buffer)
     return end;
 }
 
+void expect_swap(handle *a, handle *b)
+{
+    if (a != b && (a->parent || b->parent))
+        must_refuse(CM_ERROR_UNSUPPORTED);
+    else if (size_of(a) != size_of(b) && (views_end(a) || views_end(b)))
+        must_refuse(CM_ERROR_BUSY);
+}
+
+void swap_storages(handle *a, handle *b)
+{
+    storage *of_a = a->storage;
+    a->storage = b->storage;
+    b->storage = of_a;
+}
+
 void act_swap(void)
 {
     handle *a = pick_handle();
     handle *b = pick_handle();
     journal("swap b%u b%u", a->id, b->id);
-    if (a != b && (a->parent || b->parent))
-        must_refuse(CM_ERROR_UNSUPPORTED);
-    else if (size_of(a) != size_of(b) && (views_end(a) || views_end(b)))
-        must_refuse(CM_ERROR_BUSY);
-    if (!CALL(cm_buffer_swap(a->buffer, b->buffer)))
-        return;
-    storage *of_a = a->storage;
-    a->storage = b->storage;
-    b->storage = of_a;
+    expect_swap(a, b);
+    if (CALL(cm_buffer_swap(a->buffer, b->buffer)))
+        swap_storages(a, b);
 }

@@ -50,6 +50,9 @@ const action actions[] = {
     {"make plan", act_make_plan, 8, true},
     {"run plan", act_run_plan, 30, false},
     {"end plan", act_end_plan, 2, false},
+    {"make step", act_make_step, 5, true},
+    {"run step", act_run_step, 50, false},
+    {"end step", act_end_step, 1, false},
     {"resize columns", act_columns_resize, 6, true},
     {"select", act_columns_select, 12, true},
     {"remove", act_columns_remove, 10, true},
@@ -137,6 +140,7 @@ void model_start(scenario plan)
     calls_reset();
     probes_forget();
     captures_forget();
+    steps_forget();
     pick_allocators();
     restart();
     scratch_start();
@@ -159,6 +163,8 @@ void model_finish(void)
     capture_end();
     while (pick_held())
         step(act_release);
+    if (one_in(2))
+        steps_finish();
     plans_finish();
     for (size_t i = 0; i < SLOTS; i++) {
         if (!world.slots[i])
@@ -170,6 +176,7 @@ void model_finish(void)
     for (int device = 0; device < world.plan.devices; device++)
         for (size_t i = 0; i < COUNT_OF(world.lists[0]); i++)
             cm_buffer_decref(world.lists[device][i]);
+    steps_finish();
     act_launch_graph();
     graphs_end();
     streams_finish();

@@ -2,6 +2,14 @@
 
 #include <algorithm>
 
+static __device__ void linger(uint32_t microseconds)
+{
+    const long long cycles_per_microsecond = 1500;
+    const long long end = clock64() + microseconds * cycles_per_microsecond;
+    while (clock64() < end)
+        __nanosleep(1000);
+}
+
 // It reads at once, which shows that it began too early. It reads again and writes after a delay,
 // which shows that later work did not wait for it.
 static __global__ void run_probe(probe *work, uint32_t microseconds)
@@ -9,10 +17,7 @@ static __global__ void run_probe(probe *work, uint32_t microseconds)
     const size_t first = size_t{blockIdx.x} * blockDim.x + threadIdx.x;
     const size_t stride = size_t{gridDim.x} * blockDim.x;
     probe_compare(work, first, stride);
-    const long long cycles_per_microsecond = 1500;
-    const long long end = clock64() + microseconds * cycles_per_microsecond;
-    while (clock64() < end)
-        __nanosleep(1000);
+    linger(microseconds);
     probe_compare(work, first, stride);
     probe_write(work, first, stride);
 }
@@ -23,5 +28,26 @@ const char *probe_launch_on_gpu(cm_stream stream, probe *work)
     const unsigned blocks = std::min<size_t>(work->size / 1024 + 1, 256);
     void *arguments[] = {&work, &work->microseconds};
     const cudaError_t error = cudaLaunchKernel(run_probe, blocks, threads, arguments, 0, stream);
+    return error == cudaSuccess ? nullptr : cudaGetErrorName(error);
+}
+
+// Its result is wrong unless its inputs are right both before and after the delay.
+static __global__ void run_mix(mix work)
+{
+    const size_t i = size_t{blockIdx.x} * blockDim.x + threadIdx.x;
+    if (i >= work.count)
+        return;
+    const uint8_t early = mix_value(&work, i);
+    linger(work.microseconds);
+    const uint8_t late = mix_value(&work, i);
+    *mix_target(&work, i) = early == late ? early : static_cast<uint8_t>(early + late + 1);
+}
+
+const char *mix_launch_on_gpu(cm_stream stream, mix work)
+{
+    const unsigned threads = 256;
+    const auto blocks = static_cast<unsigned>(work.count / threads + 1);
+    void *arguments[] = {&work};
+    const cudaError_t error = cudaLaunchKernel(run_mix, blocks, threads, arguments, 0, stream);
     return error == cudaSuccess ? nullptr : cudaGetErrorName(error);
 }

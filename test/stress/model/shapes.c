@@ -143,6 +143,11 @@ shape pick_shape_in(handle *buffer, size_t count, bool written)
 bool shape_refit(const shape *kept, size_t size, shape *out)
 {
     const bool in_buffer = kept->region.index_buffer;
+    if (kept->region.kind == CM_REGION_ALL) {
+        *out = range_shape(0, size);
+        out->region = cm_all();
+        return true;
+    }
     if (!kept->records) {
         *out = box_shape(kept->region);
         return out->end <= size;

@@ -52,10 +52,15 @@ int stream_number(cm_stream stream)
 }
 
 /* Only the simulated device is run with several, and there 0 and 1 are peers. */
+bool are_peers(int device, int other)
+{
+    return device / 2 == other / 2;
+}
+
 bool reaches(cm_stream stream, const storage *memory)
 {
     return !stream || is_single_copy(memory) ||
-           stream_number(stream) / STREAMS / 2 == memory->device / 2;
+           are_peers(stream_number(stream) / STREAMS, memory->device);
 }
 
 /* NULL if the one picked captures, or is under an open access. */
