@@ -8,6 +8,7 @@ bench_sources = files(
   'harness/plain_host.cpp',
   'harness/report.cpp',
   'rows/allocation.cpp',
+  'rows/chains.cpp',
   'rows/contiguous.cpp',
   'rows/footprint.cpp',
   'rows/gather.cpp',

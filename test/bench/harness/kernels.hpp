@@ -151,6 +151,15 @@ struct Diffuse {
     }
 };
 
+// Kernels with different `pull`s do not commute.
+struct Relax {
+    size_t count;
+    double *data;
+    double pull;
+
+    ANYWHERE void operator()(uint32_t i) const { data[i] = 0.999 * data[i] + pull; }
+};
+
 // The first word of each of the first `count` arrays gains that of one of the rest, or else 1.
 struct Accumulate {
     size_t count, array_count;
@@ -164,11 +173,11 @@ struct Accumulate {
 
 using Kernel =
     std::variant<Generate, CheckNoise, CheckPattern, CheckEqual, CopyRows<Word>, CopyRows<WordPair>,
-                 Fill<Word>, Fill<WordPair>, FlipBits, Diffuse, Accumulate, hydro::StartNodes,
-                 hydro::StartZones, hydro::Stress, hydro::CornerForces, hydro::Hourglass,
-                 hydro::SumForces, hydro::Accelerate, hydro::Move, hydro::Kinematics,
-                 hydro::Gradients, hydro::Viscosity, hydro::Energy, hydro::TimeLimits,
-                 hydro::LeastLimit, halo::MoveAll<halo::Move::pack>,
+                 Fill<Word>, Fill<WordPair>, FlipBits, Diffuse, Relax, Accumulate,
+                 hydro::StartNodes, hydro::StartZones, hydro::Stress, hydro::CornerForces,
+                 hydro::Hourglass, hydro::SumForces, hydro::Accelerate, hydro::Move,
+                 hydro::Kinematics, hydro::Gradients, hydro::Viscosity, hydro::Energy,
+                 hydro::TimeLimits, hydro::LeastLimit, halo::MoveAll<halo::Move::pack>,
                  halo::MoveAll<halo::Move::unpack>, halo::MoveOne<halo::Move::pack>,
                  halo::MoveOne<halo::Move::unpack>, halo::PackGhosts, halo::AddGhosts,
                  halo::StartFractions, halo::CheckSums, particles::ListShuffle, particles::Number,

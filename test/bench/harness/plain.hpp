@@ -5,7 +5,13 @@
 #include "handle.hpp"
 #include "kernels.hpp"
 
+#include <functional>
 #include <string>
+#include <vector>
+
+using Sequence = std::vector<Kernel>;
+// Calling it launches it.
+using Graph = std::function<void(cm_stream)>;
 
 enum class Priority {
     normal,
@@ -48,6 +54,10 @@ public:
                             cm_stream stream) = 0;
     virtual void set(void *target, int byte, size_t size, cm_stream stream) = 0;
     virtual void launch(const Kernel &kernel, cm_stream stream) = 0;
+    // The same, but the simulated device queues it too, so that a step can record it.
+    virtual void queue(const Kernel &kernel, cm_stream stream) = 0;
+    // No edge joins two branches.
+    virtual Graph capture(const std::vector<Sequence> &branches) = 0;
 
     virtual size_t sort_workspace_size(const PairSort &pairs) = 0;
     virtual void sort(const PairSort &pairs, int32_t *sorted_values, void *workspace,

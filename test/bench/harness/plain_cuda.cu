@@ -191,6 +191,39 @@ class Cuda : public Plain
         std::visit(Launcher{stream}, kernel);
     }
 
+    void queue(const Kernel &kernel, cm_stream stream) override
+    {
+        Cuda::launch(kernel, stream);
+    }
+
+    Graph capture(const std::vector<Sequence> &branches) override
+    {
+        Stream origin = stream(Priority::normal);
+        Event fork = event(), join = event();
+        std::vector<Stream> streams;
+        while (streams.size() < branches.size())
+            streams.push_back(stream(Priority::normal));
+
+        CUDA(cudaStreamBeginCapture(origin, cudaStreamCaptureModeRelaxed));
+        record(fork, origin);
+        for (size_t i = 0; i < branches.size(); i++) {
+            wait(streams[i], fork);
+            for (const Kernel &kernel : branches[i])
+                launch(kernel, streams[i]);
+            record(join, streams[i]);
+            wait(origin, join);
+        }
+        cudaGraph_t graph;
+        CUDA(cudaStreamEndCapture(origin, &graph));
+        Handle<CUgraph_st> captured(graph, [](cudaGraph_t ended) { cudaGraphDestroy(ended); });
+
+        cudaGraphExec_t made;
+        CUDA(cudaGraphInstantiateWithFlags(&made, graph, 0));
+        Handle<CUgraphExec_st> runnable(made,
+                                        [](cudaGraphExec_t ended) { cudaGraphExecDestroy(ended); });
+        return [runnable](cm_stream on) { CUDA(cudaGraphLaunch(runnable, on)); };
+    }
+
     size_t sort_workspace_size(const PairSort &pairs) override
     {
         size_t size = 0;

@@ -9,7 +9,15 @@
 namespace
 {
 
-// All work is done when its call returns, so events have nothing to order.
+void run_copied(void *bytes)
+{
+    static_assert(std::is_trivially_copyable_v<Kernel>);
+    Kernel aligned;
+    std::memcpy(static_cast<void *>(&aligned), bytes, sizeof aligned);
+    run_on_host(aligned);
+}
+
+// A baseline's work is done when its call returns, so events have nothing to order.
 class HostStandIn : public Plain
 {
     std::string describe() override { return "simulated device (times say nothing about a GPU)"; }
@@ -66,6 +74,20 @@ class HostStandIn : public Plain
     {
         synchronize(stream);
         run_on_host(kernel);
+    }
+
+    void queue(const Kernel &kernel, cm_stream stream) override
+    {
+        ok(cm_sim_launch_copy(stream, run_copied, &kernel, sizeof kernel));
+    }
+
+    Graph capture(const std::vector<Sequence> &branches) override
+    {
+        return [this, branches](cm_stream stream) {
+            for (const Sequence &branch : branches)
+                for (const Kernel &kernel : branch)
+                    launch(kernel, stream);
+        };
     }
 
     size_t sort_workspace_size(const PairSort &pairs) override

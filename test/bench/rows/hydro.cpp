@@ -1,5 +1,6 @@
 // Time steps shaped like those of LULESH: many short kernels with many arguments, temporaries, and
 // a scalar for the host. The step is written once, for any `Way` to own arrays and launch kernels.
+#include "../harness/library_step.hpp"
 #include "rows.hpp"
 
 #include <array>
@@ -102,7 +103,7 @@ struct WithLibrary {
         cm_request requests[] = {{arguments.target, intents, {}}...};
         cm_access open[count];
         ok(cm_acquire_all(requests, count, stream, open));
-        plain->launch(bind<intents...>(body, open, std::make_index_sequence<count>()), stream);
+        plain->queue(bind<intents...>(body, open, std::make_index_sequence<count>()), stream);
         ok(cm_release_all(open, count));
     }
 
@@ -360,6 +361,20 @@ void hydro_row(Report &report, const std::string &name, size_t edge, size_t step
                                         step<ByHand>)});
 }
 
+// The host reads the time step between two runs of the step.
+void step_row(Report &report, const std::string &name, uint64_t flags)
+{
+    Simulation simulation{Mesh{static_cast<int32_t>(sized(30, 5))}, sized(20, 4)};
+    State<WithLibrary> with(simulation.mesh);
+    State<ByHand> without(simulation.mesh);
+    LibraryStep whole([&](double, cm_stream stream) { step(with, stream); }, flags);
+    auto run_whole = [&](State<WithLibrary> &, cm_stream stream) { whole.run(0, stream); };
+    report.brief_row(
+        name, {replaying(simulation.timing(ours(), with, run_whole)),
+               simulation.timing(by_hand("bare launches, free list", 1.2), without, step<ByHand>),
+               simulation.timing({Kind::reference, "the body, called"}, with, step<WithLibrary>)});
+}
+
 } // namespace
 
 void rows::hydro(Report &report)
@@ -367,4 +382,10 @@ void rows::hydro(Report &report)
     check_shape();
     hydro_row(report, "hydro-30", sized(30, 5), sized(20, 4), 0.8);
     hydro_row(report, "hydro-150", sized(150, 10), 4, 0.99);
+}
+
+void rows::hydro_step(Report &report)
+{
+    step_row(report, "hydro-step-30", 0);
+    step_row(report, "hydro-step-30-concurrent", CM_STEP_CONCURRENT);
 }
