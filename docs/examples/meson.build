@@ -13,6 +13,7 @@ example_variants = {
 examples = {}
 subdir('particles')
 subdir('guide')
+subdir('steps')
 
 foreach name, program : examples
   foreach variant, environment : example_variants

@@ -42,15 +42,6 @@ static inline bool on_gpu(void)
     return strcmp(cm_backend_name(), "cuda") == 0;
 }
 
-/* The simulated device may run a loop late, so its arguments go on the heap. */
-static inline void launch_on_sim(cm_stream stream, void (*loop)(void *), const void *job,
-                                 size_t size)
-{
-    void *copy = malloc(size);
-    EXPECT(copy);
-    CHECK(cm_sim_launch(stream, loop, memcpy(copy, job, size)));
-}
-
 #define KERNEL(name, args_type)                                                                    \
     static HOST_DEVICE void name##_body(args_type args, size_t i);                                 \
     struct name##_job {                                                                            \
@@ -62,13 +53,12 @@ static inline void launch_on_sim(cm_stream stream, void (*loop)(void *), const v
         struct name##_job *job = (struct name##_job *)memory;                                      \
         for (size_t i = 0; i < job->count; i++)                                                    \
             name##_body(job->args, i);                                                             \
-        free(job);                                                                                 \
     }                                                                                              \
     void name(cm_stream stream, size_t count, args_type args)                                      \
     {                                                                                              \
         if (!on_gpu()) {                                                                           \
             struct name##_job job = {count, args};                                                 \
-            launch_on_sim(stream, name##_loop, &job, sizeof job);                                  \
+            CHECK(cm_sim_launch_copy(stream, name##_loop, &job, sizeof job));                      \
         } else if (count > 0) {                                                                    \
             LAUNCH_ON_GPU(name##_body, args_type);                                                 \
         }                                                                                          \

@@ -1,11 +1,16 @@
-// Solves A x = b by conjugate gradients, with cuBLAS on acquired pointers. The host sets up the
-// problem and checks the answer; nothing else crosses the bus but cuBLAS's scalars.
+// Solves A x = b by conjugate gradients, with cuBLAS on acquired pointers. The scalars stay on the
+// device, so an iteration never waits for the host, and can be a step: one launch.
+#include "scalars.h"
+
 #include <cmbuffer.hpp>
 
 #include <cublas_v2.h>
 
+#include <algorithm>
 #include <cmath>
 #include <cstdio>
+#include <cstdlib>
+#include <memory>
 
 namespace
 {
@@ -13,6 +18,8 @@ namespace
 using vector = cm::buffer<double>;
 constexpr int n = 1024;
 constexpr int max_iterations = 200;
+constexpr int iterations_per_look = 10;
+constexpr size_t workspace_size = size_t{4} << 20;
 
 void check(cublasStatus_t status)
 {
@@ -26,47 +33,67 @@ class blas
 public:
     blas()
     {
-        cm::check(cm_stream_create(CM_CURRENT_DEVICE, &stream));
+        one.fill(1);
+        zero.fill(0);
+        workspace.fill(0);
         check(cublasCreate(&handle));
-        check(cublasSetStream(handle, stream));
+        check(cublasSetPointerMode(handle, CUBLAS_POINTER_MODE_DEVICE));
     }
     blas(const blas &) = delete;
     blas &operator=(const blas &) = delete;
-    ~blas()
+    ~blas() { cublasDestroy(handle); }
+
+    // The calls below use `next` and the workspace, for as long as the result lives.
+    cm::access<char> use(cm_stream next)
     {
-        cublasDestroy(handle);
-        cm_stream_destroy(stream);
+        stream = next;
+        auto open = workspace.device_read_write(stream);
+        check(cublasSetStream(handle, stream)); // This forgets the workspace, so it comes first.
+        check(cublasSetWorkspace(handle, open.data(), open.size()));
+        return open;
     }
 
-    // y += factor * x
-    void add(vector &y, double factor, const vector &x) const
+    // y += factor[which] * x
+    void add(vector &y, const vector &factor, const vector &x, size_t which = 0) const
     {
-        check(cublasDaxpy(handle, n, &factor, x.device_read(stream).data(), 1,
-                          y.device_read_write(stream).data(), 1));
+        check(cublasDaxpy(handle, n, factor.device_read(stream).data() + which,
+                          x.device_read(stream).data(), 1, y.device_read_write(stream).data(), 1));
     }
 
-    void scale(vector &x, double factor) const
+    void scale(vector &x, const vector &factor) const
     {
-        check(cublasDscal(handle, n, &factor, x.device_read_write(stream).data(), 1));
+        check(cublasDscal(handle, n, factor.device_read(stream).data(),
+                          x.device_read_write(stream).data(), 1));
     }
 
-    double dot(const vector &x, const vector &y) const
+    void dot(vector &product, const vector &x, const vector &y) const
     {
-        double product = 0;
         check(cublasDdot(handle, n, x.device_read(stream).data(), 1, y.device_read(stream).data(),
-                         1, &product));
-        return product;
+                         1, product.device_overwrite(stream).data()));
     }
 
     // y = matrix * x
     void multiply(vector &y, const vector &matrix, const vector &x) const
     {
-        const double one = 1, zero = 0;
-        check(cublasDgemv(handle, CUBLAS_OP_N, n, n, &one, matrix.device_read(stream).data(), n,
-                          x.device_read(stream).data(), 1, &zero, y.device_overwrite(stream).data(),
-                          1));
+        check(cublasDgemv(handle, CUBLAS_OP_N, n, n, one.device_read(stream).data(),
+                          matrix.device_read(stream).data(), n, x.device_read(stream).data(), 1,
+                          zero.device_read(stream).data(), y.device_overwrite(stream).data(), 1));
     }
 
+    // ratio = {top / bottom, -top / bottom}
+    void divide(vector &ratio, const vector &top, const vector &bottom) const
+    {
+        cudaError_t error =
+            launch_divide(stream, ratio.device_overwrite(stream).data(),
+                          top.device_read(stream).data(), bottom.device_read(stream).data());
+        if (error != cudaSuccess)
+            throw std::runtime_error(cudaGetErrorName(error));
+    }
+
+    vector one{1, "one"}, zero{1, "zero"};
+
+private:
+    cm::buffer<char> workspace{workspace_size, "workspace"};
     cm_stream stream = nullptr;
     cublasHandle_t handle = nullptr;
 };
@@ -95,44 +122,107 @@ void set_up(vector &matrix, vector &b)
     }
 }
 
-// Returns the number of iterations.
-int solve(const blas &gpu, const vector &matrix, const vector &b, vector &x)
-{
-    b.prefetch(CM_DEVICE, gpu.stream);
-    vector residual = b.clone(gpu.stream), direction = b.clone(gpu.stream), image(n, "image");
-    x.fill(0, gpu.stream);
-
-    int iterations = 0;
-    for (double norm = gpu.dot(b, b); norm > 1e-22 && iterations < max_iterations; iterations++) {
-        gpu.multiply(image, matrix, direction);
-        double step = norm / gpu.dot(direction, image);
-        gpu.add(x, step, direction);
-        gpu.add(residual, -step, image);
-
-        double previous_norm = std::exchange(norm, gpu.dot(residual, residual));
-        gpu.scale(direction, norm / previous_norm);
-        gpu.add(direction, 1, residual);
+struct solver {
+    solver(blas &gpu, const vector &matrix, const vector &b)
+        : gpu(gpu), matrix(matrix), residual(b.clone()), direction(b.clone())
+    {
+        auto workspace = gpu.use(nullptr);
+        x.fill(0);
+        gpu.dot(norm, b, b);
     }
-    return iterations;
+
+    void iterate(cm_stream stream)
+    {
+        auto workspace = gpu.use(stream);
+        gpu.multiply(image, matrix, direction);
+        gpu.dot(curvature, direction, image);
+        gpu.divide(ratio, norm, curvature);
+        gpu.add(x, ratio, direction);
+        gpu.add(residual, ratio, image, 1);
+
+        norm.swap_contents(previous_norm);
+        gpu.dot(norm, residual, residual);
+        gpu.divide(ratio, norm, previous_norm);
+        gpu.scale(direction, ratio);
+        gpu.add(direction, gpu.one, residual);
+    }
+
+    // Looking at the norm waits for the device, so it is done seldom. Returns the iterations.
+    template <class Iterate>
+    int converge(Iterate iterate_once)
+    {
+        int iterations = 0;
+        do {
+            for (int i = 0; i < iterations_per_look; i++)
+                cm::check(iterate_once());
+            iterations += iterations_per_look;
+        } while (norm.host_read()[0] > 1e-22 && iterations < max_iterations);
+        return iterations;
+    }
+
+    blas &gpu;
+    const vector &matrix;
+    vector residual, direction, x{n, "x"}, image{n, "image"};
+    vector norm{1, "norm"}, previous_norm{1, "previous norm"}, curvature{1, "curvature"},
+        ratio{2, "ratio"};
+};
+
+// No exception may pass through the library, which is C.
+cm_status iteration(const void *arguments, cm_stream stream) noexcept
+{
+    try {
+        (*static_cast<solver *const *>(arguments))->iterate(stream);
+        return CM_OK;
+    } catch (const cm::error &error) {
+        return error.status();
+    } catch (const std::exception &error) {
+        std::puts(error.what());
+        return CM_ERROR_DEVICE;
+    }
+}
+
+std::unique_ptr<cm_step, decltype(&cm_step_destroy)> make_step()
+{
+    const cm_step_options options = {"iteration", 0, {}};
+    cm_step *step = nullptr;
+    cm::check(cm_step_create(iteration, &options, &step));
+    return {step, cm_step_destroy};
 }
 
 bool solves_correctly()
 {
+    auto step = make_step();
     blas gpu;
-    vector matrix(n * n, "matrix"), b(n, "b"), x(n, "x");
+    vector matrix(n * n, "matrix"), b(n, "b");
     set_up(matrix, b);
-    int iterations = solve(gpu, matrix, b, x);
+    b.prefetch(CM_DEVICE);
 
-    auto answer = x.host_read();
+    solver called(gpu, matrix, b), stepped(gpu, matrix, b);
+    solver *const plain = &called, *const arguments = &stepped;
+    int expected = called.converge([&] { return iteration(&plain, nullptr); });
+    int iterations = stepped.converge(
+        [&] { return cm_step_run(step.get(), &arguments, sizeof(solver *), nullptr); });
+
+    auto answer = stepped.x.host_read(), reference = called.x.host_read();
+    bool is_same =
+        iterations == expected && std::equal(answer.begin(), answer.end(), reference.begin());
     double squared_error = 0;
     for (int row = 0; row < n; row++)
         squared_error += std::pow(answer[row] - solution(row), 2);
+    size_t replays = cm_count(nullptr, CM_COUNT_STEP_REPLAYS);
     size_t uploaded = cm_count(nullptr, CM_COUNT_UPLOAD_BYTES);
     size_t downloaded = cm_count(nullptr, CM_COUNT_DOWNLOAD_BYTES);
-    std::printf("%d iterations, error %.1e, %zu bytes uploaded, %zu downloaded\n", iterations,
-                std::sqrt(squared_error), uploaded, downloaded);
-    return squared_error < 1e-18 && uploaded == cm::bytes<double>(n * n + n) &&
-           downloaded == cm::bytes<double>(n);
+    std::printf(
+        "%d iterations, %zu replayed, error %.1e, %s the called body's, %zu bytes uploaded, "
+        "%zu downloaded\n",
+        iterations, replays, std::sqrt(squared_error), is_same ? "as" : "unlike", uploaded,
+        downloaded);
+
+    // The swap makes two recordings, and each follows one plain run. Checking mode never replays.
+    size_t due = std::getenv("CM_CHECK") ? 0 : iterations - 2;
+    return squared_error < 1e-18 && is_same && replays >= due &&
+           uploaded == cm::bytes<double>(n * n + n) &&
+           downloaded == 2 * cm::bytes<double>(n + iterations / iterations_per_look);
 }
 
 } // namespace
@@ -147,7 +237,7 @@ int main()
         std::puts(error.what());
         return error.status() == CM_ERROR_NO_DEVICE ? 77 : 1;
     } catch (const std::runtime_error &error) {
-        std::printf("cuBLAS: %s\n", error.what());
+        std::puts(error.what());
         return 1;
     }
 }
