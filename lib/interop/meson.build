@@ -1,2 +1,1 @@
-interop_sources = files('dlpack.c')
 fortran_module = files('cmbuffer.f90')

@@ -40,10 +40,7 @@ if have_cuda
     command: [nvcc, '-fatbin', '-I' + meson.project_source_root() / 'lib', nvcc_command])
   fatbin_source = custom_target(input: fatbin, output: 'kernels.fatbin.c', capture: true,
     command: [nvcc_bin / 'bin2c', '--const', '--type', 'longlong', '--name', 'cm_cuda_fatbin', '@INPUT@'])
-  cuda_sources = [files('callbacks.c', 'context.c', 'cuda.c', 'drain.c', 'driver.c', 'graphs.c',
-                        'launch.c', 'library.c', 'memory.c', 'recording.c', 'records.c',
-                        'streams.c', 'trace.c'),
-                  fatbin_source]
+  cuda_sources = [fatbin_source]
 
   # For the programs of this project that have kernels of their own.
   cuda_objects = generator(nvcc, output: '@BASENAME@.cu.o', depfile: '@BASENAME@.cu.d',
