@@ -39,6 +39,20 @@ typedef void cm_free_fn(void *memory, void *user);
  * allocated now, and the shadow when the host first needs it. Both are aligned to 256 bytes. */
 CM_API cm_status cm_buffer_create(size_t size, const cm_buffer_options *options, cm_buffer **out);
 
+/** Makes a buffer whose device address never changes. It reserves addresses for `max_size` bytes,
+ * or for the device's whole memory if that is 0, and maps memory to them as it grows: with no copy,
+ * no wait, and also under an open device access. Less than an eighth is mapped in advance, or less
+ * than one granule (2 MiB on today's GPUs). Its shadow grows as any other.
+ *
+ * It has no legacy IPC handle, and takes nothing from a custom device allocator. A swap exchanges
+ * all this with the contents; a clone is an ordinary buffer.
+ *
+ * ::CM_ERROR_RANGE for a size beyond `max_size`, now or later. ::CM_ERROR_INVALID with
+ * ::CM_BUFFER_LAZY_DEVICE or ::CM_BUFFER_SINGLE_COPY. ::CM_ERROR_UNSUPPORTED on a device without
+ * virtual memory management. */
+CM_API cm_status cm_buffer_create_stable(size_t size, size_t max_size,
+                                         const cm_buffer_options *options, cm_buffer **out);
+
 /** Makes a buffer whose `side` is the caller's `memory`: current, exposed (see manual.h) and unable
  * to grow. Wrapped device memory decides the buffer's device. Host memory that is neither pinned
  * nor can be, as when two wraps overlap, is staged.
@@ -97,16 +111,19 @@ CM_API cm_status cm_buffer_resize(cm_buffer *buffer, size_t size, cm_stream stre
 /** Raises the capacity to `capacity`, with the rules of cm_buffer_resize(). */
 CM_API cm_status cm_buffer_reserve(cm_buffer *buffer, size_t capacity, cm_stream stream);
 
-/** Lowers the capacity to the size. It does nothing to a buffer that wraps memory. */
+/** Lowers the capacity to the size. It does nothing to a buffer that wraps memory.
+ *
+ * A stable buffer waits for its queued work, and unmaps its tail; ::CM_ERROR_BUSY if a device
+ * access is open then. While a caller's graph holds the buffer, the tail stays for a later call. */
 CM_API cm_status cm_buffer_shrink_to_fit(cm_buffer *buffer, cm_stream stream);
 
 /** Frees `side`; the other takes the bytes that only it held. An absent side is fine.
- * ::CM_ERROR_BUSY if an access is open on it, and ::CM_ERROR_UNSUPPORTED if it is exposed or the
- * buffer is single-copy. */
+ * ::CM_ERROR_BUSY if an access is open on it, and ::CM_ERROR_UNSUPPORTED if it is exposed or
+ * stable, or the buffer is single-copy. */
 CM_API cm_status cm_buffer_evict(cm_buffer *buffer, cm_side side, cm_stream stream);
 
-/** Exchanges contents, size, state, queued work, open accesses, device, flags, exposure and
- * `on_free`, in constant time. References, names, views and traffic counters stay with their
+/** Exchanges contents, size, state, queued work, open accesses, device, flags, exposure, stability
+ * and `on_free`, in constant time. References, names, views and traffic counters stay with their
  * handles. ::CM_ERROR_BUSY if either has a view and the sizes differ. */
 CM_API cm_status cm_buffer_swap(cm_buffer *a, cm_buffer *b);
 

@@ -3,6 +3,7 @@
 #include "base/totals.h"
 #include "coherence/call.h"
 #include "coherence/ensure.h"
+#include "coherence/stable.h"
 #include "geometry/region.h"
 #include "memory/sources.h"
 #include "runtime/runtime.h"
@@ -80,6 +81,30 @@ static cm_status create(size_t size, const cm_buffer_options *options, cm_buffer
 cm_status cm_buffer_create(size_t size, const cm_buffer_options *options, cm_buffer **out)
 {
     return cm_blame(create(size, options ? options : &defaults, out), __func__, name_in(options));
+}
+
+static cm_status create_stable(size_t size, size_t max_size, const cm_buffer_options *options,
+                               cm_buffer **out)
+{
+    int device;
+    cm_buffer *buffer;
+    CM_TRY(cm_require(out));
+    CM_TRY(read_options(options, size, &device));
+    CM_TRY(cm_require_size(max_size));
+    if (options->flags & (CM_BUFFER_LAZY_DEVICE | CM_BUFFER_SINGLE_COPY))
+        return cm_fail(CM_ERROR_INVALID, "a stable buffer cannot have %s",
+                       options->flags & CM_BUFFER_SINGLE_COPY ? "CM_BUFFER_SINGLE_COPY"
+                                                              : "CM_BUFFER_LAZY_DEVICE");
+    CM_TRY(cm_notice_obstacle("makes a stable buffer"));
+    CM_TRY(cm_storage_create(name_in(options), size, device, options->flags, &buffer));
+    return finish(buffer, cm_stable_provide(buffer->storage, max_size), out);
+}
+
+cm_status cm_buffer_create_stable(size_t size, size_t max_size, const cm_buffer_options *options,
+                                  cm_buffer **out)
+{
+    return cm_blame(create_stable(size, max_size, options ? options : &defaults, out), __func__,
+                    name_in(options));
 }
 
 static cm_status attach(cm_storage *storage, cm_side side, void *memory)

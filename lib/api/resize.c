@@ -3,6 +3,7 @@
 #include "coherence/capacity.h"
 #include "coherence/ensure.h"
 #include "coherence/poison.h"
+#include "coherence/stable.h"
 #include "geometry/region.h"
 #include "memory/cache.h"
 
@@ -21,6 +22,8 @@ static cm_status set_capacity(cm_call *call, size_t capacity)
 {
     cm_relocation move = {.storage = call->parts[0].storage, .capacity = capacity};
     cm_status status = relocate(&move, &call->claims);
+    if (status != CM_OK)
+        cm_relocation_undo(&move);
     cm_relocation_end(&move);
     return status;
 }
@@ -70,9 +73,15 @@ static cm_status reserve(cm_call *call, size_t capacity)
 static cm_status shrink_to_fit(cm_call *call)
 {
     CM_TRY(claim_root(call));
-    const cm_storage *storage = call->parts[0].storage;
+    cm_storage *storage = call->parts[0].storage;
     size_t size = storage->ranges.size;
-    return storage->capacity > size && !cm_wraps_memory(storage) ? set_capacity(call, size) : CM_OK;
+    bool unmaps = cm_is_stable(storage) && cm_stable_has_tail(storage);
+    CM_TRY(unmaps ? cm_stable_await_tail(storage, &call->claims.waiter) : CM_OK);
+    if (storage->capacity > size && !cm_wraps_memory(storage))
+        CM_TRY(set_capacity(call, size));
+    if (unmaps)
+        cm_stable_unmap_tail(storage);
+    return CM_OK;
 }
 
 static cm_status evict(cm_call *call, cm_side side)
@@ -85,6 +94,8 @@ static cm_status evict(cm_call *call, cm_side side)
     if (cm_is_single_copy(storage) || cm_is_exposed(storage, side))
         return cm_fail(CM_ERROR_UNSUPPORTED, "the %s side is %s", cm_side_name(side),
                        cm_is_single_copy(storage) ? "the single copy" : "exposed");
+    if (side == CM_DEVICE && cm_is_stable(storage))
+        return cm_fail(CM_ERROR_UNSUPPORTED, "the device side is stable");
     CM_TRY(cm_opens_allow_move(storage, side));
 
     cm_side other = cm_other(side);

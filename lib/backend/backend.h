@@ -77,6 +77,16 @@ typedef struct cm_backend_table {
     /* Host memory counts as pinned only if one registration holds all of it. */
     cm_status (*locate)(const void *memory, size_t size, cm_place *out, cm_memory_kind *kind);
 
+    /* Device memory at reserved addresses, in multiples of the granule. A device that has none is
+     * CM_ERROR_UNSUPPORTED. unmap undoes one whole map, and does not wait. No device, not even its
+     * own, can use mapped memory before it is granted. */
+    cm_status (*granule)(int device, size_t *out);
+    cm_status (*reserve)(int device, size_t size, cm_place *out);
+    void (*unreserve)(int device, void *start, size_t size);
+    cm_status (*map)(int device, void *start, size_t size);
+    void (*unmap)(int device, void *start, size_t size);
+    cm_status (*grant)(int device, void *start, size_t size, int user);
+
     /* Streams. identify is CM_ERROR_CAPTURE for one that captures; `device` is whose default
      * streams are meant. */
     cm_status (*create_stream)(int device, cm_stream *out);

@@ -365,6 +365,8 @@ static bool attempt(cm_columns_call *call, cm_stream stream, cm_status *status)
     if (*status != CM_OK)
         return cm_claims_end(&call->claims, status);
     *status = change(call);
+    if (*status != CM_OK)
+        cm_columns_undo_growth(call);
     for (const cm_column_work *work = call->work; work < call->work + call->count; work++)
         if (work->is_promised)
             cm_ranges_redeem(&work->storage->ranges, 1);

@@ -151,11 +151,25 @@ static cm_status take(cm_columns_call *call, bool is_frugal)
     return take_for_list(call);
 }
 
+static cm_status undo_growth(cm_claims *set, cm_claim *claim)
+{
+    cm_relocation_undo(&cm_column_work_of(set, claim)->growth);
+    return CM_OK;
+}
+
+void cm_columns_undo_growth(cm_columns_call *call)
+{
+    size_t culprit = call->claims.culprit;
+    cm_columns_for_each(call, undo_growth);
+    call->claims.culprit = culprit;
+}
+
 cm_status cm_columns_take_memory(cm_columns_call *call)
 {
     cm_status status = take(call, false);
     if (!cm_is_out_of_memory(status))
         return status;
+    cm_columns_undo_growth(call);
     cm_pausable *paused = cm_pause();
     cm_columns_give_memory(call);
     cm_resume(paused);

@@ -7,6 +7,9 @@
 /* Finds each column its source and target, and room for the list. */
 cm_status cm_columns_take_memory(cm_columns_call *call);
 
+/* After a failure, while the call still has its claims. */
+void cm_columns_undo_growth(cm_columns_call *call);
+
 /* Once all columns have moved: the column gets its new blocks, and the call its old ones. */
 void cm_columns_settle_memory(cm_column_work *work);
 

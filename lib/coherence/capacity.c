@@ -2,6 +2,7 @@
 
 #include "coherence/flow.h"
 #include "coherence/poison.h"
+#include "coherence/stable.h"
 #include "coherence/strays.h"
 #include "memory/cache.h"
 
@@ -33,7 +34,8 @@ cm_status cm_allow_cut(cm_storage *storage, size_t size)
 
 size_t cm_ample_capacity(const cm_storage *storage, size_t size)
 {
-    return cm_max(size, cm_min(2 * storage->capacity, CM_MAX_SIZE));
+    size_t most = cm_is_stable(storage) ? cm_stable_headroom(storage, size) : CM_MAX_SIZE;
+    return cm_max(size, cm_min(2 * storage->capacity, most));
 }
 
 cm_block *cm_replace_block(cm_storage *storage, cm_side side, cm_block *block)
@@ -48,7 +50,7 @@ static bool must_move(const cm_relocation *move, cm_side side)
 {
     const cm_block *block = cm_own_block(move->storage, side);
     size_t needed = cm_side_bytes(move->capacity);
-    return block &&
+    return block && !cm_block_is_stable(block) &&
            (move->capacity > move->storage->capacity ? block->size < needed
                                                      : block->size > cm_bins_round(needed));
 }
@@ -58,18 +60,35 @@ cm_status cm_relocation_allow(const cm_relocation *move)
     if (cm_wraps_memory(move->storage))
         return cm_fail(CM_ERROR_UNSUPPORTED, "wrapped memory of %zu bytes cannot grow",
                        move->storage->capacity);
+    CM_TRY(cm_is_stable(move->storage) ? cm_stable_allow(move->storage, move->capacity) : CM_OK);
     for (cm_side side = CM_DEVICE; side >= CM_HOST; side--)
         if (must_move(move, side))
             CM_TRY(cm_opens_allow_move(move->storage, side));
     return CM_OK;
 }
 
+/* A stable side grows by an eighth at most, which is too little for a shadow that is copied. */
+static cm_status take_side(cm_relocation *move, cm_side side, const cm_queue *queue)
+{
+    const cm_storage *storage = move->storage;
+    size_t doubled = cm_min(2 * storage->capacity, storage->max_size);
+    if (move->has_mapped && doubled > move->capacity &&
+        cm_side_take(storage, side, doubled, queue, &move->blocks[side]) == CM_OK)
+        return CM_OK;
+    return cm_side_take(storage, side, move->capacity, queue, &move->blocks[side]);
+}
+
 cm_status cm_relocation_take(cm_relocation *move, const cm_queue *queue)
 {
+    if (cm_is_stable(move->storage) && move->capacity > move->storage->capacity) {
+        move->has_mapped = true;
+        move->mapped_before = move->storage->device_block->size;
+        CM_TRY(cm_stable_map(move->storage, move->capacity));
+    }
     for (cm_side side = CM_DEVICE; side >= CM_HOST; side--) {
         if (!must_move(move, side))
             continue;
-        CM_TRY(cm_side_take(move->storage, side, move->capacity, queue, &move->blocks[side]));
+        CM_TRY(take_side(move, side, queue));
         if (cm_checking())
             cm_check_arm_block(move->blocks[side], move->storage->ranges.size);
     }
@@ -104,6 +123,13 @@ void cm_relocation_commit(cm_relocation *move)
     for (cm_side side = CM_HOST; side <= CM_DEVICE; side++)
         if (move->blocks[side])
             move->blocks[side] = cm_replace_block(move->storage, side, move->blocks[side]);
+}
+
+void cm_relocation_undo(cm_relocation *move)
+{
+    if (move->has_mapped)
+        cm_stable_take_back(move->storage, move->mapped_before);
+    move->has_mapped = false;
 }
 
 void cm_relocation_end(cm_relocation *move)

@@ -22,12 +22,14 @@ static inline bool cm_is_out_of_memory(cm_status status)
 /* Puts `block`, which may be NULL, in the side's place, and gives the one that the cache gets. */
 cm_block *cm_replace_block(cm_storage *storage, cm_side side, cm_block *block);
 
-/* A relocation takes a storage to another capacity: allow, take, await, carry, commit and end.
- * Nothing shows before the commit. As with cm_own_block(), a single copy is the host's. */
+/* A relocation takes a storage to another capacity: allow, take, await, carry, commit or undo, and
+ * end. Nothing shows before the commit. As with cm_own_block(), a single copy is the host's. */
 typedef struct cm_relocation {
     cm_storage *storage;
     size_t capacity;
     cm_block *blocks[CM_DEVICE + 1]; /* of the sides that move: new ones, or once committed, old */
+    bool has_mapped;                 /* it has extended a stable side, */
+    size_t mapped_before;            /* which had this many bytes */
 } cm_relocation;
 
 cm_status cm_relocation_allow(const cm_relocation *move);
@@ -41,6 +43,9 @@ cm_status cm_relocation_await(const cm_relocation *move);
 cm_status cm_relocation_carry(const cm_relocation *move, cm_side side, cm_claims *set);
 
 void cm_relocation_commit(cm_relocation *move);
+void cm_relocation_undo(cm_relocation *move);
+
+/* This alone needs neither the lock nor the claim. */
 void cm_relocation_end(cm_relocation *move);
 
 #endif

@@ -437,6 +437,31 @@ contains
         cm_buffer_create = create_buffer(size, options_from(c_name, name, flags, device), out)
     end function
 
+    ! Without max_size, it may grow to the device's whole memory.
+    integer(c_int) function cm_buffer_create_stable(size, out, max_size, name, flags, device)
+        integer(c_size_t), intent(in) :: size
+        type(c_ptr), intent(out) :: out
+        integer(c_size_t), intent(in), optional :: max_size
+        character(*), intent(in), optional :: name
+        integer(c_int), intent(in), optional :: flags, device
+        character(:, c_char), allocatable, target :: c_name
+        integer(c_size_t) :: most
+        interface
+            integer(c_int) function create_stable(size, max_size, options, out) &
+                    bind(C, name="cm_buffer_create_stable")
+                import
+                integer(c_size_t), value :: size, max_size
+                type(buffer_options), intent(in) :: options
+                type(c_ptr), intent(out) :: out
+            end function
+        end interface
+
+        most = 0
+        if (present(max_size)) most = max_size
+        cm_buffer_create_stable = &
+            create_stable(size, most, options_from(c_name, name, flags, device), out)
+    end function
+
     ! Borrows the memory, unless on_free is given.
     integer(c_int) function cm_buffer_wrap(side, memory, size, out, name, flags, on_free, user)
         integer(c_int), intent(in) :: side

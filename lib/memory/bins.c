@@ -10,6 +10,8 @@ enum {
     PROBES = 4, /* each costs an event query */
 };
 
+atomic_size_t cm_bins_spent;
+
 cm_bins *cm_bins_for(cm_block_kind kind, int device)
 {
     static cm_bins shadows, devices[CM_MAX_DEVICES];
@@ -46,7 +48,12 @@ static void count(cm_bins *bins, const cm_block *block, size_t change)
 void cm_bins_put(cm_bins *bins, cm_block *block)
 {
     cm_mutex_lock(&bins->lock);
-    cm_list_prepend(bin_for(bins, block->kind, block->size), &block->in_bin);
+    if (cm_block_is_stable(block)) {
+        cm_list_append(&bins->spent, &block->in_bin);
+        cm_bins_spent++;
+    } else {
+        cm_list_prepend(bin_for(bins, block->kind, block->size), &block->in_bin);
+    }
     cm_list_append(&bins->by_age, &block->by_age);
     count(bins, block, block->size);
     cm_mutex_unlock(&bins->lock);
@@ -58,6 +65,8 @@ static cm_block *remove_and_unlock(cm_bins *bins, cm_block *block)
         cm_list_remove(&block->in_bin);
         cm_list_remove(&block->by_age);
         count(bins, block, -block->size);
+        if (cm_block_is_stable(block))
+            cm_bins_spent--;
     }
     cm_mutex_unlock(&bins->lock);
     return block;
@@ -129,6 +138,23 @@ cm_block *cm_bins_take_oldest(cm_bins *bins, size_t limit, bool only_idle)
             return remove_and_unlock(bins, block);
         cm_list_remove(link);
         cm_list_append(&bins->by_age, link);
+        if (link == last)
+            break;
+    }
+    return remove_and_unlock(bins, NULL);
+}
+
+cm_block *cm_bins_take_spent(cm_bins *bins)
+{
+    cm_mutex_lock(&bins->lock);
+    const cm_link *last = cm_list_last(&bins->spent);
+    for (int probes = 0; last && probes < PROBES; probes++) {
+        cm_link *link = bins->spent.next;
+        cm_block *block = CM_OWNER(link, cm_block, in_bin);
+        if (cm_uses_are_done(&block->uses))
+            return remove_and_unlock(bins, block);
+        cm_list_remove(link);
+        cm_list_append(&bins->spent, link);
         if (link == last)
             break;
     }

@@ -13,6 +13,7 @@ typedef struct cm_bins {
     cm_mutex lock;
     atomic_size_t bytes; /* changed under the lock */
     cm_link by_age;
+    cm_link spent; /* stable blocks, which only wait for their work to finish */
     cm_link by_size[CM_BLOCK_WRITE_COMBINED + 1][CM_BINS]; /* newest first */
 } cm_bins;
 
@@ -33,5 +34,11 @@ cm_block *cm_bins_take_for(cm_bins *bins, cm_block_kind kind, size_t size, const
 
 /* The oldest block, while there are more than `limit` bytes. */
 cm_block *cm_bins_take_oldest(cm_bins *bins, size_t limit, bool only_idle);
+
+/* A stable block whose work has finished. */
+cm_block *cm_bins_take_spent(cm_bins *bins);
+
+/* How many stable blocks all bins hold. */
+extern atomic_size_t cm_bins_spent;
 
 #endif

@@ -27,8 +27,9 @@ typedef struct cm_block {
     size_t size;
     cm_link in_bin, by_age; /* while cached */
     union {
-        struct cm_slab *slab; /* of a small pinned block */
-        cm_owner *owner;      /* of wrapped memory, unless it is borrowed */
+        struct cm_slab *slab;               /* of a small pinned block */
+        cm_owner *owner;                    /* of wrapped memory, unless it is borrowed */
+        struct cm_reservation *reservation; /* of a stable block, whose size is what is mapped */
     };
     cm_span *registration;  /* if the library pinned another's memory */
     struct cm_lease *lease; /* once a graph has used it */
@@ -40,5 +41,10 @@ typedef struct cm_block {
     bool has_unseen_work; /* it was exposed, and the device has yet to be waited for */
     bool has_guard;       /* checking mode has set one */
 } cm_block;
+
+static inline bool cm_block_is_stable(const cm_block *block)
+{
+    return block->kind == CM_BLOCK_DEVICE && block->reservation;
+}
 
 #endif

@@ -116,20 +116,23 @@ static void trim_steps(bool for_good)
     cm_resume(paused);
 }
 
-/* Empties the caches before it gives up, or settles for pageable memory. */
+/* Empties the caches before it gives up, or settles for pageable memory. If `*out` is a stable
+ * block, that grows to `size` instead. */
 static cm_status create(cm_block_kind kind, int device, size_t size, cm_block **out)
 {
+    bool extends = *out;
     cm_bins *bins = cm_bins_for(kind, device);
     if (cm_block_has_allocator(kind))
         cm_limits_enforce(kind, device);
     for (int recoveries = 0;; recoveries++) {
         uint64_t freed = cm_limits_freed();
-        cm_status status = cm_block_create(kind, device, cm_bins_round(size), out);
+        cm_status status = extends ? cm_block_extend(*out, size)
+                                   : cm_block_create(kind, device, cm_bins_round(size), out);
         bool exhausted = status == CM_ERROR_DEVICE_MEMORY || status == CM_ERROR_HOST_MEMORY;
         if (recoveries == RECOVERIES || (!exhausted && (status != CM_OK || !failed_to_pin(*out))))
             return status;
         bool released = cm_cache_give_quarantined(NULL);
-        if (exhausted && (*out = cm_bins_take_any(bins, kind, size)))
+        if (exhausted && !extends && (*out = cm_bins_take_any(bins, kind, size)))
             return CM_OK;
 
         trim_steps(false);
@@ -175,6 +178,21 @@ cm_block *cm_cache_try_take(cm_block_kind kind, int device, size_t size, const c
     return count_in_use(block, block->size);
 }
 
+cm_status cm_cache_extend(cm_block *block, size_t size)
+{
+    size_t before = block->size;
+    CM_TRY(size > before ? create(CM_BLOCK_DEVICE, block->device, size, &block) : CM_OK);
+    count_in_use(block, block->size - before);
+    return CM_OK;
+}
+
+void cm_cache_cut(cm_block *block, size_t size)
+{
+    size_t before = block->size;
+    cm_block_cut(block, size);
+    count_in_use(block, block->size - before);
+}
+
 /* One wait for the device serves many blocks, as long as they are small and their cache has room.
  */
 static bool has_too_many_unseen(const cm_block *next)
@@ -214,6 +232,7 @@ void cm_cache_tidy(void)
 {
     if (cm_withheld_have_news())
         review(OWNERS_TOO, false);
+    cm_limits_free_spent();
 }
 
 cm_status cm_cache_trim(bool for_good)

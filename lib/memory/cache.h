@@ -15,6 +15,10 @@ cm_status cm_cache_take(cm_block_kind kind, int device, size_t size, const cm_qu
 /* The same for a taker that can do without: NULL rather than a wait for memory. */
 cm_block *cm_cache_try_take(cm_block_kind kind, int device, size_t size, const cm_queue *queue);
 
+/* cm_block_extend() and cm_block_cut() for a block in use. */
+cm_status cm_cache_extend(cm_block *block, size_t size);
+void cm_cache_cut(cm_block *block, size_t size);
+
 void cm_cache_give(cm_block *block); /* NULL is fine */
 
 /* Takes back that owner's blocks from quarantine, or all if it is NULL. False if there were none.

@@ -16,6 +16,8 @@ typedef struct limit {
     bool only_idle; /* an allocator's memory must not make a drop wait */
 } limit;
 
+static const limit no_limit = {.bytes = SIZE_MAX};
+
 /* Read while a block is on its way from a cache to its source. */
 static pthread_rwlock_t freeing = PTHREAD_RWLOCK_INITIALIZER;
 static _Atomic uint64_t freed;
@@ -59,8 +61,10 @@ void cm_limits_keep(cm_block *block)
 {
     cm_bins *bins = cm_bins_for(block->kind, block->device);
     limit limit = limit_for(block->kind, block->device);
-    if (block->size > limit.bytes && (!limit.only_idle || cm_uses_are_done(&block->uses))) {
-        shrink(bins, limit, block);
+    bool overflows = block->size > limit.bytes;
+    if ((overflows && !limit.only_idle) ||
+        ((overflows || cm_block_is_stable(block)) && cm_uses_are_done(&block->uses))) {
+        shrink(bins, overflows ? limit : no_limit, block);
         return;
     }
     cm_bins_put(bins, block);
@@ -77,6 +81,20 @@ bool cm_limits_have_room(const cm_block *block)
 void cm_limits_enforce(cm_block_kind kind, int device)
 {
     enforce(cm_bins_for(kind, device), limit_for(kind, device));
+}
+
+static void free_spent(cm_bins *bins)
+{
+    pthread_rwlock_rdlock(&freeing);
+    for (cm_block *block; (block = cm_bins_take_spent(bins)); freed++)
+        cm_block_destroy(block);
+    pthread_rwlock_unlock(&freeing);
+}
+
+void cm_limits_free_spent(void)
+{
+    for (int device = 0; cm_bins_spent > 0 && device < cm_backend_devices; device++)
+        free_spent(cm_bins_for(CM_BLOCK_DEVICE, device));
 }
 
 cm_status cm_limits_empty(cm_bins *bins)

@@ -7,6 +7,7 @@
 #include "base/totals.h"
 #include "memory/foreign.h"
 #include "memory/pages.h"
+#include "memory/reservations.h"
 #include "memory/withheld.h"
 
 #include <stdlib.h>
@@ -101,7 +102,9 @@ static void deallocate(cm_block *block)
     cm_foreign_detach(block);
     if (block->kind == CM_BLOCK_WRAPPED)
         return;
-    if (cm_block_has_allocator(block->kind))
+    if (cm_block_is_stable(block))
+        cm_reservation_destroy(block->reservation);
+    else if (cm_block_has_allocator(block->kind))
         cm_backend->run_on_device(block->device, call_deallocate, block);
     else if (block->kind == CM_BLOCK_DEVICE)
         cm_backend->free(block->device, memory);
@@ -143,6 +146,29 @@ cm_status cm_block_create(cm_block_kind kind, int device, size_t size, cm_block 
     else
         cm_total_add(CM_COUNT_BACKEND_ALLOCATIONS, 1);
     return CM_OK;
+}
+
+cm_status cm_block_reserve(int device, size_t size, cm_block **out)
+{
+    cm_block block = {.device = device, .kind = CM_BLOCK_DEVICE};
+    CM_TRY(cm_reservation_create(device, size, &block.place, &block.reservation));
+    return keep(&block, out);
+}
+
+cm_status cm_block_extend(cm_block *block, size_t size)
+{
+    CM_TRY(CM_PAUSED(cm_reservation_map(block->reservation, size)));
+    block->size = cm_reservation_mapped(block->reservation);
+    cm_total_add(CM_COUNT_BACKEND_ALLOCATIONS, 1);
+    return CM_OK;
+}
+
+void cm_block_cut(cm_block *block, size_t size)
+{
+    block->size = cm_reservation_fit(block->reservation, size);
+    cm_pausable *paused = cm_pause();
+    cm_reservation_unmap(block->reservation, size);
+    cm_resume(paused);
 }
 
 cm_status cm_block_wrap(cm_side side, int device, void *memory, size_t size, bool pin,

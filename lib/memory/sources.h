@@ -12,6 +12,13 @@ bool cm_block_has_allocator(cm_block_kind kind);
 
 cm_status cm_block_create(cm_block_kind kind, int device, size_t size, cm_block **out);
 
+/* A stable block of no bytes, with addresses for `size`. */
+cm_status cm_block_reserve(int device, size_t size, cm_block **out);
+
+/* Make a stable block large enough for `size`, and no larger than that needs. Both pause. */
+cm_status cm_block_extend(cm_block *block, size_t size);
+void cm_block_cut(cm_block *block, size_t size);
+
 /* A block over the caller's memory. Device memory may turn out to be on another device. */
 cm_status cm_block_wrap(cm_side side, int device, void *memory, size_t size, bool pin,
                         cm_block **out);

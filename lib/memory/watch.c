@@ -41,6 +41,18 @@ void cm_watch_stop(cm_block *block)
     block->watch = NULL;
 }
 
+cm_status cm_watch_grow(cm_block *block)
+{
+    return cm_reference_grow(&block->watch->reference, block->size);
+}
+
+void cm_watch_cut(cm_block *block)
+{
+    cm_grid gone = cm_grid_of((cm_span){block->size, CM_MAX_SIZE});
+    cm_watch_forget(block->watch, &gone);
+    block->watch->extent = cm_min(block->watch->extent, block->size);
+}
+
 cm_span cm_focus(cm_span bounds, size_t size)
 {
     size_t most = cm_max(SMALLEST_FOCUS, FOCUS_PER_BYTE * size);

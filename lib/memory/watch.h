@@ -55,6 +55,10 @@ typedef struct cm_watch {
 void cm_watch_start(cm_block *block);
 void cm_watch_stop(cm_block *block);
 
+/* Follow the size of a stable block. */
+cm_status cm_watch_grow(cm_block *block);
+void cm_watch_cut(cm_block *block);
+
 /* What to look at for a use of `size` bytes in `bounds`: not much more than it costs anyway. */
 cm_span cm_focus(cm_span bounds, size_t size);
 

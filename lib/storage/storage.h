@@ -68,6 +68,7 @@ struct cm_storage {
     cm_interval *further_opens[CM_KINDS_OF_OPENS];
     cm_buffer *owner;
     size_t capacity;
+    size_t max_size; /* if it is stable */
     cm_storage *next_unused;
 };
 
@@ -120,10 +121,15 @@ static inline bool cm_is_exposed(const cm_storage *storage, cm_side side)
     return storage->exposed & (cm_is_single_copy(storage) ? CM_HOST | CM_DEVICE : side);
 }
 
+static inline bool cm_is_stable(const cm_storage *storage)
+{
+    return storage->device_block && cm_block_is_stable(storage->device_block);
+}
+
 /* Whether the device side must stay where it is for as long as the capacity does. */
 static inline bool cm_keeps_address(const cm_storage *storage)
 {
-    return cm_is_exposed(storage, CM_DEVICE) || storage->is_stand_in;
+    return cm_is_exposed(storage, CM_DEVICE) || cm_is_stable(storage) || storage->is_stand_in;
 }
 
 /* Half of a swap. Both storages must be locked. */

@@ -16,6 +16,16 @@ void cm_marks_free(cm_marks *marks)
     cm_ranges_free(&marks->ranges);
 }
 
+cm_status cm_marks_grow(cm_marks *marks, size_t size)
+{
+    cm_status status = cm_ranges_promise(&marks->ranges, 1);
+    if (status == CM_OK) {
+        cm_ranges_resize(&marks->ranges, size);
+        cm_ranges_redeem(&marks->ranges, 1);
+    }
+    return status;
+}
+
 static void paint(cm_ranges *ranges, cm_span span, cm_states from, cm_states to)
 {
     if (!cm_ranges_find(ranges, span, from))

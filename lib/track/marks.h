@@ -11,6 +11,7 @@ typedef struct cm_marks {
 
 cm_marks cm_marks_make(size_t size, bool marked);
 void cm_marks_free(cm_marks *marks);
+cm_status cm_marks_grow(cm_marks *marks, size_t size); /* the new bytes are no members */
 void cm_marks_add(cm_marks *marks, cm_span span);
 
 /* Takes out the part of `bytes` that lies `within`. If that has very many rows, or they are out of

@@ -1,5 +1,6 @@
 #include "track/reference.h"
 
+#include "base/error.h"
 #include "base/heap.h"
 
 #include <stdlib.h>
@@ -25,6 +26,36 @@ void cm_reference_free(cm_reference *reference)
         free(reference->pages[i].bytes);
     free(reference->pages);
     cm_marks_free(&reference->known);
+}
+
+/* The last page may have had only `size` bytes. */
+static cm_status complete(page *page, size_t size)
+{
+    if (!page->bytes)
+        return CM_OK;
+    uint8_t *bytes = cm_reallocate(page->bytes, PAGE);
+    if (!bytes)
+        return CM_ERROR_HOST_MEMORY;
+    memset(bytes + size, 0, PAGE - size);
+    page->bytes = bytes;
+    return CM_OK;
+}
+
+cm_status cm_reference_grow(cm_reference *reference, size_t size)
+{
+    if (size <= reference->size)
+        return CM_OK;
+    size_t old_count = cm_divide_up(reference->size, PAGE), count = cm_divide_up(size, PAGE);
+    page *pages = cm_reallocate(reference->pages, count * sizeof *pages);
+    if (!pages)
+        return CM_ERROR_HOST_MEMORY;
+    reference->pages = pages;
+    memset(pages + old_count, 0, (count - old_count) * sizeof *pages);
+    CM_TRY(reference->size % PAGE ? complete(&pages[old_count - 1], reference->size % PAGE)
+                                  : CM_OK);
+    CM_TRY(cm_marks_grow(&reference->known, size));
+    reference->size = size;
+    return CM_OK;
 }
 
 void cm_reference_forget(cm_reference *reference, const cm_grid *bytes)

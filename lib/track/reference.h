@@ -17,6 +17,9 @@ typedef struct cm_reference {
 bool cm_reference_init(cm_reference *reference, size_t size);
 void cm_reference_free(cm_reference *reference);
 
+/* Makes it hold at least `size` bytes. The new ones are unknown. */
+cm_status cm_reference_grow(cm_reference *reference, size_t size);
+
 void cm_reference_forget(cm_reference *reference, const cm_grid *bytes);
 void cm_reference_fill(cm_reference *reference, cm_span span, uint8_t value);
 

@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "base/settings.h"
+#include "memory/reservations.h"
 #include "track/fence.h"
 
 #include <pthread.h>
@@ -69,7 +70,10 @@ bool cm_devices_are_peers(int device, int peer)
 {
     atomic_char *known = &peers[device][peer];
     if (*known == UNKNOWN)
-        *known = cm_backend->enable_peer(device, peer) ? REACHABLE : UNREACHABLE;
+        *known =
+            cm_backend->enable_peer(device, peer) && cm_reservations_share(peer, device) == CM_OK
+                ? REACHABLE
+                : UNREACHABLE;
     return *known == REACHABLE;
 }
 
@@ -115,4 +119,5 @@ void cm_devices_stop(void)
         for (int peer = 0; peer < cm_backend_devices; peer++)
             peers[device][peer] = UNKNOWN;
     }
+    cm_reservations_stop();
 }

@@ -73,7 +73,7 @@ int cm_cuda_any_device(void);
                      #function)
 
 /* Gives something back, unless it went with its context. It leaves the noted cause alone. */
-#define CM_CUDA_DISPOSE(device, function, thing)                                                   \
-    (void)CM_IN_CONTEXT(device, CM_RELAXED(cm_driver.function(thing)))
+#define CM_CUDA_DISPOSE(device, function, ...)                                                     \
+    (void)CM_IN_CONTEXT(device, CM_RELAXED(cm_driver.function(__VA_ARGS__)))
 
 #endif

@@ -43,14 +43,22 @@
     X(cuLibraryGetKernel, 12000)                                                                   \
     X(cuLibraryLoadData, 12000)                                                                    \
     X(cuLibraryUnload, 12000)                                                                      \
+    X(cuMemAddressFree, 10020)                                                                     \
+    X(cuMemAddressReserve, 10020)                                                                  \
     X(cuMemAlloc, 3020)                                                                            \
+    X(cuMemCreate, 10020)                                                                          \
     X(cuMemFree, 3020)                                                                             \
     X(cuMemFreeHost, 2000)                                                                         \
+    X(cuMemGetAllocationGranularity, 10020)                                                        \
     X(cuMemGetInfo, 3020)                                                                          \
     X(cuMemHostAlloc, 2020)                                                                        \
     X(cuMemHostGetDevicePointer, 3020)                                                             \
     X(cuMemHostRegister, 6050)                                                                     \
     X(cuMemHostUnregister, 4000)                                                                   \
+    X(cuMemMap, 10020)                                                                             \
+    X(cuMemRelease, 10020)                                                                         \
+    X(cuMemSetAccess, 10020)                                                                       \
+    X(cuMemUnmap, 10020)                                                                           \
     X(cuMemcpy2DAsync, 3020)                                                                       \
     X(cuMemcpyAsync, 4000)                                                                         \
     X(cuMemsetD8Async, 3020)                                                                       \

@@ -16,6 +16,14 @@ void cm_cuda_unpin(int device, void *memory);
 cm_status cm_cuda_adopt(int device, void *memory, size_t size, cm_place *out, bool *adopted);
 cm_status cm_cuda_locate(const void *memory, size_t size, cm_place *out, cm_memory_kind *kind);
 
+/* mappings.c */
+cm_status cm_cuda_granule(int device, size_t *out);
+cm_status cm_cuda_reserve(int device, size_t size, cm_place *out);
+void cm_cuda_unreserve(int device, void *start, size_t size);
+cm_status cm_cuda_map(int device, void *start, size_t size);
+void cm_cuda_unmap(int device, void *start, size_t size);
+cm_status cm_cuda_grant(int device, void *start, size_t size, int user);
+
 /* streams.c */
 cm_status cm_cuda_create_stream(int device, cm_stream *out);
 cm_status cm_cuda_destroy_stream(cm_stream stream);

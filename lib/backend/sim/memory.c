@@ -7,6 +7,7 @@
 
 #include <pthread.h>
 #include <stdlib.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 typedef struct area {
@@ -55,7 +56,8 @@ static bool remember(int device, void *memory, size_t size, bool owned, cm_place
     return inserted;
 }
 
-void cm_sim_forget(int device, void *memory)
+/* Tells whether the memory was the device's own. */
+static bool forget(int device, void *memory)
 {
     pthread_mutex_lock(&lock);
     area *found = cm_addresses_find(&areas, cm_addresses(memory, 1));
@@ -63,9 +65,15 @@ void cm_sim_forget(int device, void *memory)
     if (found->owned && found->device != CM_NO_DEVICE)
         allocated[device] -= cm_span_size(found->addresses);
     pthread_mutex_unlock(&lock);
-    if (found->owned)
-        free(memory);
+    bool owned = found->owned;
     free(found);
+    return owned;
+}
+
+void cm_sim_forget(int device, void *memory)
+{
+    if (forget(device, memory))
+        free(memory);
 }
 
 static bool allocate(int device, size_t size, cm_place *out)
@@ -127,5 +135,56 @@ cm_status cm_sim_adopt(int device, void *memory, size_t size, cm_place *out, boo
     *adopted = kind == CM_MEMORY_PAGEABLE && remember(device, memory, size, false, out);
     if (kind == CM_MEMORY_PAGEABLE)
         *out = (cm_place){memory, memory, device, false};
+    return CM_OK;
+}
+
+cm_status cm_sim_granule(int device, size_t *out)
+{
+    (void)device;
+    *out = (size_t)getpagesize();
+    return CM_OK;
+}
+
+static void *map_nothing(void *start, size_t size, int flags)
+{
+    return mmap(start, size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | flags, -1, 0);
+}
+
+cm_status cm_sim_reserve(int device, size_t size, cm_place *out)
+{
+    char *start = cm_fault() ? MAP_FAILED : map_nothing(NULL, size, 0);
+    if (start == MAP_FAILED)
+        return cm_fail(CM_ERROR_DEVICE_MEMORY, "device %d has no addresses for %zu bytes", device,
+                       size);
+    *out = (cm_place){start, start, device, false};
+    return CM_OK;
+}
+
+void cm_sim_unreserve(int device, void *start, size_t size)
+{
+    (void)device;
+    munmap(start, size);
+}
+
+cm_status cm_sim_map(int device, void *start, size_t size)
+{
+    if (cm_fault() || !remember(device, start, size, true, &(cm_place){0}))
+        return cm_fail(CM_ERROR_DEVICE_MEMORY, "device %d has no room", device);
+    return CM_OK;
+}
+
+void cm_sim_unmap(int device, void *start, size_t size)
+{
+    map_nothing(start, size, MAP_FIXED);
+    forget(device, start);
+}
+
+cm_status cm_sim_grant(int device, void *start, size_t size, int user)
+{
+    if (user != device)
+        return CM_OK;
+    CM_TRY(cm_sim_step("grant access"));
+    if (mprotect(start, size, PROT_READ | PROT_WRITE) != 0)
+        return cm_fail(CM_ERROR_DEVICE_MEMORY, "device %d has no room", device);
     return CM_OK;
 }

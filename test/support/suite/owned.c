@@ -94,6 +94,13 @@ cm_buffer *new_named_buffer(const char *name, size_t size)
     return create(size, (cm_buffer_options){.name = name});
 }
 
+cm_buffer *new_stable(size_t size, size_t max_size)
+{
+    cm_buffer *buffer = NULL;
+    assert_ok(cm_buffer_create_stable(size, max_size, NULL, &buffer));
+    return own_buffer(buffer);
+}
+
 cm_buffer *new_view(cm_buffer *parent, cm_region range)
 {
     cm_buffer *view = NULL;

@@ -32,6 +32,7 @@ cm_buffer *new_buffer(size_t size);
 cm_buffer *new_buffer_with(size_t size, uint32_t flags);
 cm_buffer *new_buffer_on(int device, size_t size);
 cm_buffer *new_named_buffer(const char *name, size_t size);
+cm_buffer *new_stable(size_t size, size_t max_size);
 cm_buffer *new_view(cm_buffer *parent, cm_region range);
 cm_buffer *new_clone(cm_buffer *source, cm_stream stream);
 cm_buffer *new_wrap(cm_side side, void *memory, size_t size, uint32_t flags);
