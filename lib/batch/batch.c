@@ -49,25 +49,29 @@ static cm_status append_member(cm_batch *batch, cm_buffer *buffer, uint32_t root
 
 static cm_status add_member(cm_batch *batch, cm_buffer *buffer)
 {
-    if (*place_of(batch, buffer) != CM_NO_NUMBER)
-        return CM_OK;
     bool is_view = buffer->root != buffer;
-    CM_TRY(is_view ? add_member(batch, buffer->root) : CM_OK);
+    if (is_view && *place_of(batch, buffer->root) == CM_NO_NUMBER)
+        CM_TRY(add_member(batch, buffer->root));
     uint32_t number = (uint32_t)batch->member_count;
     CM_TRY(append_member(batch, buffer, is_view ? *place_of(batch, buffer->root) : number));
     *place_of(batch, buffer) = number;
     return CM_OK;
 }
 
-static cm_status add_members(cm_batch *batch, cm_buffer *buffer, const cm_region *region)
+static inline cm_status find_member(cm_batch *batch, cm_buffer *buffer)
+{
+    return *place_of(batch, buffer) == CM_NO_NUMBER ? add_member(batch, buffer) : CM_OK;
+}
+
+static inline cm_status add_members(cm_batch *batch, cm_buffer *buffer, const cm_region *region)
 {
     CM_TRY(cm_require_buffer(buffer));
-    CM_TRY(add_member(batch, buffer));
+    CM_TRY(find_member(batch, buffer));
     cm_buffer *indices = region->kind == CM_REGION_INDEXED ? region->index_buffer : NULL;
     if (indices && cm_require_buffer(indices) != CM_OK)
         return cm_fail(CM_ERROR_CHECK, "the index buffer %s was already freed",
                        cm_quote(cm_name_of(indices)).text);
-    return indices ? add_member(batch, indices) : CM_OK;
+    return indices ? find_member(batch, indices) : CM_OK;
 }
 
 cm_status cm_batch_gather(cm_batch *batch, const cm_copy *copies, size_t count, cm_culprit *culprit)
@@ -96,23 +100,38 @@ cm_status cm_batch_gather(cm_batch *batch, const cm_copy *copies, size_t count, 
     return CM_OK;
 }
 
+__attribute__((noinline)) static cm_status add_stake(cm_batch *batch, uint32_t member, cm_role role)
+{
+    CM_TRY(CM_MAKE_ROOM(batch->stakes, batch->stake_room, batch->stake_count + 1));
+    batch->members[member].stakes[role] = (uint32_t)batch->stake_count;
+    batch->stakes[batch->stake_count++] = (cm_stake){.member = member,
+                                                     .slot = (uint32_t)batch->slot_count,
+                                                     .role = (uint8_t)role,
+                                                     .alignment = 1};
+    batch->slot_count += cm_role_is_open_ended(role) ? CM_SLOTS_WITH_LIST : 1;
+    cm_member *root = &batch->members[batch->members[member].root];
+    *(cm_role_writes(role) ? &root->is_written : &root->is_read) = true;
+    return CM_OK;
+}
+
 static cm_status find_stake(cm_batch *batch, uint32_t member, cm_role role, uint32_t *out)
 {
-    cm_member *root = &batch->members[batch->members[member].root];
-    member = cm_role_is_open_ended(role) ? member : root->root;
-    uint32_t *stake = &batch->members[member].stakes[role];
-    if (*stake == CM_NO_NUMBER) {
-        CM_TRY(CM_MAKE_ROOM(batch->stakes, batch->stake_room, batch->stake_count + 1));
-        *stake = (uint32_t)batch->stake_count++;
-        batch->stakes[*stake] = (cm_stake){.member = member,
-                                           .slot = (uint32_t)batch->slot_count,
-                                           .role = (uint8_t)role,
-                                           .alignment = 1};
-        batch->slot_count += cm_role_is_open_ended(role) ? CM_SLOTS_WITH_LIST : 1;
-        *(cm_role_writes(role) ? &root->is_written : &root->is_read) = true;
-    }
-    batch->stakes[ *out = *stake].grid_count++;
+    member = cm_role_is_open_ended(role) ? member : batch->members[member].root;
+    const uint32_t *stake = &batch->members[member].stakes[role];
+    CM_TRY(*stake == CM_NO_NUMBER ? add_stake(batch, member, role) : CM_OK);
+    *out = *stake;
     return CM_OK;
+}
+
+/* A message is usually filled from end to end, and needs no sorting then. */
+static void add_bytes(cm_stake *stake, cm_span bounds, bool has_gaps)
+{
+    cm_grid *range = &stake->bytes;
+    if (stake->grid_count++ == 0)
+        *range = cm_grid_of(bounds);
+    stake->has_gaps |=
+        has_gaps || bounds.start < range->offset || bounds.start > range->offset + range->width;
+    range->width = cm_max(range->width, bounds.end - range->offset);
 }
 
 static cm_span window_of(const cm_batch *batch, uint32_t member)
@@ -129,7 +148,10 @@ static cm_status add_list(cm_batch *batch, cm_leg *leg, const cm_buffer *indices
     CM_TRY(find_stake(batch, member, CM_ROLE_INDICES, &leg->list_stake));
     cm_stake *stake = &batch->stakes[leg->list_stake];
     stake->needed = cm_max(stake->needed, cm_leg_list(leg).end);
+    stake->alignment = (uint8_t)cm_max(stake->alignment, leg->shape.list.size);
+    add_bytes(stake, cm_leg_list(leg), false);
     batch->has_index_buffers = true;
+    batch->has_odd_lists |= (leg->list_start & (leg->shape.list.size - 1U)) != 0;
     return CM_OK;
 }
 
@@ -150,6 +172,7 @@ static cm_status add_leg(cm_batch *batch, const cm_entry *entry, cm_leg *leg, ui
     stake->needed = cm_max(stake->needed, indices ? grid->offset : leg->shape.bounds.end);
     stake->alignment = (uint8_t)cm_max(stake->alignment, element);
     stake->moved += leg->shape.size;
+    add_bytes(stake, leg->shape.bounds, grid->rows > 1 && !leg->shape.list.size);
     return CM_OK;
 }
 
@@ -217,13 +240,13 @@ static void drop_stakes(cm_batch *batch)
         cm_boxes_drop(batch->stakes[--batch->stake_count].boxes);
 }
 
-cm_status cm_batch_resolve(cm_batch *batch, const cm_copy *copies, size_t count,
-                           cm_culprit *culprit)
+__attribute__((flatten)) cm_status cm_batch_resolve(cm_batch *batch, const cm_copy *copies,
+                                                    size_t count, cm_culprit *culprit)
 {
     drop_stakes(batch);
     batch->entry_count = batch->long_count = 0;
     batch->slot_count = 1;
-    batch->has_index_buffers = batch->overwrites_sources = false;
+    batch->has_index_buffers = batch->has_odd_lists = batch->overwrites_sources = false;
     for (cm_member *member = batch->members; member < batch->members + batch->member_count;
          member++) {
         *member = (cm_member){.buffer = member->buffer, .root = member->root};
@@ -253,13 +276,16 @@ typedef struct heaps {
     size_t *ends; /* at first the sizes, then where the next grid goes */
 } heaps;
 
-static void lay_out(heaps *heaps, size_t count)
+/* Gives the number of all grids. */
+static size_t lay_out(heaps *heaps, size_t count)
 {
-    for (size_t i = 0, start = 0; i < count; i++) {
+    size_t start = 0;
+    for (size_t i = 0; i < count; i++) {
         size_t size = heaps->ends[i];
         heaps->ends[i] = start;
         start += size;
     }
+    return start;
 }
 
 static cm_grid *tidy_heap(const heaps *heaps, size_t number, size_t *count)
@@ -272,21 +298,28 @@ static cm_grid *tidy_heap(const heaps *heaps, size_t number, size_t *count)
 
 static cm_status find_bytes(cm_batch *batch, heaps *heaps)
 {
+    const cm_stake *stakes = batch->stakes;
     for (size_t i = 0; i < batch->stake_count; i++)
-        heaps->ends[i] = batch->stakes[i].grid_count;
-    lay_out(heaps, batch->stake_count);
+        heaps->ends[i] = stakes[i].has_gaps ? stakes[i].grid_count : 0;
+    if (lay_out(heaps, batch->stake_count) == 0)
+        return CM_OK;
     CM_EACH_ENTRY (entry, batch)
         for (const cm_leg *leg = entry->legs; leg < entry->legs + 2; leg++) {
-            heaps->grids[heaps->ends[leg->stake]++] = cm_shape_footprint(&leg->shape);
-            if (cm_leg_has_index_buffer(leg))
+            if (stakes[leg->stake].has_gaps)
+                heaps->grids[heaps->ends[leg->stake]++] = cm_shape_footprint(&leg->shape);
+            if (cm_leg_has_index_buffer(leg) && stakes[leg->list_stake].has_gaps)
                 heaps->grids[heaps->ends[leg->list_stake]++] = cm_grid_of(cm_leg_list(leg));
         }
 
+    cm_boxes *last[CM_ROLES] = {0}; /* fields of one shape share a set, and so its answers */
     for (size_t i = 0, count; i < batch->stake_count; i++) {
         cm_stake *stake = &batch->stakes[i];
+        if (!stake->has_gaps)
+            continue;
         const cm_grid *grids = tidy_heap(heaps, i, &count);
         stake->bytes = count > 1 ? cm_grid_of((cm_span){grids->offset, stake->needed}) : *grids;
-        if (count > 1 && !(stake->boxes = cm_boxes_create(grids, count)))
+        if (count > 1 &&
+            !(last[stake->role] = stake->boxes = cm_boxes_create(grids, count, last[stake->role])))
             return CM_ERROR_HOST_MEMORY;
     }
     return CM_OK;
@@ -310,7 +343,7 @@ static cm_status find_targets(const cm_batch *batch, heaps *heaps, cm_boxes **ta
     for (size_t i = 0, count; i < batch->member_count; i++)
         if (is_read_and_written(&batch->members[i])) {
             const cm_grid *grids = tidy_heap(heaps, i, &count);
-            if (!(targets[i] = cm_boxes_create(grids, count)))
+            if (!(targets[i] = cm_boxes_create(grids, count, NULL)))
                 return CM_ERROR_HOST_MEMORY;
         }
     return CM_OK;
@@ -342,13 +375,31 @@ static cm_status compare_with_targets(cm_batch *batch, cm_boxes *const *targets,
     return CM_OK;
 }
 
+static bool stakes_overlap(const cm_stake *a, const cm_stake *b)
+{
+    return cm_boxes_meet(&a->bytes, a->boxes, &b->bytes, b->boxes);
+}
+
+/* A quick look at whole stakes, which errs towards true. */
+static bool may_overwrite_sources(const cm_batch *batch)
+{
+    for (const cm_stake *stake = batch->stakes; stake < batch->stakes + batch->stake_count;
+         stake++) {
+        const cm_member *root = &batch->members[batch->members[stake->member].root];
+        if (!is_read_and_written(root))
+            continue;
+        if (cm_role_is_open_ended(stake->role))
+            return true;
+        for (cm_role role = 0; cm_role_writes(stake->role) && !cm_role_writes(role); role++)
+            if (root->stakes[role] != CM_NO_NUMBER &&
+                stakes_overlap(stake, &batch->stakes[root->stakes[role]]))
+                return true;
+    }
+    return false;
+}
+
 static cm_status find_overlaps(cm_batch *batch, heaps *heaps, cm_culprit *culprit)
 {
-    size_t first = 0;
-    while (first < batch->member_count && !is_read_and_written(&batch->members[first]))
-        first++;
-    if (first == batch->member_count)
-        return CM_OK;
     cm_boxes **targets = cm_allocate_zeroed(batch->member_count * sizeof(cm_boxes *));
     if (!targets)
         return CM_ERROR_HOST_MEMORY;
@@ -373,7 +424,7 @@ cm_status cm_batch_survey(cm_batch *batch, cm_culprit *culprit)
         return CM_ERROR_HOST_MEMORY;
     heaps.ends = (size_t *)(heaps.grids + grids);
     cm_status status = find_bytes(batch, &heaps);
-    if (status == CM_OK)
+    if (status == CM_OK && may_overwrite_sources(batch))
         status = find_overlaps(batch, &heaps, culprit);
     free(heaps.grids);
     return status;

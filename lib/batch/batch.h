@@ -40,6 +40,7 @@ typedef struct cm_stake {
     size_t needed;     /* the size that it must have */
     size_t moved;
     size_t grid_count;
+    bool has_gaps; /* or may have: only a survey can then find its bytes */
     cm_grid bytes;
     cm_boxes *boxes; /* unless `bytes` says it all */
 } cm_stake;
@@ -79,6 +80,7 @@ typedef struct cm_batch {
     uint32_t *long_entries;
     size_t member_count, stake_count, entry_count, long_count, slot_count;
     bool has_index_buffers, overwrites_sources;
+    bool has_odd_lists; /* one is aligned only if its buffer's memory is not */
     /* The batch's own. */
     char *lists;
     uint32_t *places; /* a hash table of members */

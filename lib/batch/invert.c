@@ -36,9 +36,8 @@ static size_t budget_for(size_t spans)
 
 static cm_status open_box(cluster *cluster, const cm_grid *grid, size_t term_count, cm_job **out)
 {
-    cm_walk target = cm_walk_of(grid, cluster->slot);
-    return cm_table_open_job(cluster->table, CM_JOB_BOX, cluster->entries[0], &target, term_count,
-                             out);
+    return cm_table_open_job(cluster->table, CM_JOB_BOX, cluster->entries[0], grid, cluster->slot,
+                             term_count, out);
 }
 
 static cm_status add_alone(cluster *cluster)
@@ -228,10 +227,9 @@ static cm_status add_cells(cluster *cluster, const rows *rows, const cm_grid *gr
             picks[next++] = pick_at(rows, k, cell.first + i);
     }
 
-    cm_walk target = cm_walk_of(grid, cluster->slot);
     cm_job *job;
-    CM_TRY(
-        cm_table_open_job(table, CM_JOB_CELLS, cluster->entries[0], &target, cluster->count, &job));
+    CM_TRY(cm_table_open_job(table, CM_JOB_CELLS, cluster->entries[0], grid, cluster->slot,
+                             cluster->count, &job));
     job->cells = cells_at;
     job->picks = picks_at;
     for (size_t i = 0; i < cluster->count; i++)

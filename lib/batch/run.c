@@ -3,21 +3,28 @@
 #include "coherence/store.h"
 #include "storage/skipped.h"
 
+#include <string.h>
+
 static cm_storage *storage_of(const cm_batch *batch, uint32_t stake)
 {
     return cm_batch_storage(batch, batch->stakes[stake].member);
 }
 
+/* The claim starts out zero. */
 static void describe(const cm_batch *batch, const cm_stake *stake, cm_claim *claim)
 {
     const cm_member *member = &batch->members[stake->member];
     cm_storage *storage = cm_batch_storage(batch, stake->member);
-    *claim = (cm_claim){
-        .storage = storage, .bytes = stake->bytes, .boxes = stake->boxes, .side = CM_EITHER_SIDE};
-    if (cm_role_is_open_ended(stake->role))
-        claim->bytes.width = cm_window(member->buffer, storage).end - claim->bytes.offset;
-    claim->bounds = cm_grid_bounds(&claim->bytes);
-    claim->is_listed = stake->moved < cm_span_size(claim->bounds) && claim->bytes.rows == 1;
+    claim->storage = storage;
+    claim->bytes = stake->bytes;
+    claim->bounds = cm_grid_bounds(&stake->bytes);
+    claim->boxes = stake->boxes;
+    claim->side = CM_EITHER_SIDE;
+    if (cm_role_is_open_ended(stake->role)) {
+        claim->bounds.end = cm_window(member->buffer, storage).end;
+        claim->bytes.width = cm_span_size(claim->bounds);
+    }
+    claim->is_listed = stake->moved < cm_span_size(claim->bounds) && stake->bytes.rows == 1;
 
     bool has_device_side = cm_side_block(storage, CM_DEVICE);
     if (cm_role_writes(stake->role)) {
@@ -40,7 +47,7 @@ static bool is_aligned(const cm_storage *storage, size_t alignment)
 {
     for (cm_side side = CM_HOST; alignment > 1 && side <= CM_DEVICE; side++) {
         const cm_block *block = cm_own_block(storage, side);
-        if (block && (uintptr_t)block->place.address % alignment)
+        if (block && (uintptr_t)block->place.address & (alignment - 1))
             return false;
     }
     return true;
@@ -94,14 +101,15 @@ static cm_status require_entry(const cm_batch *batch, const cm_entry *entry)
     return require_alignment(batch, entry);
 }
 
-/* Only index buffers, and a refusal, take a look at each entry. */
+/* The stakes usually show that all is well, with no look at each entry. */
 cm_status cm_batch_require_storages(const cm_batch *batch, cm_culprit *culprit)
 {
-    bool is_sound = !batch->has_index_buffers;
+    bool is_sound = !batch->has_odd_lists;
     for (uint32_t i = 0; is_sound && i < batch->stake_count; i++) {
         const cm_storage *storage = storage_of(batch, i);
         is_sound = batch->stakes[i].needed <= storage->ranges.size &&
-                   is_aligned(storage, batch->stakes[i].alignment);
+                   is_aligned(storage, batch->stakes[i].alignment) &&
+                   (!batch->has_index_buffers || storage->device == storage_of(batch, 0)->device);
     }
     if (is_sound)
         return CM_OK;
@@ -153,6 +161,7 @@ cm_status cm_run_claim(cm_run *run)
     const cm_batch *batch = run->batch;
     cm_claims *set = &run->claims;
     CM_TRY(cm_batch_require_storages(batch, &run->culprit));
+    memset(set->items, 0, batch->stake_count * sizeof *set->items);
     for (size_t i = 0; i < batch->stake_count; i++) {
         describe(batch, &batch->stakes[i], &set->items[i]);
         cm_status status = cm_claims_admit(set, &set->items[i]);

@@ -20,7 +20,7 @@ cm_status cm_table_append(cm_table *table, size_t size, size_t *out)
 }
 
 /* Granlund and Montgomery's method. Where the quotient is not `wanted`, it comes out as 0. */
-static cm_divisor divisor_for(size_t divisor, bool wanted)
+static inline cm_divisor divisor_for(size_t divisor, bool wanted)
 {
     if (!wanted || divisor > INT32_MAX)
         return (cm_divisor){0, 31};
@@ -31,42 +31,52 @@ static cm_divisor divisor_for(size_t divisor, bool wanted)
     return (cm_divisor){excess ? (uint32_t)((excess << 32) / divisor + 1) : 0, shift};
 }
 
-cm_walk cm_walk_of(const cm_grid *grid, uint32_t slot)
+/* Walks and jobs are written where they stay, field by field, which is several times as fast as
+ * assigning whole ones. */
+static inline void set_walk(cm_walk *walk, const cm_grid *grid, uint32_t slot)
 {
-    return (cm_walk){.grid = *grid,
-                     .by_width = divisor_for(grid->width, grid->rows * grid->slices > 1),
-                     .by_rows = divisor_for(grid->rows, grid->slices > 1),
-                     .slot = slot};
+    walk->grid = *grid;
+    walk->by_width = divisor_for(grid->width, grid->rows > 1 || grid->slices > 1);
+    walk->by_rows = divisor_for(grid->rows, grid->slices > 1);
+    walk->slot = slot;
+    walk->list_offset = walk->list_slot = walk->index_size = walk->index_base = 0;
+    walk->may_skip = false;
 }
 
-static cm_status place_list(cm_table *table, cm_placed_list *last, const cm_shape *shape)
+/* Only a list in host memory goes into the table. */
+static inline cm_status place_list(cm_table *table, const cm_entry *entry, int leg)
 {
-    cm_placed_list list = {shape->list.indices, shape->grid.rows * shape->list.size, 0};
-    if (list.indices == last->indices && list.size == last->size)
+    const cm_shape *shape = &entry->legs[leg].shape;
+    cm_placed_list *last = &table->last_lists[leg];
+    size_t size = shape->grid.rows * shape->list.size, offset;
+    if (!shape->list.indices || (shape->list.indices == last->indices && size == last->size))
         return CM_OK;
-    CM_TRY(cm_table_append(table, list.size, &list.offset));
-    memcpy(table->bytes + list.offset, list.indices, list.size);
-    *last = list;
+    CM_TRY(cm_table_append(table, size, &offset));
+    memcpy(table->bytes + offset, shape->list.indices, size);
+    *last = (cm_placed_list){shape->list.indices, size, offset};
     return CM_OK;
+}
+
+/* After place_list(). */
+static inline void set_list(cm_walk *walk, const cm_table *table, const cm_batch *batch,
+                            const cm_entry *entry, int leg)
+{
+    const cm_leg *of = &entry->legs[leg];
+    if (!of->shape.list.size)
+        return;
+    walk->index_size = (uint8_t)of->shape.list.size;
+    walk->index_base = (uint8_t)of->shape.list.base;
+    walk->may_skip = cm_leg_has_index_buffer(of);
+    walk->list_slot = walk->may_skip ? batch->stakes[of->list_stake].slot : 0;
+    walk->list_offset = walk->may_skip ? of->list_start : table->last_lists[leg].offset;
 }
 
 cm_status cm_table_walk(cm_table *table, const cm_batch *batch, const cm_entry *entry, int leg,
                         cm_walk *out)
 {
-    const cm_leg *of = &entry->legs[leg];
-    *out = cm_walk_of(&of->shape.grid, batch->stakes[of->stake].slot);
-    if (!of->shape.list.size)
-        return CM_OK;
-    out->index_size = (uint8_t)of->shape.list.size;
-    out->index_base = (uint8_t)of->shape.list.base;
-    out->may_skip = cm_leg_has_index_buffer(of);
-    if (out->may_skip) {
-        out->list_slot = batch->stakes[of->list_stake].slot;
-        out->list_offset = of->list_start;
-        return CM_OK;
-    }
-    CM_TRY(place_list(table, &table->last_lists[leg], &of->shape));
-    out->list_offset = table->last_lists[leg].offset;
+    CM_TRY(place_list(table, entry, leg));
+    set_walk(out, &entry->legs[leg].shape.grid, batch->stakes[entry->legs[leg].stake].slot);
+    set_list(out, table, batch, entry, leg);
     return CM_OK;
 }
 
@@ -81,17 +91,18 @@ static size_t job_size(size_t term_count)
 }
 
 cm_status cm_table_open_job(cm_table *table, cm_job_kind kind, const cm_entry *entry,
-                            const cm_walk *target, size_t term_count, cm_job **out)
+                            const cm_grid *target, uint32_t slot, size_t term_count, cm_job **out)
 {
     CM_TRY(CM_MAKE_ROOM(table->jobs, table->job_room, table->job_count + 1));
     CM_TRY(cm_table_append(table, job_size(term_count), &table->jobs[table->job_count]));
-    *out = (cm_job *)(void *)(table->bytes + table->jobs[table->job_count++]);
-    **out = (cm_job){.target = *target,
-                     .size = size_of(&target->grid),
-                     .term_count = term_count,
-                     .kind = (uint8_t)kind,
-                     .combine = entry->combine,
-                     .type = entry->type};
+    cm_job *job = *out = (cm_job *)(void *)(table->bytes + table->jobs[table->job_count++]);
+    set_walk(&job->target, target, slot);
+    job->size = size_of(target);
+    job->term_count = term_count;
+    job->cells = job->picks = 0;
+    job->kind = (uint8_t)kind;
+    job->combine = entry->combine;
+    job->type = entry->type;
     return CM_OK;
 }
 
@@ -102,26 +113,40 @@ static size_t bits_of(const cm_grid *grid)
 
 void cm_job_close(cm_job *job)
 {
-    const cm_term *terms = cm_job_terms(job);
-    size_t bits = CM_WIDEST_UNIT | bits_of(&job->target.grid) | bits_of(&terms->source.grid);
-    job->unit = (uint8_t)(job->kind == CM_JOB_COPY ? bits & -bits : cm_type_size(job->type));
-    job->is_wide = job->size > INT32_MAX || job_size(job->term_count) > CM_NEAR_JOB;
-    for (size_t i = 0; i < job->term_count; i++)
-        job->is_wide |= size_of(&terms[i].source.grid) > INT32_MAX;
+    size_t bits = CM_WIDEST_UNIT | bits_of(&job->target.grid), sizes = job->size;
+    bool has_lists = job->target.index_size > 0;
+    for (const cm_term *term = cm_job_terms(job), *end = term + job->term_count; term < end;
+         term++) {
+        bits |= bits_of(&term->source.grid) | term->position | term->row_step | term->slice_step;
+        sizes |= size_of(&term->source.grid);
+        has_lists |= term->source.index_size > 0;
+    }
+    bool is_wide = sizes > INT32_MAX || job_size(job->term_count) > CM_NEAR_JOB;
+    job->form = is_wide ? CM_FORM_WIDE : has_lists ? CM_FORM_NARROW : CM_FORM_PLAIN;
+    job->unit = (uint8_t)(bits & -bits);
+    size_t element = cm_type_size(job->type);
+    bool takes_pairs =
+        job->kind == CM_JOB_BOX && job->form == CM_FORM_PLAIN && job->unit == 16 && element == 8;
+    if (job->kind != CM_JOB_COPY && !takes_pairs)
+        job->unit = (uint8_t)element;
 }
 
-cm_status cm_table_add(cm_table *table, const cm_batch *batch, const cm_entry *entry)
+__attribute__((flatten)) cm_status cm_table_add(cm_table *table, const cm_batch *batch,
+                                                const cm_entry *entry)
 {
-    cm_walk target, source;
+    const cm_leg *target = &entry->legs[CM_TARGET], *source = &entry->legs[CM_SOURCE];
     cm_job *job;
-    CM_TRY(cm_table_walk(table, batch, entry, CM_TARGET, &target));
-    CM_TRY(cm_table_walk(table, batch, entry, CM_SOURCE, &source));
-    if (entry->own_slot)
-        target.slot = entry->own_slot;
-    CM_TRY(cm_table_open_job(table,
-                             entry->combine == CM_COMBINE_REPLACE ? CM_JOB_COPY : CM_JOB_ATOMIC,
-                             entry, &target, 1, &job));
-    *cm_job_terms(job) = (cm_term){.source = source};
+    CM_TRY(place_list(table, entry, CM_TARGET));
+    CM_TRY(place_list(table, entry, CM_SOURCE));
+    CM_TRY(cm_table_open_job(
+        table, entry->combine == CM_COMBINE_REPLACE ? CM_JOB_COPY : CM_JOB_ATOMIC, entry,
+        &target->shape.grid, entry->own_slot ? entry->own_slot : batch->stakes[target->stake].slot,
+        1, &job));
+    set_list(&job->target, table, batch, entry, CM_TARGET);
+    cm_term *term = cm_job_terms(job);
+    set_walk(&term->source, &source->shape.grid, batch->stakes[source->stake].slot);
+    set_list(&term->source, table, batch, entry, CM_SOURCE);
+    term->position = term->row_step = term->slice_step = 0;
     cm_job_close(job);
     return CM_OK;
 }

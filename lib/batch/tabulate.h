@@ -17,16 +17,14 @@ typedef struct cm_table {
 /* Room for `size` bytes, at the offset that `out` gets. It may move what is there. */
 cm_status cm_table_append(cm_table *table, size_t size, size_t *out);
 
-/* A walk with no list. */
-cm_walk cm_walk_of(const cm_grid *grid, uint32_t slot);
-
 /* The walk of one leg, whose list this adds to the table if it is in host memory. */
 cm_status cm_table_walk(cm_table *table, const cm_batch *batch, const cm_entry *entry, int leg,
                         cm_walk *out);
 
-/* Adds a job that combines as `entry` does. The caller fills in its terms, and then closes it. */
+/* Adds a job that combines as `entry` does, into `target` at `slot`. The caller fills in its terms,
+ * and then closes it. */
 cm_status cm_table_open_job(cm_table *table, cm_job_kind kind, const cm_entry *entry,
-                            const cm_walk *target, size_t term_count, cm_job **out);
+                            const cm_grid *target, uint32_t slot, size_t term_count, cm_job **out);
 void cm_job_close(cm_job *job);
 
 static inline cm_term *cm_job_terms(cm_job *job)

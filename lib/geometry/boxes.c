@@ -8,7 +8,8 @@
 #include <string.h>
 
 enum {
-    ANSWERS = 8
+    ANSWERS = 8,
+    MOVES_OF_A_GRID = 4
 };
 
 /* A question about a set is a grid with no width, whose offset is the set's serial number. */
@@ -34,13 +35,27 @@ static int compare_offsets(const void *left, const void *right)
     return (a->offset > b->offset) - (a->offset < b->offset);
 }
 
+/* Loops over neighbours give grids nearly in order, and then insertion is fastest. */
+static void sort(cm_grid *grids, size_t count)
+{
+    for (size_t i = 1, moves = 0; i < count; i++) {
+        if (grids[i - 1].offset <= grids[i].offset)
+            continue;
+        if (moves > MOVES_OF_A_GRID * count) {
+            qsort(grids, count, sizeof *grids, compare_offsets);
+            return;
+        }
+        cm_grid grid = grids[i], *place = &grids[i];
+        for (; place > grids && place[-1].offset > grid.offset; place--, moves++)
+            *place = place[-1];
+        *place = grid;
+    }
+}
+
 size_t cm_boxes_tidy(cm_grid *grids, size_t count)
 {
-    size_t sorted = 1, kept = 1;
-    while (sorted < count && grids[sorted - 1].offset <= grids[sorted].offset)
-        sorted++;
-    if (sorted < count)
-        qsort(grids, count, sizeof *grids, compare_offsets);
+    size_t kept = 1;
+    sort(grids, count);
     for (const cm_grid *next = grids + 1; next < grids + count; next++) {
         cm_grid *last = &grids[kept - 1];
         if (last->rows == 1 && next->rows == 1 && next->offset <= last->offset + last->width)
@@ -74,9 +89,16 @@ static void find_spans(cm_boxes *boxes)
     boxes->span_count = (size_t)(last - boxes->spans) + 1;
 }
 
-cm_boxes *cm_boxes_create(const cm_grid *grids, size_t count)
+static bool consists_of(const cm_boxes *boxes, const cm_grid *grids, size_t count)
+{
+    return boxes->count == count && memcmp(boxes->grids, grids, count * sizeof *grids) == 0;
+}
+
+cm_boxes *cm_boxes_create(const cm_grid *grids, size_t count, cm_boxes *likely)
 {
     static atomic_size_t last_serial;
+    if (likely && consists_of(likely, grids, count))
+        return cm_boxes_hold(likely);
     cm_boxes *boxes = cm_reallocate(
         NULL, sizeof *boxes + count * (sizeof(cm_grid) + sizeof(cm_span) + sizeof(size_t)));
     if (!boxes)
@@ -128,8 +150,7 @@ bool cm_boxes_spans_overlap(const cm_boxes *boxes, cm_span span)
 
 bool cm_boxes_equal(const cm_boxes *a, const cm_boxes *b)
 {
-    return a == b ||
-           (a->count == b->count && memcmp(a->grids, b->grids, a->count * sizeof(cm_grid)) == 0);
+    return a == b || consists_of(a, b->grids, b->count);
 }
 
 static bool search(const cm_boxes *boxes, size_t low, size_t high, const cm_grid *grid,

@@ -10,8 +10,9 @@ typedef struct cm_boxes cm_boxes;
 /* Sorts the grids, joins ranges that touch, drops repeats, and tells how many are left. */
 size_t cm_boxes_tidy(cm_grid *grids, size_t count);
 
-/* A set of tidy grids, with one reference; or NULL if memory runs out. */
-cm_boxes *cm_boxes_create(const cm_grid *grids, size_t count);
+/* A reference to a set of tidy grids, or NULL if memory runs out. It is `likely`, which may be
+ * NULL, if that has the same. */
+cm_boxes *cm_boxes_create(const cm_grid *grids, size_t count, cm_boxes *likely);
 
 /* Both take NULL. */
 cm_boxes *cm_boxes_hold(cm_boxes *boxes);
@@ -33,5 +34,15 @@ bool cm_boxes_search(const cm_boxes *boxes, const cm_grid *grid, size_t *budget)
 
 /* Such a series. Recent answers are remembered. */
 bool cm_boxes_overlap(cm_boxes *a, const cm_boxes *b);
+
+/* Whether two grids overlap, each cut down to its set if it has one. */
+static inline bool cm_boxes_meet(const cm_grid *a, cm_boxes *of_a, const cm_grid *b, cm_boxes *of_b)
+{
+    if (!cm_grid_overlaps(a, b))
+        return false;
+    if (of_b)
+        return of_a ? cm_boxes_overlap(of_a, of_b) : cm_boxes_overlap_grid(of_b, a);
+    return !of_a || cm_boxes_overlap_grid(of_a, b);
+}
 
 #endif

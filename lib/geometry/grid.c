@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-static void drop_single_dimensions(cm_grid *grid)
+static inline void drop_single_dimensions(cm_grid *grid)
 {
     if (grid->rows == 1) {
         grid->rows = grid->slices;
@@ -32,13 +32,19 @@ bool cm_grid_equal(const cm_grid *a, const cm_grid *b)
     return memcmp(a, b, sizeof *a) == 0;
 }
 
+/* The boxes of one array seldom need the division. */
+static bool is_multiple(size_t pitch, size_t period)
+{
+    return pitch == 0 || pitch == period || (pitch > period && pitch % period == 0);
+}
+
 /* The grid's bytes modulo `period`, moved to offset 0: steps of whole periods vanish. */
-static cm_grid fold(cm_grid grid, size_t period)
+__attribute__((always_inline)) static inline cm_grid fold(cm_grid grid, size_t period)
 {
     grid.offset = 0;
-    if (grid.row_pitch % period == 0)
+    if (is_multiple(grid.row_pitch, period))
         grid.rows = 1;
-    if (grid.slice_pitch % period == 0)
+    if (is_multiple(grid.slice_pitch, period))
         grid.slices = 1;
     drop_single_dimensions(&grid);
     return grid;

@@ -80,6 +80,15 @@ size_t cm_pitch(size_t width)
     return width > SIZE_MAX - (CM_ALIGNMENT - 1) ? SIZE_MAX : cm_round_up(width, CM_ALIGNMENT);
 }
 
+/* Field by field: a whole shape that is built elsewhere and then copied takes far longer. */
+static inline void set_shape(cm_shape *out, cm_grid grid, size_t end, size_t size)
+{
+    out->grid = grid;
+    out->bounds = (cm_span){grid.offset, end};
+    out->size = size;
+    out->list = (cm_index_list){0};
+}
+
 static cm_shape empty_shape(const cm_region *region, cm_span window)
 {
     size_t start = window.start + cm_min(region->offset, cm_span_size(window));
@@ -94,7 +103,8 @@ static size_t product(size_t a, size_t b)
                                                  : cm_min(result, CM_MAX_SIZE + 1);
 }
 
-static cm_status resolve_box(const cm_region *region, cm_span window, cm_shape *out)
+__attribute__((noinline)) static cm_status resolve_box(const cm_region *region, cm_span window,
+                                                       cm_shape *out)
 {
     if (region->indices || region->index_buffer || region->index_size || region->index_base)
         return cm_fail(CM_ERROR_INVALID, "a box region has index fields set");
@@ -118,10 +128,10 @@ static cm_status resolve_box(const cm_region *region, cm_span window, cm_shape *
                        region->width, region->offset, room);
     }
     size_t start = window.start + region->offset;
-    *out = cm_shape_of((cm_span){start, start + last_row + region->width});
-    out->size = size;
-    out->grid = (cm_grid){start,          region->width,      region->rows, region->row_pitch,
-                          region->slices, region->slice_pitch};
+    set_shape(out,
+              (cm_grid){start, region->width, region->rows, region->row_pitch, region->slices,
+                        region->slice_pitch},
+              start + last_row + region->width, size);
     cm_grid_simplify(&out->grid);
     return CM_OK;
 }
@@ -163,7 +173,7 @@ WITH_WIDE_VECTORS static void find_extremes_wide(const cm_index_list *list, size
     find_extremes(list, count, low, high);
 }
 
-static cm_status bound_host_list(cm_shape *shape, size_t room)
+__attribute__((noinline)) static cm_status bound_host_list(cm_shape *shape, size_t room)
 {
     const cm_index_list *list = &shape->list;
     const cm_grid *grid = &shape->grid;
@@ -189,7 +199,8 @@ static cm_status bound_host_list(cm_shape *shape, size_t room)
     return CM_OK;
 }
 
-static cm_status resolve_list(const cm_region *region, cm_span window, cm_shape *out)
+__attribute__((noinline)) static cm_status resolve_list(const cm_region *region, cm_span window,
+                                                        cm_shape *out)
 {
     if (region->index_size != 4 && region->index_size != 8)
         return cm_fail(CM_ERROR_INVALID, "index_size is %d, not 4 or 8", region->index_size);
@@ -213,17 +224,15 @@ static cm_status resolve_list(const cm_region *region, cm_span window, cm_shape 
                        region->rows, region->width, region->offset, room);
 
     size_t start = window.start + region->offset, left = room - region->offset;
-    *out = (cm_shape){
-        .grid = {start, region->width, region->rows, region->row_pitch, 1, 0},
-        .bounds = {start, window.end},
-        .size = size,
-        .list = {.indices = region->indices,
-                 .limit = left < region->width ? 0 : (left - region->width) / region->row_pitch + 1,
-                 .size = region->index_size,
-                 .base = region->index_base,
-                 .device = CM_NO_DEVICE,
-                 .unchecked = !region->indices},
-    };
+    set_shape(out, (cm_grid){start, region->width, region->rows, region->row_pitch, 1, 0},
+              window.end, size);
+    cm_index_list *list = &out->list;
+    list->indices = region->indices;
+    list->limit = left < region->width ? 0 : (left - region->width) / region->row_pitch + 1;
+    list->size = region->index_size;
+    list->base = region->index_base;
+    list->device = CM_NO_DEVICE;
+    list->unchecked = !region->indices;
     return region->indices ? bound_host_list(out, room) : CM_OK;
 }
 
@@ -231,7 +240,7 @@ cm_status cm_region_resolve(const cm_region *region, cm_span window, cm_shape *o
 {
     cm_span range;
     if (cm_region_is_plain(region, window, &range)) {
-        *out = cm_shape_of(range);
+        set_shape(out, cm_grid_of(range), range.end, cm_span_size(range));
         return CM_OK;
     }
     if (region->reserved)

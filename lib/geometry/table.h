@@ -62,14 +62,20 @@ typedef enum cm_job_kind {
     CM_JOB_CELLS,  /* each row stands for a cell, and combines its picks in order */
 } cm_job_kind;
 
+typedef enum cm_job_form {
+    CM_FORM_PLAIN,  /* narrow, and with no list */
+    CM_FORM_NARROW, /* all positions fit in 31 bits, and the job in CM_NEAR_JOB */
+    CM_FORM_WIDE
+} cm_job_form;
+
 /* Its terms follow it. */
 typedef struct cm_job {
     cm_walk target;
     size_t size, term_count;
     size_t cells, picks; /* where they are in the table */
-    uint8_t kind, combine, type;
-    uint8_t unit; /* the widest that offsets, widths and pitches allow; to combine, an element */
-    bool is_wide; /* some position may not fit in 31 bits, or the job exceeds CM_NEAR_JOB */
+    uint8_t kind, form, combine, type;
+    uint8_t
+        unit; /* the widest that the walks allow; to combine, one element, or two in a plain box */
 } cm_job;
 
 typedef struct __attribute__((aligned(16))) cm_tile {

@@ -4,7 +4,7 @@
 
 #include "geometry/combine.h"
 
-/* Callers pass constants for `unit` and `is_wide`, and so get code for just that case. */
+/* Callers pass constants for `unit` and `form`, and so get code for just that case. */
 #ifdef __CUDACC__
 #define CM_SPECIALISED static __device__ __forceinline__
 #define CM_UNROLLED _Pragma("unroll")
@@ -68,10 +68,10 @@ CM_SPECIALISED uint32_t cm_quotient(uint32_t number, cm_divisor by)
     return ((uint32_t)((uint64_t)number * by.factor >> 32) + number) >> by.shift;
 }
 
-CM_SPECIALISED cm_spot cm_spot_of(const cm_walk *walk, size_t position, bool is_wide)
+CM_SPECIALISED cm_spot cm_spot_of(const cm_walk *walk, size_t position, cm_job_form form)
 {
     const cm_grid *grid = &walk->grid;
-    if (is_wide) {
+    if (form == CM_FORM_WIDE) {
         size_t row = grid->rows * grid->slices > 1 ? position / grid->width : 0;
         size_t slice = grid->slices > 1 ? row / grid->rows : 0;
         cm_spot spot = {position - row * grid->width, row - slice * grid->rows, slice};
@@ -102,20 +102,23 @@ CM_SPECIALISED bool cm_has_record(const cm_grid *grid, size_t record, size_t end
 
 CM_SPECIALISED void cm_count_skipped(char *const *tallies)
 {
-    for (int i = 0; i < 2; i++)
+    for (int i = 0; i < 2; i++) {
+        unsigned long long *tally = (unsigned long long *)(void *)tallies[i];
 #ifdef __CUDACC__
-        atomicAdd((unsigned long long *)tallies[i], 1);
+        __builtin_assume(__isGlobal(tally)); /* or each walk gets code for shared memory too */
+        atomicAdd(tally, 1);
 #else
-        __atomic_fetch_add((unsigned long long *)(void *)tallies[i], 1, __ATOMIC_RELAXED);
+        __atomic_fetch_add(tally, 1, __ATOMIC_RELAXED);
 #endif
+    }
 }
 
 /* The offset of the byte at `position`, or CM_SKIPPED. */
 CM_SPECIALISED size_t cm_walk_to(const cm_walk *walk, char *const *slots, size_t position,
-                                 bool is_wide)
+                                 cm_job_form form)
 {
-    cm_spot spot = cm_spot_of(walk, position, is_wide);
-    if (!walk->index_size)
+    cm_spot spot = cm_spot_of(walk, position, form);
+    if (form == CM_FORM_PLAIN || !walk->index_size)
         return cm_offset_of(&walk->grid, spot);
     const void *list = slots[walk->list_slot] + walk->list_offset;
     int64_t index = walk->index_size == 4 ? ((const int32_t *)list)[spot.row]
@@ -147,7 +150,7 @@ CM_SPECIALISED size_t cm_position_of(size_t first, int i, size_t unit)
 
 /* All loads come before the first store, so that they are under way together. */
 CM_SPECIALISED void cm_do_copy(const cm_job *job, char *const *slots, cm_share share, size_t unit,
-                               bool is_wide)
+                               cm_job_form form)
 {
     const cm_walk *source = &cm_terms_of(job)->source, *target = &job->target;
     const char *source_base = slots[source->slot];
@@ -157,14 +160,14 @@ CM_SPECIALISED void cm_do_copy(const cm_job *job, char *const *slots, cm_share s
         size_t from[CM_TILE_DEPTH], to[CM_TILE_DEPTH];
         CM_EACH_UNDER_WAY (i) {
             size_t position = cm_position_of(first, i, unit);
-            from[i] = position < size ? cm_walk_to(source, slots, position, is_wide) : CM_SKIPPED;
+            from[i] = position < size ? cm_walk_to(source, slots, position, form) : CM_SKIPPED;
         }
         CM_EACH_UNDER_WAY (i)
             if (from[i] != CM_SKIPPED)
                 values[i] = cm_load_unit(source_base + from[i], unit);
         CM_EACH_UNDER_WAY (i) {
             size_t position = cm_position_of(first, i, unit);
-            to[i] = position < size ? cm_walk_to(target, slots, position, is_wide) : CM_SKIPPED;
+            to[i] = position < size ? cm_walk_to(target, slots, position, form) : CM_SKIPPED;
         }
         CM_EACH_UNDER_WAY (i)
             if (from[i] != CM_SKIPPED && to[i] != CM_SKIPPED)
@@ -173,13 +176,13 @@ CM_SPECIALISED void cm_do_copy(const cm_job *job, char *const *slots, cm_share s
 }
 
 CM_SPECIALISED void cm_do_atomics(const cm_job *job, char *const *slots, cm_share share,
-                                  size_t unit, bool is_wide)
+                                  size_t unit, cm_job_form form)
 {
     const cm_walk *source = &cm_terms_of(job)->source, *target = &job->target;
     for (size_t first = share.first; first * unit < job->size; first += share.stride)
         for (int i = 0; i < CM_TILE_DEPTH && cm_position_of(first, i, unit) < job->size; i++) {
-            size_t from = cm_walk_to(source, slots, cm_position_of(first, i, unit), is_wide);
-            size_t to = cm_walk_to(target, slots, cm_position_of(first, i, unit), is_wide);
+            size_t from = cm_walk_to(source, slots, cm_position_of(first, i, unit), form);
+            size_t to = cm_walk_to(target, slots, cm_position_of(first, i, unit), form);
             if (from == CM_SKIPPED || to == CM_SKIPPED)
                 continue;
             char *element = slots[target->slot] + to;
@@ -194,8 +197,20 @@ CM_SPECIALISED void cm_do_atomics(const cm_job *job, char *const *slots, cm_shar
         }
 }
 
+CM_SPECIALISED void cm_combine_units(cm_unit *results, const cm_unit *values, const bool *counts,
+                                     unsigned combine, unsigned type, size_t unit)
+{
+    CM_EACH_UNDER_WAY (i) {
+        if (counts[i])
+            results[i].low =
+                cm_combine_bits(results[i].low, values[i].low, combine, type, unit == 4 ? 4 : 8);
+        if (counts[i] && unit == 16)
+            results[i].high = cm_combine_bits(results[i].high, values[i].high, combine, type, 8);
+    }
+}
+
 CM_SPECIALISED void cm_do_box(const cm_job *job, char *const *slots, cm_share share, size_t unit,
-                              bool is_wide)
+                              cm_job_form form)
 {
     char *base = slots[job->target.slot];
     const cm_term *terms = cm_terms_of(job), *end = terms + job->term_count;
@@ -204,7 +219,7 @@ CM_SPECIALISED void cm_do_box(const cm_job *job, char *const *slots, cm_share sh
         cm_spot spots[CM_TILE_DEPTH];
         bool exists[CM_TILE_DEPTH], counts[CM_TILE_DEPTH];
         CM_EACH_UNDER_WAY (i) {
-            spots[i] = cm_spot_of(&job->target, cm_position_of(first, i, unit), is_wide);
+            spots[i] = cm_spot_of(&job->target, cm_position_of(first, i, unit), form);
             exists[i] = cm_position_of(first, i, unit) < size;
             if (exists[i])
                 results[i] = cm_load_unit(base + cm_offset_of(&job->target.grid, spots[i]), unit);
@@ -215,15 +230,15 @@ CM_SPECIALISED void cm_do_box(const cm_job *job, char *const *slots, cm_share sh
                 size_t position = term->position + spots[i].column + spots[i].row * term->row_step +
                                   spots[i].slice * term->slice_step;
                 size_t from =
-                    exists[i] ? cm_walk_to(&term->source, slots, position, is_wide) : CM_SKIPPED;
+                    exists[i] ? cm_walk_to(&term->source, slots, position, form) : CM_SKIPPED;
                 counts[i] = from != CM_SKIPPED;
                 if (counts[i])
                     values[i] = cm_load_unit(source + from, unit);
             }
-            CM_EACH_UNDER_WAY (i)
-                if (counts[i])
-                    results[i].low = cm_combine_bits(results[i].low, values[i].low, job->combine,
-                                                     job->type, unit);
+            if (unit > 4 && job->combine == CM_COMBINE_SUM && job->type == CM_TYPE_DOUBLE)
+                cm_combine_units(results, values, counts, CM_COMBINE_SUM, CM_TYPE_DOUBLE, unit);
+            else
+                cm_combine_units(results, values, counts, job->combine, job->type, unit);
         }
         CM_EACH_UNDER_WAY (i)
             if (exists[i])
@@ -232,13 +247,13 @@ CM_SPECIALISED void cm_do_box(const cm_job *job, char *const *slots, cm_share sh
 }
 
 CM_SPECIALISED void cm_do_cells(const cm_job *job, char *const *slots, cm_share share, size_t unit,
-                                bool is_wide)
+                                cm_job_form form)
 {
     const cm_cell *cells = (const cm_cell *)(const void *)(slots[0] + job->cells);
     const cm_pick *picks = (const cm_pick *)(const void *)(slots[0] + job->picks);
     for (size_t first = share.first; first * unit < job->size; first += share.stride)
         for (int i = 0; i < CM_TILE_DEPTH && cm_position_of(first, i, unit) < job->size; i++) {
-            cm_spot spot = cm_spot_of(&job->target, cm_position_of(first, i, unit), is_wide);
+            cm_spot spot = cm_spot_of(&job->target, cm_position_of(first, i, unit), form);
             cm_cell cell = cells[spot.row];
             if (spot.column >= cell.width)
                 continue;
@@ -246,7 +261,7 @@ CM_SPECIALISED void cm_do_cells(const cm_job *job, char *const *slots, cm_share 
             cm_unit result = cm_load_unit(element, unit);
             for (size_t k = cell.first; k < cell.first + cell.count; k++) {
                 const cm_walk *source = &cm_terms_of(job)[picks[k].term].source;
-                size_t from = cm_walk_to(source, slots, picks[k].position + spot.column, is_wide);
+                size_t from = cm_walk_to(source, slots, picks[k].position + spot.column, form);
                 if (from != CM_SKIPPED)
                     result.low = cm_combine_bits(result.low,
                                                  cm_load_unit(slots[source->slot] + from, unit).low,
@@ -257,14 +272,14 @@ CM_SPECIALISED void cm_do_cells(const cm_job *job, char *const *slots, cm_share 
 }
 
 CM_SPECIALISED void cm_do_combining(const cm_job *job, char *const *slots, cm_share share,
-                                    size_t unit, bool is_wide)
+                                    size_t unit, cm_job_form form)
 {
     if (job->kind == CM_JOB_BOX)
-        cm_do_box(job, slots, share, unit, is_wide);
+        cm_do_box(job, slots, share, unit, form);
     else if (job->kind == CM_JOB_CELLS)
-        cm_do_cells(job, slots, share, unit, is_wide);
+        cm_do_cells(job, slots, share, unit, form);
     else
-        cm_do_atomics(job, slots, share, unit, is_wide);
+        cm_do_atomics(job, slots, share, unit, form);
 }
 
 /* The widest unit that the bases allow too; 0 for a job that is left out. */
@@ -272,6 +287,8 @@ CM_SPECIALISED size_t cm_unit_of(const cm_job *job, char *const *slots)
 {
     uintptr_t target = (uintptr_t)slots[job->target.slot];
     uintptr_t bits = job->unit | target | (uintptr_t)slots[cm_terms_of(job)->source.slot];
+    for (size_t i = 1; job->unit == 16 && i < job->term_count; i++)
+        bits |= (uintptr_t)slots[cm_terms_of(job)[i].source.slot];
     return target ? bits & -bits : 0;
 }
 
@@ -280,23 +297,31 @@ CM_SPECIALISED void cm_do_wide_share(const cm_job *job, char *const *slots, cm_s
 {
     size_t unit = cm_unit_of(job, slots);
     if (job->kind != CM_JOB_COPY)
-        cm_do_combining(job, slots, share, unit == 8 ? 8 : 4, true);
+        cm_do_combining(job, slots, share, unit == 8 ? 8 : 4, CM_FORM_WIDE);
     else if (unit > 0)
-        cm_do_copy(job, slots, share, unit, true);
+        cm_do_copy(job, slots, share, unit, CM_FORM_WIDE);
 }
 
-/* For one that is not wide. */
+/* For one that is not wide. A halo's kernel is so brief that fetching its code counts, so the usual
+ * cases have code that knows of no lists. */
 CM_SPECIALISED void cm_do_share(const cm_job *job, char *const *slots, cm_share share)
 {
     size_t unit = cm_unit_of(job, slots);
-    if (job->kind != CM_JOB_COPY)
-        cm_do_combining(job, slots, share, unit == 8 ? 8 : 4, false);
+    bool is_plain = job->form == CM_FORM_PLAIN;
+    if (is_plain && job->kind == CM_JOB_COPY && unit == 16)
+        cm_do_copy(job, slots, share, 16, CM_FORM_PLAIN);
+    else if (is_plain && job->kind == CM_JOB_COPY && unit == 8)
+        cm_do_copy(job, slots, share, 8, CM_FORM_PLAIN);
+    else if (job->kind == CM_JOB_BOX && unit == 16)
+        cm_do_box(job, slots, share, 16, CM_FORM_PLAIN);
+    else if (job->kind != CM_JOB_COPY)
+        cm_do_combining(job, slots, share, unit == 8 ? 8 : 4, CM_FORM_NARROW);
     else if (unit == 16)
-        cm_do_copy(job, slots, share, 16, false);
+        cm_do_copy(job, slots, share, 16, CM_FORM_NARROW);
     else if (unit == 8)
-        cm_do_copy(job, slots, share, 8, false);
+        cm_do_copy(job, slots, share, 8, CM_FORM_NARROW);
     else if (unit > 0)
-        cm_do_copy(job, slots, share, unit & 7, false);
+        cm_do_copy(job, slots, share, unit & 7, CM_FORM_NARROW);
 }
 
 CM_SPECIALISED cm_share cm_share_of(cm_tile tile, size_t thread)

@@ -12,12 +12,8 @@ enum {
 
 static bool conflicts(const cm_use *use, const cm_grid *bytes, cm_boxes *boxes, bool writes)
 {
-    if (!(writes || cm_use_writes(use)) || !cm_grid_overlaps(&use->bytes, bytes))
-        return false;
-    if (cm_use_boxes(use))
-        return boxes ? cm_boxes_overlap(boxes, cm_use_boxes(use))
-                     : cm_boxes_overlap_grid(cm_use_boxes(use), bytes);
-    return !boxes || cm_boxes_overlap_grid(boxes, &use->bytes);
+    return (writes || cm_use_writes(use)) &&
+           cm_boxes_meet(bytes, boxes, &use->bytes, cm_use_boxes(use));
 }
 
 static void retire(cm_use *use)

@@ -210,6 +210,40 @@ SUITE_TEST(all_sources_are_read_before_any_target_is_written)
     }
 }
 
+/* The fields have the same targets, given in either order. Only the last reads one of them. */
+SUITE_TEST(each_of_several_like_fields_is_searched_for_overlaps)
+{
+    enum {
+        FIELDS = 3,
+        ROWS = 40,
+        ROW = 32,
+        SIZE = ROWS * ROW
+    };
+    for (size_t round = 0; round < 4 * WAYS; round++) {
+        bool descends = round / WAYS & 1, overlaps = round / WAYS & 2;
+        uint8_t *old = new_noise(SIZE), expected[FIELDS][SIZE];
+        cm_copy copies[FIELDS][ROWS];
+        for (size_t f = 0; f < FIELDS; f++) {
+            cm_buffer *field = new_placed(old, SIZE, ON_DEVICE);
+            memcpy(expected[f], old, SIZE);
+            for (size_t i = 0; i < ROWS; i++) {
+                size_t to = ROW * (descends ? ROWS - 1 - i : i), from = to + 16;
+                if (overlaps && f == FIELDS - 1 && i == ROWS - 1)
+                    from = ROW;
+                copies[f][i] = (cm_copy){field, cm_range(to, 8), field, cm_range(from, 8)};
+                memcpy(expected[f] + to, old + from, 8);
+            }
+        }
+        note("round %zu", round);
+        if (round % WAYS == ONCE && !overlaps)
+            assert_launches(1, cm_copy_all(*copies, sizeof copies / sizeof(cm_copy), NULL));
+        else
+            assert_ok(do_batch(round % WAYS, *copies, sizeof copies / sizeof(cm_copy), NULL));
+        for (size_t f = 0; f < FIELDS; f++)
+            assert_holds(copies[f]->target, expected[f]);
+    }
+}
+
 SUITE_TEST(buffers_and_lists_may_share_memory)
 {
     for (size_t round = 0; round < 3 * WAYS; round++) {
@@ -372,6 +406,38 @@ SUITE_TEST(a_reverse_halo_is_summed_in_order_by_one_kernel)
     assert_holds(field, expected);
 }
 
+/* Elements go in pairs only if the memory of each source allows it. */
+SUITE_TEST(ordered_combining_takes_any_aligned_memory)
+{
+    for (size_t round = 0; round < 8 * 3 * 3; round++) {
+        const cm_type types[] = {CM_TYPE_INT64, CM_TYPE_UINT64, CM_TYPE_DOUBLE};
+        const size_t size = 8 * 2600;
+        cm_type type = types[round / 8 % 3];
+        uint8_t *numbers[3];
+        cm_buffer *buffers[3];
+        for (size_t i = 0; i < 3; i++) {
+            size_t shift = 8 * (round >> i & 1);
+            numbers[i] = new_numbers(size + shift, type, false);
+            uint8_t *memory = new_copy(CM_MEMORY_DEVICE, numbers[i], size + shift);
+            buffers[i] = new_wrap(CM_DEVICE, memory + shift, size, 0);
+            numbers[i] += shift;
+        }
+        cm_copy copies[2];
+        for (size_t i = 0; i < 2; i++) {
+            cm_region part = cm_range(32 * i, size - 32);
+            copies[i] = (cm_copy){
+                buffers[0], part, buffers[1 + i], part, CM_COMBINE_SUM + (uint32_t)round / 24,
+                type};
+            combine_serially(&copies[i], numbers[0], numbers[1 + i]);
+        }
+        cm_plan *plan = new_plan(copies, 2);
+        note("round %zu", round);
+        assert_launches(1, cm_plan_run(plan, NULL));
+        assert_holds(buffers[0], numbers[0]);
+        release_owned();
+    }
+}
+
 /* So many terms take the code for positions beyond 31 bits, which is thus tested in small. */
 SUITE_TEST(many_copies_may_meet_in_each_element)
 {
@@ -487,6 +553,8 @@ SUITE_TEST(a_bad_copy_is_named_and_none_is_done)
 {
     cm_buffer *target = new_named_buffer("goal", 400), *source = new_words(400, 2, CM_DEVICE);
     cm_buffer *odd = new_wrap(CM_HOST, new_noise(408) + 4, 400, 0);
+    cm_buffer *odd_view = new_view(source, cm_range(2, 8));
+    cm_buffer *odd_wrap = new_wrap(CM_DEVICE, new_memory(CM_MEMORY_DEVICE, 16) + 2, 8, 0);
     const cm_region part = cm_range(200, 16);
     const int32_t too_far[] = {0, 50};
     const struct {
@@ -508,6 +576,8 @@ SUITE_TEST(a_bad_copy_is_named_and_none_is_done)
          CM_ERROR_INVALID,
          "multiples"},
         {{target, part, odd, part, CM_COMBINE_MAX, CM_TYPE_INT64}, CM_ERROR_INVALID, "not aligned"},
+        {{target, part, source, cm_indexed_by(odd_view, 4, 2, 8)}, CM_ERROR_INVALID, "not aligned"},
+        {{target, part, source, cm_indexed_by(odd_wrap, 4, 2, 8)}, CM_ERROR_INVALID, "not aligned"},
         {{target, part, source, cm_indexed_by(target, 4, 2, 8)}, CM_ERROR_INVALID, "lies within"},
         {{target, cm_all(), source, cm_indexed_by(source, 8, 100, 4)},
          CM_ERROR_RANGE,
@@ -524,7 +594,7 @@ SUITE_TEST(a_bad_copy_is_named_and_none_is_done)
             assert_status(bad->status, do_batch(how, copies, 3, NULL));
             assert_message_has("copies[1]: ", bad->cause, bad->copy.target ? "goal" : "");
             assert_state(target, cm_all(), CM_STATE_HOST_NEWER);
-            assert_int_equal(cm_buffer_refcount(source), 1);
+            assert_int_equal(cm_buffer_refcount(source), 2); /* one is the view's */
         }
     assert_words(target, cm_all(), 1);
 }

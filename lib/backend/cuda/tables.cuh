@@ -32,7 +32,7 @@ static __device__ __forceinline__ void do_tiles(const cm_table_launch &launch, c
         __syncthreads();
 
         const cm_job *job = (const cm_job *)near_job;
-        if (job->is_wide)
+        if (job->form == CM_FORM_WIDE)
             do_wide_share((const cm_job *)words, slots, cm_share_of(tile, threadIdx.x));
         else
             cm_do_share(job, slots, cm_share_of(tile, threadIdx.x));
