@@ -4,10 +4,8 @@
 
 #include <string.h>
 
-bool cm_array_reserve(void *items, size_t *capacity, size_t count, size_t item_size)
+bool cm_array_grow(void *items, size_t *capacity, size_t count, size_t item_size)
 {
-    if (count <= *capacity)
-        return true;
     size_t wanted = cm_max(cm_max(count, 2 * *capacity), 8);
     void *memory;
     memcpy(&memory, items, sizeof memory);

@@ -21,6 +21,13 @@
     for (__typeof__ (&*(array).items)(item) = (array).items;                                       \
          (item) && (item) < (array).items + (array).count; (item)++)
 
-bool cm_array_reserve(void *items, size_t *capacity, size_t count, size_t item_size);
+bool cm_array_grow(void *items, size_t *capacity, size_t count, size_t item_size);
+
+/* Whether there is room for `count` in all, likewise. `items` is the address of the array's
+ * pointer. */
+static inline bool cm_array_reserve(void *items, size_t *capacity, size_t count, size_t item_size)
+{
+    return count <= *capacity || cm_array_grow(items, capacity, count, item_size);
+}
 
 #endif

@@ -30,16 +30,3 @@ void *cm_allocate_lines(size_t size)
     void *memory = noting_failure(cm_fault() ? NULL : aligned_alloc(CM_CACHE_LINE, size), size);
     return memory ? memset(memory, 0, size) : NULL;
 }
-
-cm_status cm_grow_array(void *pointer_to_items, size_t *room, size_t count, size_t item_size)
-{
-    void *items;
-    memcpy(&items, pointer_to_items, sizeof items);
-    count = cm_max(count, 2 * *room + 8);
-    void *grown = cm_reallocate(items, count * item_size);
-    if (!grown)
-        return CM_ERROR_HOST_MEMORY;
-    memcpy(pointer_to_items, &grown, sizeof grown);
-    *room = count;
-    return CM_OK;
-}

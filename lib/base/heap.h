@@ -9,11 +9,6 @@
 void *cm_reallocate(void *memory, size_t size);
 void *cm_allocate_zeroed(size_t size);
 
-/* Lets the array `items`, which has `room` for that many, hold `count`. It at least doubles. */
-#define CM_MAKE_ROOM(items, room, count)                                                           \
-    ((count) <= (room) ? CM_OK : cm_grow_array(&(items), &(room), count, sizeof *(items)))
-cm_status cm_grow_array(void *pointer_to_items, size_t *room, size_t count, size_t item_size);
-
 /* Zeroed memory that shares no cache line with anything else. */
 void *cm_allocate_lines(size_t size);
 

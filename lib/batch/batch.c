@@ -1,6 +1,6 @@
 #include "batch/batch.h"
 
-#include "base/heap.h"
+#include "base/array.h"
 #include "geometry/region.h"
 
 #include <inttypes.h>
@@ -42,7 +42,9 @@ static uint32_t *place_of(const cm_batch *batch, const cm_buffer *buffer)
 
 static cm_status append_member(cm_batch *batch, cm_buffer *buffer, uint32_t root)
 {
-    CM_TRY(CM_MAKE_ROOM(batch->members, batch->member_room, batch->member_count + 1));
+    if (!cm_array_reserve(&batch->members, &batch->member_room, batch->member_count + 1,
+                          sizeof *batch->members))
+        return CM_ERROR_HOST_MEMORY;
     batch->members[batch->member_count++] = (cm_member){.buffer = buffer, .root = root};
     return CM_OK;
 }
@@ -102,7 +104,9 @@ cm_status cm_batch_gather(cm_batch *batch, const cm_copy *copies, size_t count, 
 
 __attribute__((noinline)) static cm_status add_stake(cm_batch *batch, uint32_t member, cm_role role)
 {
-    CM_TRY(CM_MAKE_ROOM(batch->stakes, batch->stake_room, batch->stake_count + 1));
+    if (!cm_array_reserve(&batch->stakes, &batch->stake_room, batch->stake_count + 1,
+                          sizeof *batch->stakes))
+        return CM_ERROR_HOST_MEMORY;
     batch->members[member].stakes[role] = (uint32_t)batch->stake_count;
     batch->stakes[batch->stake_count++] = (cm_stake){.member = member,
                                                      .slot = (uint32_t)batch->slot_count,
@@ -470,7 +474,9 @@ cm_status cm_batch_keep_lists(cm_batch *batch)
 cm_status cm_batch_add_table(cm_batch *batch, cm_buffer *table, size_t size)
 {
     uint32_t member = (uint32_t)batch->member_count;
-    CM_TRY(CM_MAKE_ROOM(batch->stakes, batch->stake_room, batch->stake_count + 1));
+    if (!cm_array_reserve(&batch->stakes, &batch->stake_room, batch->stake_count + 1,
+                          sizeof *batch->stakes))
+        return CM_ERROR_HOST_MEMORY;
     CM_TRY(append_member(batch, table, member));
     batch->stakes[batch->stake_count++] = (cm_stake){.member = member,
                                                      .role = CM_ROLE_INDICES,

@@ -1,6 +1,6 @@
 #include "batch/invert.h"
 
-#include "base/heap.h"
+#include "base/array.h"
 #include "batch/cuts.h"
 
 #include <stdlib.h>
@@ -358,8 +358,10 @@ cm_status cm_table_make(cm_table *table, const cm_batch *batch, bool ordered)
 {
     size_t likely_size =
         batch->entry_count * (sizeof(cm_job) + sizeof(cm_term) + 3 * sizeof(cm_tile));
-    CM_TRY(CM_MAKE_ROOM(table->bytes, table->room, likely_size));
-    CM_TRY(CM_MAKE_ROOM(table->jobs, table->job_room, batch->entry_count));
+    if (!cm_array_reserve(&table->bytes, &table->room, likely_size, sizeof *table->bytes))
+        return CM_ERROR_HOST_MEMORY;
+    if (!cm_array_reserve(&table->jobs, &table->job_room, batch->entry_count, sizeof *table->jobs))
+        return CM_ERROR_HOST_MEMORY;
     const cm_entry **entries =
         ordered ? cm_reallocate(NULL, batch->entry_count * sizeof(cm_entry *)) : NULL;
     cm_status status = ordered && !entries ? CM_ERROR_HOST_MEMORY : add_all(table, batch, entries);

@@ -1,6 +1,6 @@
 #include "batch/tabulate.h"
 
-#include "base/heap.h"
+#include "base/array.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -13,7 +13,8 @@ enum {
 cm_status cm_table_append(cm_table *table, size_t size, size_t *out)
 {
     size_t end = table->size + cm_round_up(size, sizeof(cm_tile));
-    CM_TRY(CM_MAKE_ROOM(table->bytes, table->room, end));
+    if (!cm_array_reserve(&table->bytes, &table->room, end, sizeof *table->bytes))
+        return CM_ERROR_HOST_MEMORY;
     *out = table->size;
     table->size = end;
     return CM_OK;
@@ -93,7 +94,9 @@ static size_t job_size(size_t term_count)
 cm_status cm_table_open_job(cm_table *table, cm_job_kind kind, const cm_entry *entry,
                             const cm_grid *target, uint32_t slot, size_t term_count, cm_job **out)
 {
-    CM_TRY(CM_MAKE_ROOM(table->jobs, table->job_room, table->job_count + 1));
+    if (!cm_array_reserve(&table->jobs, &table->job_room, table->job_count + 1,
+                          sizeof *table->jobs))
+        return CM_ERROR_HOST_MEMORY;
     CM_TRY(cm_table_append(table, job_size(term_count), &table->jobs[table->job_count]));
     cm_job *job = *out = (cm_job *)(void *)(table->bytes + table->jobs[table->job_count++]);
     set_walk(&job->target, target, slot);

@@ -1,7 +1,7 @@
 #include "memory/reservations.h"
 
+#include "base/array.h"
 #include "base/error.h"
-#include "base/heap.h"
 #include "base/list.h"
 #include "base/settings.h"
 
@@ -90,7 +90,9 @@ static cm_status map_pieces(cm_reservation *reservation, size_t end)
 {
     for (size_t mapped; (mapped = cm_reservation_mapped(reservation)) < end;) {
         size_t next = cm_min(cm_reservation_next(reservation), end);
-        CM_TRY(CM_MAKE_ROOM(reservation->ends, reservation->room, reservation->count + 1));
+        if (!cm_array_reserve(&reservation->ends, &reservation->room, reservation->count + 1,
+                              sizeof *reservation->ends))
+            return CM_ERROR_HOST_MEMORY;
         CM_TRY(cm_backend->map(reservation->device, reservation->start + mapped, next - mapped));
         reservation->ends[reservation->count++] = next;
     }
