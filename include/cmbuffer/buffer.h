@@ -76,7 +76,8 @@ CM_API cm_status cm_buffer_clone(cm_buffer *source, cm_stream stream, cm_buffer 
 CM_API cm_buffer *cm_buffer_incref(cm_buffer *buffer);
 
 /** Drops a reference; NULL is fine. The last one frees, or leaves that to the last open access.
- * It does not wait for queued work, unless memory is exposed or overflows the cache. */
+ * It does not wait for queued work, unless memory is exposed, or the cache overflows or gives
+ * back blocks that are long unused. */
 CM_API void cm_buffer_decref(cm_buffer *buffer);
 
 /** The number of references, those of views included; 0 for NULL. */
@@ -102,7 +103,8 @@ CM_API bool cm_buffer_is_single_copy(const cm_buffer *buffer);
 
 /** Keeps the first min(old, new) bytes and their state; new bytes are unwritten. Nothing crosses
  * the bus. Shrinking never reallocates. Capacity doubles, or grows by just what is needed if memory
- * is short, and pointers move only when it changes.
+ * is short, and pointers move only when it changes. Giving large outgrown blocks back may wait for
+ * the device.
  *
  * ::CM_ERROR_BUSY if memory under an open access would move or be cut off, or a view would no
  * longer fit. ::CM_ERROR_UNSUPPORTED beyond the end of wrapped memory. */

@@ -17,7 +17,7 @@ typedef enum cm_counter {
     CM_COUNT_DEVICE_COPY_BYTES,   /**< Bytes copied within or between devices. */
     CM_COUNT_LIVE_BUFFERS,        /**< Buffers and views (process). */
     CM_COUNT_DEVICE_BYTES,        /**< Device memory in use, as rounded up; not wrapped memory. */
-    CM_COUNT_HOST_BYTES,          /**< The same for shadows. */
+    CM_COUNT_HOST_BYTES,          /**< The same for shadows; the process adds unused slab space. */
     CM_COUNT_CACHED_DEVICE_BYTES, /**< Device memory kept for reuse, or held back (process). */
     CM_COUNT_CACHED_HOST_BYTES,   /**< The same for shadows (process). */
     CM_COUNT_BACKEND_ALLOCATIONS, /**< Blocks that no cache could supply (process). */

@@ -1,6 +1,7 @@
 /* Starting transfers early, and asking how far things have come. */
 #include "coherence/call.h"
 #include "geometry/region.h"
+#include "memory/cache.h"
 
 static cm_status prefetch(cm_call *call, cm_side side)
 {
@@ -42,7 +43,7 @@ cm_status cm_buffer_wait(cm_buffer *buffer, cm_region region)
     call.notice.obstacle = "waits for a buffer, or tests one";
     while (cm_call_attempt(&call))
         call.status = wait_for(&call);
-    return cm_call_end(&call, __func__);
+    return cm_cache_tidy_after(cm_call_end(&call, __func__));
 }
 
 /* Polling may run the simulated device, so the fences are asked about with no lock held. */

@@ -1,5 +1,6 @@
 /* The public calls that only tell something about a buffer, and have no status. */
 #include "base/totals.h"
+#include "memory/pages.h"
 #include "storage/handles.h"
 #include "storage/locks.h"
 #include "storage/skipped.h"
@@ -79,7 +80,8 @@ uint64_t cm_count(const cm_buffer *buffer, cm_counter counter)
     if ((unsigned)counter >= CM_COUNTERS)
         return 0;
     if (!buffer)
-        return counter == CM_COUNT_SKIPPED_INDICES ? cm_skipped_total() : cm_totals[counter];
+        return counter == CM_COUNT_SKIPPED_INDICES ? cm_skipped_total()
+                                                   : cm_totals[counter] + cm_slabs_unused(counter);
     facts facts = facts_of(buffer, CM_DEED_OTHER, __func__);
     switch (counter) {
     case CM_COUNT_DEVICE_BYTES:

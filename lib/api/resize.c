@@ -118,7 +118,7 @@ cm_status cm_buffer_resize(cm_buffer *buffer, size_t size, cm_stream stream)
     call.notice.obstacle = "resizes a buffer";
     while (cm_call_attempt(&call))
         call.status = resize(&call, size);
-    return cm_call_end(&call, __func__);
+    return cm_cache_tidy_after(cm_call_end(&call, __func__));
 }
 
 cm_status cm_buffer_reserve(cm_buffer *buffer, size_t capacity, cm_stream stream)
@@ -128,7 +128,7 @@ cm_status cm_buffer_reserve(cm_buffer *buffer, size_t capacity, cm_stream stream
     call.notice.obstacle = "resizes a buffer";
     while (cm_call_attempt(&call))
         call.status = reserve(&call, capacity);
-    return cm_call_end(&call, __func__);
+    return cm_cache_tidy_after(cm_call_end(&call, __func__));
 }
 
 cm_status cm_buffer_shrink_to_fit(cm_buffer *buffer, cm_stream stream)
@@ -138,7 +138,7 @@ cm_status cm_buffer_shrink_to_fit(cm_buffer *buffer, cm_stream stream)
     call.notice.obstacle = "resizes a buffer";
     while (cm_call_attempt(&call))
         call.status = shrink_to_fit(&call);
-    return cm_call_end(&call, __func__);
+    return cm_cache_tidy_after(cm_call_end(&call, __func__));
 }
 
 cm_status cm_buffer_evict(cm_buffer *buffer, cm_side side, cm_stream stream)

@@ -8,6 +8,7 @@
 #include "coherence/check.h"
 #include "coherence/strays.h"
 #include "geometry/region.h"
+#include "memory/cache.h"
 #include "memory/watch.h"
 
 #include <stdlib.h>
@@ -436,7 +437,7 @@ static cm_status enter(cm_columns_call call, cm_stream stream, const char *funct
     if (status == CM_OK && call.count > 0 && cm_observing())
         status = tell_observer(&call, stream, &list, &observed);
     if (status == CM_OK && call.count > 0)
-        status = run(&call, stream);
+        status = cm_cache_tidy_after(run(&call, stream));
     free(observed);
     size_t culprit = call.claims.culprit;
     if (status == CM_OK || culprit >= call.count)

@@ -43,7 +43,7 @@ static cm_block *inherit(cm_columns_call *call, const cm_column_work *heir, cm_b
 {
     if (cm_checking() && heir->swaps)
         return NULL;
-    size_t largest = heir->swaps ? cm_max(cm_bins_round(size), size + size / 8) : SIZE_MAX;
+    size_t largest = heir->swaps ? cm_bins_largest(size) : SIZE_MAX;
     for (size_t i = call->group_start; i-- > 0 && call->group_start - i <= LOOKS;) {
         cm_block *block = leftover_of(&call->work[i]);
         if (block && block->kind == kind && block->size >= size && block->size <= largest) {

@@ -71,8 +71,9 @@ cm_status cm_relocation_allow(const cm_relocation *move)
 static cm_status take_side(cm_relocation *move, cm_side side, const cm_queue *queue)
 {
     const cm_storage *storage = move->storage;
-    size_t doubled = cm_min(2 * storage->capacity, storage->max_size);
-    if (move->has_mapped && doubled > move->capacity &&
+    size_t doubled =
+        move->has_mapped ? cm_min(2 * storage->capacity, cm_stable_max_size(storage)) : 0;
+    if (doubled > move->capacity &&
         cm_side_take(storage, side, doubled, queue, &move->blocks[side]) == CM_OK)
         return CM_OK;
     return cm_side_take(storage, side, move->capacity, queue, &move->blocks[side]);
@@ -121,8 +122,10 @@ void cm_relocation_commit(cm_relocation *move)
 {
     move->storage->capacity = move->capacity;
     for (cm_side side = CM_HOST; side <= CM_DEVICE; side++)
-        if (move->blocks[side])
+        if (move->blocks[side]) {
+            cm_side_block(move->storage, side)->is_outgrown = true;
             move->blocks[side] = cm_replace_block(move->storage, side, move->blocks[side]);
+        }
 }
 
 void cm_relocation_undo(cm_relocation *move)

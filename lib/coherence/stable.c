@@ -12,22 +12,26 @@
 cm_status cm_stable_provide(cm_storage *storage, size_t max_size)
 {
     CM_TRY(cm_device_prepare(storage->device));
-    size_t memory = cm_backend->device_memory(storage->device);
-    storage->max_size = max_size ? max_size : memory;
+    if (max_size == 0)
+        max_size = cm_backend->device_memory(storage->device);
+    CM_TRY(cm_block_reserve(storage->device, cm_side_bytes(max_size), &storage->device_block));
     CM_TRY(cm_stable_allow(storage, storage->capacity));
-    size_t addresses = cm_side_bytes(cm_max(cm_min(storage->max_size, memory), 1));
-    CM_TRY(cm_block_reserve(storage->device, addresses, &storage->device_block));
     CM_TRY(cm_stable_map(storage, storage->capacity));
     if (cm_checking())
         cm_check_arm_block(storage->device_block, storage->ranges.size);
     return CM_OK;
 }
 
+size_t cm_stable_max_size(const cm_storage *storage)
+{
+    return cm_reservation_limit(storage->device_block->reservation) - cm_side_bytes(0);
+}
+
 cm_status cm_stable_allow(const cm_storage *storage, size_t capacity)
 {
-    if (capacity > storage->max_size)
+    if (capacity > cm_stable_max_size(storage))
         return cm_fail(CM_ERROR_RANGE, "%zu bytes exceed the stable buffer's max_size of %zu",
-                       capacity, storage->max_size);
+                       capacity, cm_stable_max_size(storage));
     return CM_OK;
 }
 
@@ -36,7 +40,7 @@ size_t cm_stable_headroom(const cm_storage *storage, size_t size)
     const cm_block *block = storage->device_block;
     size_t bytes =
         cm_side_bytes(size) <= block->size ? block->size : cm_reservation_next(block->reservation);
-    return cm_min(bytes - cm_side_bytes(0), storage->max_size);
+    return cm_min(bytes - cm_side_bytes(0), cm_stable_max_size(storage));
 }
 
 cm_status cm_stable_map(cm_storage *storage, size_t capacity)

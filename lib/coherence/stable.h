@@ -8,6 +8,7 @@
 /* Gives a new storage its device side. A `max_size` of 0 is the device's memory. */
 cm_status cm_stable_provide(cm_storage *storage, size_t max_size);
 
+size_t cm_stable_max_size(const cm_storage *storage);
 cm_status cm_stable_allow(const cm_storage *storage, size_t capacity);
 
 /* The largest capacity that growing to `size` should aim at. It may be less than `size`. */

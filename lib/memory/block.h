@@ -26,6 +26,7 @@ typedef struct cm_block {
     cm_uses uses;
     size_t size;
     cm_link in_bin, by_age; /* while cached */
+    uint64_t cached_at;     /* by the bins' clock */
     union {
         struct cm_slab *slab;               /* of a small pinned block */
         cm_owner *owner;                    /* of wrapped memory, unless it is borrowed */
@@ -37,6 +38,7 @@ typedef struct cm_block {
     int device;             /* whose context got the memory */
     uint8_t kind;
     bool adopted;
+    bool is_outgrown;     /* its buffer has left it for one of another size */
     bool is_double;       /* it stands in for another while a step is recorded */
     bool has_unseen_work; /* it was exposed, and the device has yet to be waited for */
     bool has_guard;       /* checking mode has set one */

@@ -5,6 +5,7 @@
 #include "base/pause.h"
 #include "base/totals.h"
 #include "memory/limits.h"
+#include "memory/pages.h"
 #include "memory/quarantine.h"
 #include "memory/scratch.h"
 #include "memory/sources.h"
@@ -28,6 +29,8 @@ static cm_block *count_in_use(cm_block *block, size_t change)
 {
     cm_total_add(block->kind == CM_BLOCK_DEVICE ? CM_COUNT_DEVICE_BYTES : CM_COUNT_HOST_BYTES,
                  change);
+    if (block->kind == CM_BLOCK_PINNED && block->slab)
+        cm_slab_count_user(block->slab, change == block->size ? 1 : -1);
     return block;
 }
 
@@ -126,8 +129,8 @@ static cm_status create(cm_block_kind kind, int device, size_t size, cm_block **
         cm_limits_enforce(kind, device);
     for (int recoveries = 0;; recoveries++) {
         uint64_t freed = cm_limits_freed();
-        cm_status status = extends ? cm_block_extend(*out, size)
-                                   : cm_block_create(kind, device, cm_bins_round(size), out);
+        cm_status status =
+            extends ? cm_block_extend(*out, size) : cm_block_create(kind, device, size, out);
         bool exhausted = status == CM_ERROR_DEVICE_MEMORY || status == CM_ERROR_HOST_MEMORY;
         if (recoveries == RECOVERIES || (!exhausted && (status != CM_OK || !failed_to_pin(*out))))
             return status;
@@ -146,10 +149,22 @@ static cm_status create(cm_block_kind kind, int device, size_t size, cm_block **
     }
 }
 
+/* A rounded size serves more requests later, but must not make this one fail. */
+static cm_status create_rounded(cm_block_kind kind, int device, size_t size, cm_block **out)
+{
+    size_t rounded = cm_bins_round(size), least = cm_round_up(cm_max(size, 1), CM_ALIGNMENT);
+    cm_status status = create(kind, device, rounded, out);
+    if (status != CM_ERROR_DEVICE_MEMORY &&
+        (status != CM_ERROR_HOST_MEMORY || size <= CM_LARGEST_SLOT))
+        return status;
+    *out = NULL;
+    return least < rounded ? create(kind, device, least, out) : status;
+}
+
 static cm_status reuse_or_create(cm_block *block, cm_block_kind kind, int device, size_t size,
                                  cm_block **out)
 {
-    cm_status status = block ? CM_OK : create(kind, device, size, &block);
+    cm_status status = block ? CM_OK : create_rounded(kind, device, size, &block);
     if (status == CM_OK)
         *out = count_in_use(block, block->size);
     return status;
@@ -232,7 +247,7 @@ void cm_cache_tidy(void)
 {
     if (cm_withheld_have_news())
         review(OWNERS_TOO, false);
-    cm_limits_free_spent();
+    cm_limits_tidy();
 }
 
 cm_status cm_cache_trim(bool for_good)

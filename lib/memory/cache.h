@@ -3,7 +3,9 @@
 #ifndef CM_MEMORY_CACHE_H
 #define CM_MEMORY_CACHE_H
 
+#include "base/hooks.h"
 #include "memory/bins.h"
+#include "memory/limits.h"
 
 /* For a taker that does not know its stream yet. This asks about no events. */
 cm_status cm_cache_take_any(cm_block_kind kind, int device, size_t size, cm_block **out);
@@ -30,5 +32,13 @@ bool cm_cache_give_quarantined(const void *owner);
  */
 void cm_cache_tidy(void);
 cm_status cm_cache_trim(bool for_good);
+
+/* For the end of a call that has waited, or left blocks behind: frees what is no longer wanted. */
+static inline cm_status cm_cache_tidy_after(cm_status status)
+{
+    if (status == CM_OK && !cm_observing())
+        cm_limits_tidy();
+    return status;
+}
 
 #endif

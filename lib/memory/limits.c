@@ -12,8 +12,9 @@
 
 typedef struct limit {
     size_t bytes;
-    size_t slack;   /* lets frees come in batches */
-    bool only_idle; /* an allocator's memory must not make a drop wait */
+    size_t slack;    /* lets frees come in batches */
+    bool is_default; /* surplus goes back even below it */
+    bool only_idle;  /* an allocator's memory must not make a drop wait */
 } limit;
 
 static const limit no_limit = {.bytes = SIZE_MAX};
@@ -30,9 +31,9 @@ static limit limit_for(cm_block_kind kind, int device)
     size_t memory = on_device ? cm_backend->device_memory(device) : cm_host_memory();
     size_t bytes = cm_setting_size(setting, memory);
     if (bytes != CM_AUTOMATIC)
-        return (limit){bytes, 0, has_allocator};
+        return (limit){bytes, 0, false, has_allocator};
     bytes = has_allocator ? 0 : on_device ? memory / 8 : DEFAULT_HOST_LIMIT;
-    return (limit){bytes, bytes / 4, has_allocator};
+    return (limit){bytes, bytes / 4, true, has_allocator};
 }
 
 /* Frees `block`, unless that is NULL, and then the oldest down to the limit. */
@@ -91,16 +92,43 @@ static void free_spent(cm_bins *bins)
     pthread_rwlock_unlock(&freeing);
 }
 
-void cm_limits_free_spent(void)
+static void free_surplus(cm_block_kind kind, int device)
 {
-    for (int device = 0; cm_bins_spent > 0 && device < cm_backend_devices; device++)
-        free_spent(cm_bins_for(CM_BLOCK_DEVICE, device));
+    cm_bins *bins = cm_bins_for(kind, device);
+    if (bins->bytes == 0 || !limit_for(kind, device).is_default)
+        return;
+    cm_link blocks = {0};
+    pthread_rwlock_rdlock(&freeing);
+    cm_bins_take_surplus(bins, &blocks);
+    for (cm_link *link; (link = cm_list_first(&blocks)); freed++) {
+        cm_list_remove(link);
+        cm_block_destroy(CM_OWNER(link, cm_block, in_bin));
+    }
+    pthread_rwlock_unlock(&freeing);
+}
+
+static bool take_news(atomic_bool *news)
+{
+    return atomic_load_explicit(news, memory_order_relaxed) && atomic_exchange(news, false);
+}
+
+void cm_limits_tidy(void)
+{
+    if (take_news(&cm_bins_have_spent))
+        for (int device = 0; device < cm_backend_devices; device++)
+            free_spent(cm_bins_for(CM_BLOCK_DEVICE, device));
+    if (!take_news(&cm_bins_have_surplus))
+        return;
+    for (int device = 0; device < cm_backend_devices; device++)
+        free_surplus(CM_BLOCK_DEVICE, device);
+    free_surplus(CM_BLOCK_PINNED, 0);
 }
 
 cm_status cm_limits_empty(cm_bins *bins)
 {
     cm_pausable *paused = cm_pause();
     cm_status status = shrink(bins, (limit){0}, NULL);
+    cm_bins_forget_demand(bins);
     pthread_rwlock_wrlock(&freeing);
     pthread_rwlock_unlock(&freeing);
     cm_resume(paused);

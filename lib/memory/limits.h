@@ -13,8 +13,9 @@ bool cm_limits_have_room(const cm_block *block);
 /* Frees what the cache for `kind` holds beyond its limit. */
 void cm_limits_enforce(cm_block_kind kind, int device);
 
-/* Frees the stable blocks whose work has finished. That waits for nothing. */
-void cm_limits_free_spent(void);
+/* Frees the spent blocks, and the surplus of caches with a default limit. The caller holds no lock.
+ */
+void cm_limits_tidy(void);
 
 /* Frees all of a cache, and waits until other threads have freed what they took from it. */
 cm_status cm_limits_empty(cm_bins *bins);

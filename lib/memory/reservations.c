@@ -12,7 +12,7 @@
 struct cm_reservation {
     cm_link link;
     char *start;
-    size_t size, granule;
+    size_t limit, size, granule;
     size_t *ends; /* of the pieces */
     size_t count, room;
     size_t granted; /* bytes that all peers can use */
@@ -26,17 +26,20 @@ static bool is_shared[CM_MAX_DEVICES][CM_MAX_DEVICES];
 
 cm_status cm_reservation_create(int device, size_t size, cm_place *place, cm_reservation **out)
 {
-    size_t granule;
+    size_t granule, limit = size;
     CM_TRY(cm_backend->granule(device, &granule));
-    size = cm_round_up(size, granule);
+    size = cm_round_up(cm_max(cm_min(size, cm_backend->device_memory(device)), 1), granule);
     CM_TRY(cm_backend->reserve(device, size, place));
     cm_reservation *made = cm_reallocate(NULL, sizeof *made);
     if (!made) {
         cm_backend->unreserve(device, place->address, size);
         return CM_ERROR_HOST_MEMORY;
     }
-    *made = (cm_reservation){
-        .start = place->address, .size = size, .granule = granule, .device = device};
+    *made = (cm_reservation){.start = place->address,
+                             .limit = limit,
+                             .size = size,
+                             .granule = granule,
+                             .device = device};
     pthread_mutex_lock(&lock);
     cm_list_append(&reservations, &made->link);
     pthread_mutex_unlock(&lock);
@@ -66,6 +69,11 @@ static size_t pieces_for(const cm_reservation *reservation, size_t size)
     while (count > 0 && bytes_of(reservation, count - 1) >= size)
         count--;
     return count;
+}
+
+size_t cm_reservation_limit(const cm_reservation *reservation)
+{
+    return reservation->limit;
 }
 
 size_t cm_reservation_mapped(const cm_reservation *reservation)

@@ -8,10 +8,11 @@
 
 typedef struct cm_reservation cm_reservation;
 
-/* Addresses for `size` bytes, with nothing mapped. */
+/* Addresses for `size` bytes, or for as many as the device has, with nothing mapped. */
 cm_status cm_reservation_create(int device, size_t size, cm_place *place, cm_reservation **out);
 void cm_reservation_destroy(cm_reservation *reservation);
 
+size_t cm_reservation_limit(const cm_reservation *reservation); /* the size that was asked for */
 size_t cm_reservation_mapped(const cm_reservation *reservation);
 
 /* What would be mapped after a call of the two below with `size`. */

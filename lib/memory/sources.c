@@ -72,7 +72,8 @@ static cm_status allocate_pinned(cm_block *block)
 {
     cm_status status =
         block->size <= CM_LARGEST_SLOT
-            ? cm_slab_allocate(block->device, block->size, &block->place, &block->slab)
+            ? cm_slab_allocate(block->device, block->size, block->kind == CM_BLOCK_STAGING,
+                               &block->place, &block->slab)
             : cm_pages_allocate(block->device, block->size, &block->place);
     if (status != CM_ERROR_UNSUPPORTED)
         return status;

@@ -2,6 +2,7 @@
 #include "base/error.h"
 #include "base/hooks.h"
 #include "geometry/region.h"
+#include "memory/cache.h"
 #include "runtime/runtime.h"
 #include "track/fence.h"
 
@@ -36,7 +37,9 @@ cm_status cm_stream_synchronize(cm_stream stream)
     cm_status status = cm_notice_obstacle("waits for a stream");
     if (status == CM_OK)
         status = identify(stream, &queue);
-    return cm_blame(status == CM_OK ? cm_queue_synchronize(&queue) : status, __func__, NULL);
+    if (status == CM_OK)
+        status = cm_cache_tidy_after(cm_queue_synchronize(&queue));
+    return cm_blame(status, __func__, NULL);
 }
 
 static cm_status destroy(cm_stream stream)

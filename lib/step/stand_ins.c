@@ -28,8 +28,7 @@ static cm_double *add_double(cm_stand_ins *stand_ins, const cm_block *model)
 
 static bool fits(const cm_block *block, cm_block_kind kind, size_t size)
 {
-    return block->kind == kind && block->size >= size &&
-           block->size <= cm_max(cm_bins_round(size), size + size / 8);
+    return block->kind == kind && block->size >= size && block->size <= cm_bins_largest(size);
 }
 
 static bool is_borrowed(const cm_recording *recording, const cm_block *block)
@@ -74,7 +73,8 @@ cm_status cm_stand_ins_take(cm_stand_ins *stand_ins, cm_block_kind kind, size_t 
 {
     if (kind != CM_BLOCK_STAGING && size >= stand_ins->bytes_before_reuse)
         CM_EACH (used, stand_ins->doubles)
-            if ((*used)->is_free && fits(&(*used)->block, kind, size)) {
+            if ((*used)->is_free && (*used)->block.kind == kind &&
+                (*used)->rounded_size == cm_bins_round(size) && (*used)->block.size >= size) {
                 (*used)->is_free = false;
                 *out = &(*used)->block;
                 return CM_OK;
@@ -86,6 +86,7 @@ cm_status cm_stand_ins_take(cm_stand_ins *stand_ins, cm_block_kind kind, size_t 
     if (!made)
         return CM_ERROR_HOST_MEMORY;
     made->real = real;
+    made->rounded_size = cm_bins_round(size);
     *out = &made->block;
     return CM_OK;
 }

@@ -10,9 +10,10 @@ typedef CM_ARRAY(cm_block *) cm_blocks;
 
 typedef struct cm_double {
     cm_block block;
-    cm_block *real;    /* NULL for a side of a buffer that lasts */
-    size_t role;       /* whose storage has it as a side */
-    size_t last_touch; /* see edges.h */
+    cm_block *real;      /* NULL for a side of a buffer that lasts */
+    size_t role;         /* whose storage has it as a side */
+    size_t last_touch;   /* see edges.h */
+    size_t rounded_size; /* of the requests that it serves, as in a free list */
     bool is_free;
 } cm_double;
 

@@ -68,7 +68,6 @@ struct cm_storage {
     cm_interval *further_opens[CM_KINDS_OF_OPENS];
     cm_buffer *owner;
     size_t capacity;
-    size_t max_size; /* if it is stable */
     cm_storage *next_unused;
 };
 

@@ -18,7 +18,7 @@ typedef struct pool {
         void *memory;
         size_t size;
         int device;
-    } blocks[16];
+    } blocks[64];
 } pool;
 
 static pool the_pool;
@@ -119,6 +119,43 @@ BARE_TEST(unfinished_memory_is_held_until_a_later_allocation)
     assert_ok(cm_stream_synchronize(stream));
     new_buffer(4 * SIZE);
     assert_int_equal(the_pool.live, live + 1);
+}
+
+BARE_TEST(finished_memory_goes_back_from_behind_unfinished_memory)
+{
+    const int counts[] = {4, 15, 40};
+    foreach (stuck, counts) {
+        note("%d unfinished blocks", *stuck);
+        install_pool(CM_DEVICE);
+        cm_stream stream = new_stream(), gated = new_gated_stream();
+        cm_buffer *buffers[48];
+        int others = the_pool.live;
+        for (int i = 0; i < *stuck + 3; i++) {
+            buffers[i] = new_buffer(SIZE);
+            assert_ok(cm_buffer_fill(buffers[i], cm_all(), "x", 1, i < *stuck ? gated : stream));
+        }
+        for (int i = 0; i < *stuck + 3; i++)
+            drop(buffers[i]);
+        assert_ok(cm_stream_synchronize(stream));
+        for (int i = 0; i <= *stuck / 16; i++)
+            drop(new_buffer(4 * SIZE));
+        assert_int_equal(the_pool.live, others + *stuck);
+        assert_gate_closed();
+        release_owned();
+    }
+}
+
+SUITE_TEST(a_stable_buffer_takes_nothing_from_the_allocator)
+{
+    install_pool(CM_DEVICE);
+    the_pool.empty = true;
+    cm_buffer *buffer = new_stable(SIZE, 0);
+    assert_ok(cm_buffer_resize(buffer, 4 * MIB, NULL));
+    device_set(buffer, cm_all(), 1, new_stream());
+    drop(buffer);
+    assert_ok(cm_trim());
+    assert_int_equal(the_pool.live, 0);
+    assert_int_equal(the_pool.mismatches, 0);
 }
 
 SUITE_TEST(an_allocator_can_have_a_cache_and_outlasts_shutdown)

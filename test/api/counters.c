@@ -63,7 +63,7 @@ SUITE_TEST(only_the_librarys_own_work_counts_as_launches)
 
 SUITE_TEST(memory_in_use_is_the_sum_over_buffers)
 {
-    cm_buffer *a = new_words(1000, 1, CM_HOST);
+    cm_buffer *a = new_words(2 * MIB, 1, CM_HOST); /* a small shadow would bring its slab along */
     cm_buffer *b = new_buffer(70000);
     assert_int_equal(cm_count(NULL, CM_COUNT_LIVE_BUFFERS), 2);
     assert_int_equal(cm_count(b, CM_COUNT_HOST_BYTES), 0);

@@ -147,6 +147,24 @@ SUITE_TEST(a_resize_that_finds_no_memory_changes_nothing)
     assert_holds(buffer, bytes);
 }
 
+SUITE_TEST(growth_needs_room_for_no_more_than_the_old_and_the_new_bytes)
+{
+    needs_sim();
+    restart_with("sim_memory", "9MiB", "device_cache", "9MiB");
+    for (size_t size = 4 * MIB + 4; size <= 5 * MIB - 256; size += 100 * KIB) {
+        note("%zu bytes", size);
+        cm_buffer *buffer = new_words(4 * MIB, 1, CM_DEVICE), *dropped = new_buffer(MIB);
+        cm_buffer *filler = new_buffer(256);
+        device_set(dropped, cm_all(), 2, new_stream());
+        drop(dropped);
+        assert_ok(cm_buffer_resize(buffer, size, NULL));
+        assert_words(buffer, cm_range(0, 4 * MIB), 1);
+        drop(filler);
+        drop(buffer);
+        assert_ok(cm_trim());
+    }
+}
+
 SUITE_TEST(growth_succeeds_if_it_fits)
 {
     needs_sim();

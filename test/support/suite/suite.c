@@ -30,6 +30,9 @@ void assert_prints(const char *command, const char *expected)
 static void run(void **state)
 {
     const suite_test *test = *state;
+    /* Freeing what earlier tests have left would wait for a gated kernel. */
+    if (strncmp(test->path, "bare/", 5) == 0)
+        assert_ok(cm_trim());
     test->body();
     last_note[0] = '\0';
 }
