@@ -21,6 +21,7 @@
 #include <cmbuffer/contents.h>
 #include <cmbuffer/counters.h>
 #include <cmbuffer/dlpack.h>
+#include <cmbuffer/lending.h>
 #include <cmbuffer/manual.h>
 #include <cmbuffer/memory.h>
 #include <cmbuffer/region.h>

@@ -32,8 +32,8 @@ static cm_block *leftover_of(const cm_column_work *work)
 {
     if (work->side != CM_DEVICE || work->passes_on || (cm_checking() && work->swaps))
         return NULL;
-    if (work->swaps && cm_is_leased(work->source)) /* a graph may still write to it */
-        return NULL;
+    if (work->swaps && (cm_is_leased(work->source) || cm_lease_hides_work(work->source)))
+        return NULL; /* a graph or a borrower may still write to it */
     return work->swaps ? work->source : work->copies_back ? work->target : NULL;
 }
 

@@ -1,5 +1,6 @@
 #include "coherence/stable.h"
 
+#include "base/pause.h"
 #include "coherence/poison.h"
 #include "memory/cache.h"
 #include "memory/reservations.h"
@@ -78,6 +79,8 @@ cm_status cm_stable_await_tail(cm_storage *storage, cm_waiter *waiter)
 {
     CM_TRY(cm_opens_allow_move(storage, CM_DEVICE));
     CM_TRY(cm_waiter_await(waiter, storage, &storage->device_block->uses, &cm_all_bytes, true));
+    if (cm_lease_hides_work(storage->device_block))
+        return CM_PAUSED(cm_backend->synchronize_device(storage->device));
     return cm_is_exposed(storage, CM_DEVICE) ? cm_await_exposed(storage) : CM_OK;
 }
 

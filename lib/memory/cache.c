@@ -77,12 +77,14 @@ static cm_status sort_out(reach reach, bool waits, cm_link *wrapped)
             block->has_unseen_work = true;
             cm_lease_end(block);
         }
-        block->has_unseen_work &= !has_waited_for_everything;
-        bool sees = waits && block->has_unseen_work && !cm_is_leased(block);
-        cm_status waited = waits && !cm_is_leased(block) ? cm_block_await(block) : CM_OK;
+        block->has_unseen_work &= !has_waited_for_everything || cm_lease_hides_work(block);
+        bool is_leased = cm_is_leased(block);
+        bool sees = waits && block->has_unseen_work && !is_leased;
+        cm_status waited = waits && !is_leased ? cm_block_await(block) : CM_OK;
         has_waited_for_everything |= sees && waited == CM_OK;
         status = cm_first_failure(status, waited);
-        if (waited != CM_OK || (reach == MEMORY_ONLY && block->kind == CM_BLOCK_WRAPPED))
+        if (is_leased || waited != CM_OK ||
+            (reach == MEMORY_ONLY && block->kind == CM_BLOCK_WRAPPED))
             cm_withhold(block);
         else if (block->kind == CM_BLOCK_WRAPPED)
             cm_list_append(wrapped, link);
@@ -229,6 +231,7 @@ void cm_cache_give(cm_block *block)
         cm_watch_stop(block);
     if (block->kind != CM_BLOCK_WRAPPED)
         count_in_use(block, -block->size);
+    block->has_unseen_work |= cm_lease_hides_work(block);
     bool is_due = block->has_unseen_work && has_too_many_unseen(block);
     dispose(block);
     if (is_due)

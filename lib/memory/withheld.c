@@ -8,6 +8,7 @@
 
 struct cm_lease {
     atomic_long holders; /* the block is one */
+    bool hides_work;
 };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -17,7 +18,7 @@ static atomic_bool has_news;
 cm_lease *cm_lease_take(cm_block *block)
 {
     if (!block->lease && (block->lease = cm_reallocate(NULL, sizeof *block->lease)))
-        atomic_init(&block->lease->holders, 1);
+        *block->lease = (cm_lease){.holders = 1};
     if (block->lease)
         block->lease->holders++;
     return block->lease;
@@ -35,6 +36,16 @@ void cm_lease_return(void *lease)
 bool cm_is_leased(const cm_block *block)
 {
     return block->lease && block->lease->holders > 1;
+}
+
+void cm_lease_hide_work(cm_lease *lease)
+{
+    lease->hides_work = true;
+}
+
+bool cm_lease_hides_work(const cm_block *block)
+{
+    return block->lease && block->lease->hides_work;
 }
 
 void cm_lease_end(cm_block *block)

@@ -16,6 +16,10 @@ void cm_lease_return(void *lease);
 
 bool cm_is_leased(const cm_block *block);
 
+/* Notes, under the storage's lock, that a holder's work may outlast its lease, unlike a graph's. */
+void cm_lease_hide_work(cm_lease *lease);
+bool cm_lease_hides_work(const cm_block *block);
+
 /* Makes the block forget its leases. */
 void cm_lease_end(cm_block *block);
 

@@ -3,7 +3,7 @@ late_exit = executable('late_exit', 'late_exit.c', dependencies: cmbuffer_dep)
 api_tests = executable('api_tests',
   files('columns.c', 'columns_refusals.c', 'columns_set.c', 'batches.c', 'plans.c',
         'aliasing.c', 'callbacks.c', 'ended_streams.c', 'failed_waits.c', 'graphs.c', 'held_back.c',
-        'misplaced.c', 'stable.c', 'surplus.c',
+        'lending.c', 'misplaced.c', 'stable.c', 'surplus.c',
         'threads.c', 'waits.c',
         'steps.c', 'steps_bodies.c', 'steps_concurrent.c', 'steps_mistakes.c', 'steps_twins.c',
         'lifetime.c', 'access.c', 'overlap.c', 'ordering.c', 'state.c', 'regions.c', 'contents.c',

@@ -1,0 +1,37 @@
+/** @file
+ * Lending an access to other code, as a language binding does. That code may keep its pointer for
+ * too long, and may work on streams of its own.
+ */
+#ifndef CMBUFFER_LENDING_H
+#define CMBUFFER_LENDING_H
+
+#include <cmbuffer/access.h>
+
+CM_BEGIN_DECLS
+
+/** A hold on memory, which says nothing about its contents. */
+typedef struct cm_lease cm_lease;
+
+/** Keeps the memory behind `access`, an open access of `buffer`, from being freed or given to
+ * another buffer. It makes no call busy: a buffer that moves or ends leaves that memory behind.
+ * Device memory is then reused only after a wait for the whole device, since any stream may have
+ * had work on it. cm_shutdown() frees it regardless.
+ *
+ * `*out` is NULL if there is nothing to hold: for an empty access, for wrapped memory without an
+ * `on_free`, and for a buffer made by a step's body while that is recorded. */
+CM_API cm_status cm_lease_create(cm_buffer *buffer, const cm_access *access, cm_lease **out);
+
+/** Ends a lease, on any thread, without waiting or freeing. NULL is fine. */
+CM_API void cm_lease_destroy(cm_lease *lease);
+
+/** Makes later work on `stream` wait for what is now queued on `leader`. It does not block. Default
+ * streams are those of `device`, which may be ::CM_CURRENT_DEVICE. */
+CM_API cm_status cm_stream_follow(cm_stream stream, cm_stream leader, int device);
+
+/** Waits for all work on `device`, which may be ::CM_CURRENT_DEVICE. Unlike
+ * `cudaDeviceSynchronize`, it harms no capture. */
+CM_API cm_status cm_device_synchronize(int device);
+
+CM_END_DECLS
+
+#endif
