@@ -33,6 +33,10 @@ CM_API const char *cm_last_error(void);
 /** The `cudaError_t` behind this thread's last failure, or 0. */
 CM_API int cm_last_cuda_error(void);
 
+/** For bindings that check arguments themselves: makes this thread's last failure that of `call`
+ * on the buffer called `name`, because of `cause`. NULL counts as empty. */
+CM_API void cm_set_last_error(const char *call, const char *name, const char *cause);
+
 CM_END_DECLS
 
 #endif

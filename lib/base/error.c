@@ -108,3 +108,15 @@ int cm_last_cuda_error(void)
 {
     return failure.message_code;
 }
+
+void cm_set_last_error(const char *call, const char *name, const char *cause)
+{
+    /* Copies, since an argument may be cm_last_error() itself. */
+    char caller[64];
+    snprintf(caller, sizeof caller, "%s", call ? call : "");
+    cm_note_cause(0, "%s", cause ? cause : "");
+    cm_publish_error(caller, name, NULL);
+    for (char *letter = failure.message; *letter; letter++)
+        if ((unsigned char)*letter < ' ')
+            *letter = ' ';
+}

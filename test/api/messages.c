@@ -114,3 +114,14 @@ SUITE_TEST(a_message_says_which_request_or_region_is_at_fault)
     assert_status(CM_ERROR_RANGE, cm_buffer_copy(buffer, cm_all(), buffer, cm_range(1, 8), NULL));
     assert_message_has("cm_buffer_copy: source: 8 bytes at offset 1");
 }
+
+SUITE_TEST(a_binding_can_set_the_last_error)
+{
+    cm_set_last_error("read_array", "a\"b", "100%s too\nshort");
+    assert_string_equal(cm_last_error(), "read_array(\"a\\\"b\"): 100%s too short");
+    cm_set_last_error("inner", NULL, "cause");
+    cm_set_last_error("outer", "", cm_last_error());
+    assert_string_equal(cm_last_error(), "outer: inner: cause");
+    cm_set_last_error(NULL, NULL, NULL);
+    assert_string_equal(cm_last_error(), ": ");
+}
