@@ -2,12 +2,23 @@
 !
 ! Names, arguments and meaning are those of the C headers. Buffers and streams are type(c_ptr), so
 ! they pass between the languages as they are. Sizes and offsets are bytes, and offsets start at 0.
+!
+! What needs assumed rank, which older compilers lack, is in cmbuffer_arrays.f90.
 module cmbuffer
     use, intrinsic :: iso_c_binding
     implicit none
     private :: buffer_options, options_from, length_of, copy_text
     private :: c_buffer_name, c_backend_name, c_status_name, c_last_error
     private :: floats, doubles, int32s, int64s, float_complexes, double_complexes
+    private :: step_options, wide, or_default, address_of, bytes_in, list_from_one
+    private :: stable_32, stable_32_64, stable_64_32
+    private :: range_32, range_32_64, range_64_32, rect_32, box_32, section_64, section_32
+    private :: indexed_32, indexed_by_32, pitch_32, create_32, wrap_32, clone_default
+    private :: resize_default, resize_32, reserve_default, reserve_32, shrink_default
+    private :: evict_default, acquire_default, release_array, prefetch_default, copy_default
+    private :: mark_default, upload_default, download_default, transfer_default
+    private :: synchronize_default, columns_resize_64, columns_resize_32, select_region, select_64
+    private :: select_32, remove_region, remove_64, remove_32
 
     integer(c_int), parameter :: CM_CURRENT_DEVICE = -1
     type(c_ptr), parameter :: CM_DEFAULT_STREAM = c_null_ptr
@@ -76,6 +87,27 @@ module cmbuffer
         enumerator :: CM_COUNT_STEP_REPLAYS = 17
     end enum
 
+    enum, bind(C)
+        enumerator :: CM_COMBINE_REPLACE = 0
+        enumerator :: CM_COMBINE_SUM = 1
+        enumerator :: CM_COMBINE_MIN = 2
+        enumerator :: CM_COMBINE_MAX = 3
+    end enum
+
+    enum, bind(C)
+        enumerator :: CM_TYPE_BYTES = 0
+        enumerator :: CM_TYPE_INT32 = 1
+        enumerator :: CM_TYPE_UINT32 = 2
+        enumerator :: CM_TYPE_INT64 = 3
+        enumerator :: CM_TYPE_UINT64 = 4
+        enumerator :: CM_TYPE_FLOAT = 5
+        enumerator :: CM_TYPE_DOUBLE = 6
+    end enum
+
+    enum, bind(C)
+        enumerator :: CM_STEP_CONCURRENT = 1
+    end enum
+
     type, bind(C) :: cm_region
         integer(c_int32_t) :: kind = 0
         integer(c_int16_t) :: index_size = 0, index_base = 0
@@ -97,11 +129,37 @@ module cmbuffer
         type(cm_region) :: region = cm_region()
     end type
 
+    type, bind(C) :: cm_copy
+        type(c_ptr) :: target
+        type(cm_region) :: target_region = cm_region()
+        type(c_ptr) :: source
+        type(cm_region) :: source_region = cm_region()
+        integer(c_int32_t) :: combine = CM_COMBINE_REPLACE, type = CM_TYPE_BYTES
+        integer(c_int64_t) :: reserved(3) = 0
+    end type
+
+    type, bind(C) :: cm_column
+        type(c_ptr) :: buffer
+        integer(c_size_t) :: record_size
+    end type
+
+    type, bind(C) :: step_options
+        type(c_ptr) :: name = c_null_ptr
+        integer(c_int64_t) :: flags = 0, reserved(6) = 0
+    end type
+
     type, bind(C) :: buffer_options
         type(c_ptr) :: name = c_null_ptr
         integer(c_int32_t) :: flags = 0, device = 0
         integer(c_int64_t) :: reserved(6) = 0
     end type
+
+    abstract interface
+        integer(c_int) function cm_step_fn(arguments, stream) bind(C)
+            import
+            type(c_ptr), value :: arguments, stream
+        end function
+    end interface
 
     ! `call cm_array(access, x)` points x(:) at the bytes of an open access.
     interface cm_array
@@ -415,6 +473,103 @@ module cmbuffer
         end function
     end interface
 
+    ! Plans and steps
+    interface
+        subroutine cm_plan_destroy(plan) bind(C)
+            import
+            type(c_ptr), value :: plan
+        end subroutine
+
+        subroutine cm_step_destroy(step) bind(C)
+            import
+            type(c_ptr), value :: step
+        end subroutine
+    end interface
+
+    ! The same calls with 32-bit sizes, or with no stream. One that takes an array of assumed or
+    ! explicit size must stay out: a generic name would refuse a(5) as a start, and other ranks.
+    interface cm_range
+        procedure cm_range, range_32, range_32_64, range_64_32
+    end interface
+    interface cm_rect
+        procedure cm_rect, rect_32
+    end interface
+    interface cm_box
+        procedure cm_box, box_32
+    end interface
+    interface cm_section
+        procedure section_64, section_32
+    end interface
+    interface cm_indexed
+        procedure cm_indexed, indexed_32
+    end interface
+    interface cm_indexed_by
+        procedure cm_indexed_by, indexed_by_32
+    end interface
+    interface cm_pitch
+        procedure cm_pitch, pitch_32
+    end interface
+    interface cm_buffer_create
+        procedure cm_buffer_create, create_32
+    end interface
+    interface cm_buffer_create_stable
+        procedure cm_buffer_create_stable, stable_32, stable_32_64, stable_64_32
+    end interface
+    interface cm_buffer_wrap
+        procedure cm_buffer_wrap, wrap_32
+    end interface
+    interface cm_buffer_clone
+        procedure cm_buffer_clone, clone_default
+    end interface
+    interface cm_buffer_resize
+        procedure cm_buffer_resize, resize_default, resize_32
+    end interface
+    interface cm_buffer_reserve
+        procedure cm_buffer_reserve, reserve_default, reserve_32
+    end interface
+    interface cm_buffer_shrink_to_fit
+        procedure cm_buffer_shrink_to_fit, shrink_default
+    end interface
+    interface cm_buffer_evict
+        procedure cm_buffer_evict, evict_default
+    end interface
+    interface cm_buffer_acquire_device
+        procedure cm_buffer_acquire_device, acquire_default
+    end interface
+    interface cm_release
+        procedure cm_release, release_array
+    end interface
+    interface cm_buffer_prefetch
+        procedure cm_buffer_prefetch, prefetch_default
+    end interface
+    interface cm_buffer_copy
+        procedure cm_buffer_copy, copy_default
+    end interface
+    interface cm_buffer_mark_modified
+        procedure cm_buffer_mark_modified, mark_default
+    end interface
+    interface cm_buffer_host_to_device
+        procedure cm_buffer_host_to_device, upload_default
+    end interface
+    interface cm_buffer_device_to_host
+        procedure cm_buffer_device_to_host, download_default
+    end interface
+    interface cm_buffer_transfer
+        procedure cm_buffer_transfer, transfer_default
+    end interface
+    interface cm_stream_synchronize
+        procedure cm_stream_synchronize, synchronize_default
+    end interface
+    interface cm_columns_resize
+        procedure columns_resize_64, columns_resize_32
+    end interface
+    interface cm_columns_select
+        procedure select_region, select_64, select_32
+    end interface
+    interface cm_columns_remove
+        procedure remove_region, remove_64, remove_32
+    end interface
+
 contains
 
     ! Naming a device implies CM_BUFFER_ON_DEVICE.
@@ -602,6 +757,525 @@ contains
         write (error_unit, "(a)") cm_last_error()
         error stop 1
     end subroutine
+
+    ! cm_acquire_all, with the count taken from the array.
+    integer(c_int) function cm_acquire(requests, out, stream)
+        type(cm_request), contiguous, intent(in) :: requests(:)
+        type(cm_access), contiguous, intent(inout) :: out(:)
+        type(c_ptr), intent(in), optional :: stream
+        interface
+            subroutine set_last_error(call, name, cause) bind(C, name="cm_set_last_error")
+                import
+                character(kind=c_char), intent(in) :: call(*), name(*), cause(*)
+            end subroutine
+        end interface
+
+        if (size(out) < size(requests)) then
+            call set_last_error("cm_acquire"//c_null_char, c_null_char, &
+                                "out has fewer elements than requests"//c_null_char)
+            cm_acquire = CM_ERROR_INVALID
+            return
+        end if
+        cm_acquire = cm_acquire_all(requests, size(requests, kind=c_size_t), or_default(stream), &
+                                    out)
+    end function
+
+    integer(c_int) function release_array(access)
+        type(cm_access), contiguous, intent(inout) :: access(:)
+
+        release_array = cm_release_all(access, size(access, kind=c_size_t))
+    end function
+
+    ! Repeats one value of any type. Its kind gives the size of the pattern.
+    integer(c_int) function cm_buffer_fill_value(buffer, region, value, stream)
+        type(c_ptr), intent(in) :: buffer
+        type(cm_region), intent(in) :: region
+        class(*), target, intent(in) :: value
+        type(c_ptr), intent(in), optional :: stream
+        integer(c_int8_t), pointer, contiguous :: pattern(:)
+        integer(c_size_t) :: length(1)
+
+        length = bytes_in(value)
+        call c_f_pointer(address_of(value), pattern, length)
+        cm_buffer_fill_value = cm_buffer_fill(buffer, region, pattern, length(1), &
+                                              or_default(stream))
+    end function
+
+    ! Batches and plans
+
+    integer(c_int) function cm_copy_all(copies, stream)
+        type(cm_copy), contiguous, intent(in) :: copies(:)
+        type(c_ptr), intent(in), optional :: stream
+        interface
+            integer(c_int) function copy_all(copies, count, stream) bind(C, name="cm_copy_all")
+                import
+                type(cm_copy), intent(in) :: copies(*)
+                integer(c_size_t), value :: count
+                type(c_ptr), value :: stream
+            end function
+        end interface
+
+        cm_copy_all = copy_all(copies, size(copies, kind=c_size_t), or_default(stream))
+    end function
+
+    integer(c_int) function cm_plan_create(copies, out)
+        type(cm_copy), contiguous, intent(in) :: copies(:)
+        type(c_ptr), intent(out) :: out
+        interface
+            integer(c_int) function create_plan(copies, count, out) bind(C, name="cm_plan_create")
+                import
+                type(cm_copy), intent(in) :: copies(*)
+                integer(c_size_t), value :: count
+                type(c_ptr), intent(out) :: out
+            end function
+        end interface
+
+        cm_plan_create = create_plan(copies, size(copies, kind=c_size_t), out)
+    end function
+
+    integer(c_int) function cm_plan_run(plan, stream)
+        type(c_ptr), intent(in) :: plan
+        type(c_ptr), intent(in), optional :: stream
+        interface
+            integer(c_int) function run_plan(plan, stream) bind(C, name="cm_plan_run")
+                import
+                type(c_ptr), value :: plan, stream
+            end function
+        end interface
+
+        cm_plan_run = run_plan(plan, or_default(stream))
+    end function
+
+    ! Columns. A list is a region, or an array of record numbers from 1.
+
+    integer(c_int) function columns_resize_64(columns, records, stream)
+        type(cm_column), contiguous, intent(in) :: columns(:)
+        integer(c_size_t), intent(in) :: records
+        type(c_ptr), intent(in), optional :: stream
+        interface
+            integer(c_int) function resize_columns(columns, count, records, stream) &
+                    bind(C, name="cm_columns_resize")
+                import
+                type(cm_column), intent(in) :: columns(*)
+                integer(c_size_t), value :: count, records
+                type(c_ptr), value :: stream
+            end function
+        end interface
+
+        columns_resize_64 = resize_columns(columns, size(columns, kind=c_size_t), records, &
+                                           or_default(stream))
+    end function
+
+    integer(c_int) function columns_resize_32(columns, records, stream)
+        type(cm_column), contiguous, intent(in) :: columns(:)
+        integer(c_int32_t), intent(in) :: records
+        type(c_ptr), intent(in), optional :: stream
+
+        columns_resize_32 = columns_resize_64(columns, wide(records), stream)
+    end function
+
+    integer(c_int) function select_region(columns, list, stream)
+        type(cm_column), contiguous, intent(in) :: columns(:)
+        type(cm_region), intent(in) :: list
+        type(c_ptr), intent(in), optional :: stream
+        interface
+            integer(c_int) function select_records(columns, count, list, stream) &
+                    bind(C, name="cm_columns_select")
+                import
+                type(cm_column), intent(in) :: columns(*)
+                integer(c_size_t), value :: count
+                type(cm_region), value :: list
+                type(c_ptr), value :: stream
+            end function
+        end interface
+
+        select_region = select_records(columns, size(columns, kind=c_size_t), list, &
+                                       or_default(stream))
+    end function
+
+    integer(c_int) function select_64(columns, list, stream)
+        type(cm_column), contiguous, intent(in) :: columns(:)
+        integer(c_int64_t), contiguous, target, intent(in) :: list(:)
+        type(c_ptr), intent(in), optional :: stream
+
+        select_64 = select_region(columns, list_from_one(list, 8, size(list, kind=c_size_t)), &
+                                  stream)
+    end function
+
+    integer(c_int) function select_32(columns, list, stream)
+        type(cm_column), contiguous, intent(in) :: columns(:)
+        integer(c_int32_t), contiguous, target, intent(in) :: list(:)
+        type(c_ptr), intent(in), optional :: stream
+
+        select_32 = select_region(columns, list_from_one(list, 4, size(list, kind=c_size_t)), &
+                                  stream)
+    end function
+
+    integer(c_int) function remove_region(columns, list, stream)
+        type(cm_column), contiguous, intent(in) :: columns(:)
+        type(cm_region), intent(in) :: list
+        type(c_ptr), intent(in), optional :: stream
+        interface
+            integer(c_int) function remove_records(columns, count, list, stream) &
+                    bind(C, name="cm_columns_remove")
+                import
+                type(cm_column), intent(in) :: columns(*)
+                integer(c_size_t), value :: count
+                type(cm_region), value :: list
+                type(c_ptr), value :: stream
+            end function
+        end interface
+
+        remove_region = remove_records(columns, size(columns, kind=c_size_t), list, &
+                                       or_default(stream))
+    end function
+
+    integer(c_int) function remove_64(columns, list, stream)
+        type(cm_column), contiguous, intent(in) :: columns(:)
+        integer(c_int64_t), contiguous, target, intent(in) :: list(:)
+        type(c_ptr), intent(in), optional :: stream
+
+        remove_64 = remove_region(columns, list_from_one(list, 8, size(list, kind=c_size_t)), &
+                                  stream)
+    end function
+
+    integer(c_int) function remove_32(columns, list, stream)
+        type(cm_column), contiguous, intent(in) :: columns(:)
+        integer(c_int32_t), contiguous, target, intent(in) :: list(:)
+        type(c_ptr), intent(in), optional :: stream
+
+        remove_32 = remove_region(columns, list_from_one(list, 4, size(list, kind=c_size_t)), &
+                                  stream)
+    end function
+
+    ! Steps
+
+    integer(c_int) function cm_step_create(body, out, name, flags)
+        procedure(cm_step_fn) :: body
+        type(c_ptr), intent(out) :: out
+        character(*), intent(in), optional :: name
+        integer(c_int), intent(in), optional :: flags
+        character(:, c_char), allocatable, target :: c_name
+        type(step_options) :: options
+        interface
+            integer(c_int) function create_step(body, options, out) bind(C, name="cm_step_create")
+                import
+                type(c_funptr), value :: body
+                type(step_options), intent(in) :: options
+                type(c_ptr), intent(out) :: out
+            end function
+        end interface
+
+        options = step_options()
+        if (present(name)) then
+            c_name = trim(name)//c_null_char
+            options%name = c_loc(c_name)
+        end if
+        if (present(flags)) options%flags = int(flags, c_int64_t)
+        cm_step_create = create_step(c_funloc(body), options, out)
+    end function
+
+    ! The body gets the address of `arguments`, which is one value of any type.
+    integer(c_int) function cm_step_run(step, arguments, stream)
+        type(c_ptr), intent(in) :: step
+        class(*), target, intent(in), optional :: arguments
+        type(c_ptr), intent(in), optional :: stream
+        interface
+            integer(c_int) function run_step(step, arguments, size, stream) &
+                    bind(C, name="cm_step_run")
+                import
+                type(c_ptr), value :: step, arguments, stream
+                integer(c_size_t), value :: size
+            end function
+        end interface
+
+        if (present(arguments)) then
+            cm_step_run = run_step(step, address_of(arguments), bytes_in(arguments), &
+                                   or_default(stream))
+        else
+            cm_step_run = run_step(step, c_null_ptr, 0_c_size_t, or_default(stream))
+        end if
+    end function
+
+    ! Sizes as 32-bit integers
+
+    type(cm_region) function range_32(offset, size)
+        integer(c_int32_t), intent(in) :: offset, size
+
+        range_32 = cm_range(wide(offset), wide(size))
+    end function
+
+    type(cm_region) function range_32_64(offset, size)
+        integer(c_int32_t), intent(in) :: offset
+        integer(c_size_t), intent(in) :: size
+
+        range_32_64 = cm_range(wide(offset), size)
+    end function
+
+    type(cm_region) function range_64_32(offset, size)
+        integer(c_size_t), intent(in) :: offset
+        integer(c_int32_t), intent(in) :: size
+
+        range_64_32 = cm_range(offset, wide(size))
+    end function
+
+    type(cm_region) function rect_32(offset, width, rows, row_pitch)
+        integer(c_int32_t), intent(in) :: offset, width, rows, row_pitch
+
+        rect_32 = cm_rect(wide(offset), wide(width), wide(rows), wide(row_pitch))
+    end function
+
+    type(cm_region) function box_32(offset, width, rows, row_pitch, slices, slice_pitch)
+        integer(c_int32_t), intent(in) :: offset, width, rows, row_pitch, slices, slice_pitch
+
+        box_32 = cm_box(wide(offset), wide(width), wide(rows), wide(row_pitch), wide(slices), &
+                        wide(slice_pitch))
+    end function
+
+    ! a(first(1):last(1), first(2):last(2), first(3):last(3)) of an array whose shape is `extent`.
+    type(cm_region) function section_64(element_size, extent, first, last)
+        integer(c_size_t), intent(in) :: element_size
+        integer, intent(in) :: extent(3), first(3), last(3)
+        integer(c_size_t) :: whole(3), start(3), count(3)
+
+        whole = int(extent, c_size_t)
+        start = int(first, c_size_t) - 1
+        count = max(int(last, c_size_t) - start, 0_c_size_t)
+        section_64 = cm_subarray(element_size, whole, start, count)
+    end function
+
+    type(cm_region) function section_32(element_size, extent, first, last)
+        integer(c_int32_t), intent(in) :: element_size
+        integer, intent(in) :: extent(3), first(3), last(3)
+
+        section_32 = section_64(wide(element_size), extent, first, last)
+    end function
+
+    type(cm_region) function indexed_32(indices, index_size, count, record_size)
+        type(c_ptr), intent(in) :: indices
+        integer(c_int32_t), intent(in) :: index_size, count, record_size
+
+        indexed_32 = cm_indexed(indices, wide(index_size), wide(count), wide(record_size))
+    end function
+
+    type(cm_region) function indexed_by_32(indices, index_size, count, record_size)
+        type(c_ptr), intent(in) :: indices
+        integer(c_int32_t), intent(in) :: index_size, count, record_size
+
+        indexed_by_32 = cm_indexed_by(indices, wide(index_size), wide(count), wide(record_size))
+    end function
+
+    ! -1 if it does not fit, which any call refuses.
+    integer(c_int32_t) function pitch_32(width)
+        integer(c_int32_t), intent(in) :: width
+        integer(c_size_t) :: pitch
+
+        pitch = cm_pitch(wide(width))
+        pitch_32 = -1
+        if (width >= 0 .and. pitch <= huge(width)) pitch_32 = int(pitch, c_int32_t)
+    end function
+
+    integer(c_int) function create_32(size, out, name, flags, device)
+        integer(c_int32_t), intent(in) :: size
+        type(c_ptr), intent(out) :: out
+        character(*), intent(in), optional :: name
+        integer(c_int), intent(in), optional :: flags, device
+
+        create_32 = cm_buffer_create(wide(size), out, name, flags, device)
+    end function
+
+    integer(c_int) function stable_32(size, out, max_size, name, flags, device)
+        integer(c_int32_t), intent(in) :: size
+        type(c_ptr), intent(out) :: out
+        integer(c_int32_t), intent(in) :: max_size
+        character(*), intent(in), optional :: name
+        integer(c_int), intent(in), optional :: flags, device
+
+        stable_32 = cm_buffer_create_stable(wide(size), out, wide(max_size), name, flags, device)
+    end function
+
+    integer(c_int) function stable_32_64(size, out, max_size, name, flags, device)
+        integer(c_int32_t), intent(in) :: size
+        type(c_ptr), intent(out) :: out
+        integer(c_size_t), intent(in), optional :: max_size
+        character(*), intent(in), optional :: name
+        integer(c_int), intent(in), optional :: flags, device
+
+        stable_32_64 = cm_buffer_create_stable(wide(size), out, max_size, name, flags, device)
+    end function
+
+    integer(c_int) function stable_64_32(size, out, max_size, name, flags, device)
+        integer(c_size_t), intent(in) :: size
+        type(c_ptr), intent(out) :: out
+        integer(c_int32_t), intent(in) :: max_size
+        character(*), intent(in), optional :: name
+        integer(c_int), intent(in), optional :: flags, device
+
+        stable_64_32 = cm_buffer_create_stable(size, out, wide(max_size), name, flags, device)
+    end function
+
+    integer(c_int) function wrap_32(side, memory, size, out, name, flags, on_free, user)
+        integer(c_int), intent(in) :: side
+        type(c_ptr), intent(in) :: memory
+        integer(c_int32_t), intent(in) :: size
+        type(c_ptr), intent(out) :: out
+        character(*), intent(in), optional :: name
+        integer(c_int), intent(in), optional :: flags
+        type(c_funptr), intent(in), optional :: on_free
+        type(c_ptr), intent(in), optional :: user
+
+        wrap_32 = cm_buffer_wrap(side, memory, wide(size), out, name, flags, on_free, user)
+    end function
+
+    integer(c_int) function resize_32(buffer, size, stream)
+        type(c_ptr), intent(in) :: buffer
+        integer(c_int32_t), intent(in) :: size
+        type(c_ptr), intent(in), optional :: stream
+
+        resize_32 = cm_buffer_resize(buffer, wide(size), or_default(stream))
+    end function
+
+    integer(c_int) function reserve_32(buffer, capacity, stream)
+        type(c_ptr), intent(in) :: buffer
+        integer(c_int32_t), intent(in) :: capacity
+        type(c_ptr), intent(in), optional :: stream
+
+        reserve_32 = cm_buffer_reserve(buffer, wide(capacity), or_default(stream))
+    end function
+
+    ! The default stream
+
+    integer(c_int) function clone_default(source, out)
+        type(c_ptr), intent(in) :: source
+        type(c_ptr), intent(out) :: out
+
+        clone_default = cm_buffer_clone(source, CM_DEFAULT_STREAM, out)
+    end function
+
+    integer(c_int) function resize_default(buffer, size)
+        type(c_ptr), intent(in) :: buffer
+        integer(c_size_t), intent(in) :: size
+
+        resize_default = cm_buffer_resize(buffer, size, CM_DEFAULT_STREAM)
+    end function
+
+    integer(c_int) function reserve_default(buffer, capacity)
+        type(c_ptr), intent(in) :: buffer
+        integer(c_size_t), intent(in) :: capacity
+
+        reserve_default = cm_buffer_reserve(buffer, capacity, CM_DEFAULT_STREAM)
+    end function
+
+    integer(c_int) function shrink_default(buffer)
+        type(c_ptr), intent(in) :: buffer
+
+        shrink_default = cm_buffer_shrink_to_fit(buffer, CM_DEFAULT_STREAM)
+    end function
+
+    integer(c_int) function evict_default(buffer, side)
+        type(c_ptr), intent(in) :: buffer
+        integer(c_int), intent(in) :: side
+
+        evict_default = cm_buffer_evict(buffer, side, CM_DEFAULT_STREAM)
+    end function
+
+    integer(c_int) function acquire_default(buffer, region, intent, out)
+        type(c_ptr), intent(in) :: buffer
+        type(cm_region), intent(in) :: region
+        integer(c_int), intent(in) :: intent
+        type(cm_access), intent(out) :: out
+
+        acquire_default = cm_buffer_acquire_device(buffer, region, intent, CM_DEFAULT_STREAM, out)
+    end function
+
+    integer(c_int) function prefetch_default(buffer, range, side)
+        type(c_ptr), intent(in) :: buffer
+        type(cm_region), intent(in) :: range
+        integer(c_int), intent(in) :: side
+
+        prefetch_default = cm_buffer_prefetch(buffer, range, side, CM_DEFAULT_STREAM)
+    end function
+
+    integer(c_int) function copy_default(target, target_region, source, source_region)
+        type(c_ptr), intent(in) :: target, source
+        type(cm_region), intent(in) :: target_region, source_region
+
+        copy_default = cm_buffer_copy(target, target_region, source, source_region, &
+                                      CM_DEFAULT_STREAM)
+    end function
+
+    integer(c_int) function mark_default(buffer, range, side)
+        type(c_ptr), intent(in) :: buffer
+        type(cm_region), intent(in) :: range
+        integer(c_int), intent(in) :: side
+
+        mark_default = cm_buffer_mark_modified(buffer, range, side, CM_DEFAULT_STREAM)
+    end function
+
+    integer(c_int) function upload_default(buffer, region)
+        type(c_ptr), intent(in) :: buffer
+        type(cm_region), intent(in) :: region
+
+        upload_default = cm_buffer_host_to_device(buffer, region, CM_DEFAULT_STREAM)
+    end function
+
+    integer(c_int) function download_default(buffer, region)
+        type(c_ptr), intent(in) :: buffer
+        type(cm_region), intent(in) :: region
+
+        download_default = cm_buffer_device_to_host(buffer, region, CM_DEFAULT_STREAM)
+    end function
+
+    integer(c_int) function transfer_default(target, target_side, target_region, source, &
+            source_side, source_region)
+        type(c_ptr), intent(in) :: target, source
+        integer(c_int), intent(in) :: target_side, source_side
+        type(cm_region), intent(in) :: target_region, source_region
+
+        transfer_default = cm_buffer_transfer(target, target_side, target_region, source, &
+                                              source_side, source_region, CM_DEFAULT_STREAM)
+    end function
+
+    integer(c_int) function synchronize_default()
+        synchronize_default = cm_stream_synchronize(CM_DEFAULT_STREAM)
+    end function
+
+    ! Helpers
+
+    type(c_ptr) function or_default(stream)
+        type(c_ptr), intent(in), optional :: stream
+
+        or_default = CM_DEFAULT_STREAM
+        if (present(stream)) or_default = stream
+    end function
+
+    ! A negative number, as from a product that overflowed, becomes a size that any call refuses.
+    pure integer(c_size_t) function wide(number)
+        integer(c_int32_t), intent(in) :: number
+
+        wide = int(number, c_size_t)
+    end function
+
+    type(c_ptr) function address_of(value)
+        type(*), target, intent(in) :: value
+
+        address_of = c_loc(value)
+    end function
+
+    integer(c_size_t) function bytes_in(value)
+        class(*), intent(in) :: value
+
+        bytes_in = storage_size(value, c_size_t)/8
+    end function
+
+    type(cm_region) function list_from_one(indices, index_size, count) result(list)
+        type(*), target, intent(in) :: indices(*)
+        integer, intent(in) :: index_size
+        integer(c_size_t), intent(in) :: count
+
+        list = cm_indexed(c_loc(indices), int(index_size, c_size_t), count, 1_c_size_t)
+        list%index_base = 1
+    end function
 
     ! The options point into c_name, which the caller keeps alive.
     type(buffer_options) function options_from(c_name, name, flags, device) result(options)

@@ -16,7 +16,7 @@ strict = ['-Wall', '-Wextra', '-Wpedantic', '-Wconversion', '-Werror']
 test('headers-c', check_headers, args: ['*.h', cc.cmd_array(), '-std=c11', strict], suite: 'package')
 test('exports', find_program('check_exports.sh'), args: [cmbuffer_lib, meson.project_version()],
      suite: 'package')
-test('fortran-module', find_program('check_fortran_module.sh'), args: cc.cmd_array(),
+test('fortran-module', find_program('fortran/check_module.sh'), args: cc.cmd_array(),
      suite: 'package')
 
 if add_languages('cpp', required: false, native: false)
@@ -26,6 +26,8 @@ if add_languages('cpp', required: false, native: false)
   interop_programs += {'cpp': executable('cpp_test', 'cpp_test.cpp', dependencies: test_suite_dep)}
   samples = executable('samples', examples_dir / 'cpp/samples.cpp', dependencies: cmbuffer_dep)
   test('cpp-example', samples, kwargs: test_variants['seeded'])
+  test('cpp-consumer', executable('consumer', 'consumers/main.cpp', dependencies: cmbuffer_dep),
+       kwargs: test_variants['seeded'])
 
   if have_cuda
     test('headers-nvcc', check_headers, suite: 'package', timeout: 300,
@@ -48,16 +50,7 @@ if add_languages('cpp', required: false, native: false)
 endif
 
 if add_languages('fortran', required: false, native: false)
-  fortran = {'dependencies': cmbuffer_dep, 'override_options': ['fortran_std=f2018']}
-  fortran += {'link_with': static_library('cmbuffer_fortran', fortran_module, kwargs: fortran)}
-  interop_programs += {'fortran': executable('fortran_test', 'fortran_test.f90', kwargs: fortran)}
-  interop_programs += {
-    'fortran-threads': executable('fortran_threads_test', 'fortran_threads_test.f90',
-                                  link_args: '-pthread', kwargs: fortran),
-  }
-  plate = executable('plate', examples_dir / 'fortran/plate.f90', examples_dir / 'fortran/probe.c',
-                     link_language: 'fortran', kwargs: fortran)
-  test('fortran-example', plate, kwargs: test_variants['seeded'])
+  subdir('fortran')
 endif
 
 foreach name, program : interop_programs

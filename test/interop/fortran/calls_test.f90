@@ -1,4 +1,4 @@
-! Calls every binding of the Fortran module, so that a wrong argument or layout shows.
+! Calls each binding in the form that C has, so that a wrong argument or layout shows.
 module free_callback
     use, intrinsic :: iso_c_binding
     implicit none
@@ -12,7 +12,7 @@ contains
     end subroutine
 end module
 
-program fortran_test
+program calls_test
     use cmbuffer
     use free_callback
     implicit none

@@ -1,0 +1,38 @@
+#!/usr/bin/env bash
+# Usage: check_mistakes.sh ARRAYS_TEST FORTRAN_COMPILER...
+# Mistakes with no status to return: one must stop the program, and the others must not compile.
+set -euo pipefail
+interop=$(realpath "$(dirname "$0")/../../../lib/interop")
+compiler=("${@:2}")
+
+if said=$("$1" mistake 2>&1); then
+    echo "a shape that does not fit was accepted"
+    exit 1
+fi
+grep "cm_array: the shape does not fit in 32 elements" <<<"$said"
+
+scratch=$(mktemp -d)
+trap 'rm -r "$scratch"' EXIT
+cd "$scratch"
+"${compiler[@]}" -fsyntax-only "$interop"/cmbuffer{,_arrays}.f90
+
+can_wrap() {
+    cat >wrap.f90 <<END
+use cmbuffer_arrays
+real, target :: a(4, 4)
+real :: no_target(4)
+complex, target :: z(4)
+type(c_ptr) :: x
+call cm_check(cm_buffer_wrap_array($1, x))
+end
+END
+    "${compiler[@]}" -fsyntax-only wrap.f90 2>/dev/null
+}
+
+can_wrap "a(:, 2)"
+for array in "a(2, :)" "a + 1" "a([1, 2], 1)" "z%re" no_target; do
+    if can_wrap "$array"; then
+        echo "wrapping $array compiles"
+        exit 1
+    fi
+done
