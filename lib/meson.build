@@ -1,3 +1,4 @@
+# CMakeLists.txt builds the same library, from the same list.
 sources = []
 foreach source : import('fs').read('sources.txt').split()
   if not source.startswith('backend/cuda/')
@@ -24,7 +25,5 @@ libraries = both_libraries('cmbuffer', sources, cuda_sources,
 )
 cmbuffer_lib = libraries.get_shared_lib()
 cmbuffer_static_lib = libraries.get_static_lib()
-cmbuffer_dep = declare_dependency(link_with: cmbuffer_lib, include_directories: public_includes)
-meson.override_dependency('cmbuffer', cmbuffer_dep)
 
 subdir('package')

@@ -1,19 +1,21 @@
 #!/usr/bin/env bash
-# Usage: run.sh archive FILE, or run.sh git URL
-# Installs cmbuffer from there into a scratch home, and builds and runs a program in each way that
-# the manual shows. The commands and build files are the manual's own named code blocks.
+# Usage: run.sh ARCHIVE GIT_URL
+# In a scratch home, builds and runs programs in each way that the manual shows. The commands and
+# build files are the manual's own named code blocks. Only two builds of the library have CUDA.
 set -euo pipefail
-origin=$1
-location=$2
-[[ $origin == git ]] || location=$(realpath "$location")
-root=$(realpath "$(dirname "$0")/../../..")
+archive=$(realpath "$1")
+url=$2
+version=$(basename "$archive" .tar.xz | cut -d- -f2)
+here=$(realpath "$(dirname "$0")")
+root=$(realpath "$here/../../..")
 HOME=$(mktemp -d)
 trap 'rm -rf "$HOME"' EXIT
+export CM_BACKEND=auto CMAKE_GENERATOR=Ninja CCACHE_DISABLE=1
 
-# block NAME: the code block whose opening line is "```language NAME".
+# block NAME: the code block whose opening line is "```language NAME", with its blanks filled in.
 block() {
-    cat "$root"/docs/{building,languages}.md | sed -n "/^\`\`\`[a-z]* $1\$/,/^\`\`\`\$/p" |
-        sed '1d;$d' | sed "s|\bURL\b|$location|" | grep .
+    cat "$root"/docs/*.md | sed -n "/^\`\`\`[a-z]* $1\$/,/^\`\`\`\$/p" | sed '1d;$d' |
+        sed "s|\bGIT_URL\b|$url|; s|\bARCHIVE\b|$archive|; s|X\.Y\.Z|$version|" | grep .
 }
 
 follow() {
@@ -22,71 +24,133 @@ follow() {
     eval "$commands"
 }
 
-# start WAY FILE...: enters a new project that holds those files of this repository.
+# start WAY FILE...: enters a new project that holds the programs here, and those files.
 start() {
-    echo "---- $origin: $1"
+    echo "---- $1, after $SECONDS s"
     mkdir "$HOME/$1"
     cd "$HOME/$1"
-    for file in test/interop/consumers/main.c "${@:2}"; do
+    cp "$here"/main.* "$here/CMakeLists.txt" .
+    for file in "${@:2}"; do
         cp "$root/$file" .
     done
 }
 
-runs_without_the_shared_library() {
-    [[ $(readelf --dynamic "$1") != *libcmbuffer* ]]
-    "$1"
+fail() {
+    echo "$1" >&2
+    exit 1
 }
 
-build_with_meson() {
+needs_shared_library() {
+    [[ $(readelf --dynamic "$1") == *libcmbuffer* ]]
+}
+
+expect_static() {
+    ! needs_shared_library "$1" || fail "$1 needs the shared library"
+}
+
+# The manual's build, for one GPU architecture.
+meson() {
+    if [[ $1 == setup && -e lib/cmbuffer.map ]]; then
+        set -- "$@" -Dcuda=enabled -Dgpu_architectures=90
+    fi
+    command meson "$@"
+}
+
+with_meson() {
     block meson-project >meson.build
-    meson setup build
-    ninja -C build
+    meson setup build "$@"
+    ninja --quiet -C build app
     build/app
 }
 
-start subproject
+# with_cmake BLOCK LANGUAGES OPTION...
+with_cmake() {
+    block "$1" >obtain.cmake
+    cmake -B build -Werror=dev -DLANGUAGES="$2" "${@:3}" | tee configure.log
+    cmake --build build -- --quiet
+    ctest --test-dir build --output-on-failure --no-tests=error
+    [[ ! -e build/c_static ]] || expect_static build/c_static
+}
+
+# with_moved_prefix PREFIX LANGUAGES
+with_moved_prefix() {
+    mv "$1" "$PWD/moved prefix"
+    if grep -r "$(dirname "$(dirname "$(realpath "$(command -v nvcc)")")")" moved*/lib/cmake; then
+        fail "the CMake package names this machine's toolkit"
+    fi
+    with_cmake cmake-installed "$2" -DCMAKE_PREFIX_PATH="$PWD/moved prefix"
+}
+
+# What a program can tell of a shared library without running it.
+outside_of() {
+    nm --dynamic --defined-only --format=just-symbols "$1"
+    LC_ALL=C readelf --dynamic "$1" | grep -E 'SONAME|FLAGS|PATH'
+}
+
+start meson-git
+mkdir subprojects
+block wrap-git >subprojects/cmbuffer.wrap
+with_meson -Dcmbuffer:cuda=disabled
+needs_shared_library build/app
+
+start meson-archive-static
 mkdir -p subprojects/packagefiles
-[[ $origin == git ]] || cp "$location" subprojects/packagefiles
-block "wrap-$origin" >subprojects/cmbuffer.wrap
-build_with_meson
-test -d build/subprojects/cmbuffer*
+cp "$archive" subprojects/packagefiles
+block wrap-archive >subprojects/cmbuffer.wrap
+with_meson -Dcmbuffer:cuda=disabled -Dcmbuffer:default_library=static
+expect_static build/app
+
+start fetch-archive-without-nvcc
+with_cmake fetch-archive "C;CXX;Fortran" -DCMAKE_BUILD_TYPE=Debug \
+    -DCMAKE_IGNORE_PATH="$(type -ap nvcc | xargs dirname | paste -sd';');/usr/local/cuda/bin"
+grep "sim only, as nvcc was not found" configure.log
+
+start subdirectory
+(follow from-git)
+with_cmake cmake-subdirectory Fortran -DCMAKE_BUILD_TYPE=Debug -DCMBUFFER_CUDA=off
+
+start fetch-git
+with_cmake fetch-git "C;CXX;CUDA;Fortran" -DCMBUFFER_CUDA=ON -DCMAKE_CUDA_ARCHITECTURES=90 \
+    -DCMAKE_INSTALL_LIBDIR=lib
+cmake --install build --prefix "$HOME/by-cmake" >/dev/null
 
 start source
-[[ $origin == git ]] || cp "$location" .
-follow "from-$origin"
-follow install
-rm -rf "$HOME/source"
+cp "$archive" .
+follow from-archive
+follow install >install.log || fail "$(cat install.log)"
 cd "$HOME"
+rm -rf source fetch-git
 follow paths
+
+echo "---- what Meson (<) and CMake (>) install"
+diff <(outside_of .local/lib/libcmbuffer.so) <(outside_of by-cmake/lib/libcmbuffer.so)
+diff <(cd .local && find . ! -type d ! -name '*.pc' | sort) \
+    <(cd by-cmake && find . ! -type d ! -name 'exported*' | sort)
 
 start pkg-config
 follow shared
 ./app
 follow static
-runs_without_the_shared_library ./app
+expect_static app
+./app
+follow nvcc
+expect_static app
+./app || (($? == 77))
 
 start meson
-build_with_meson
+with_meson
 
 start cpp docs/examples/cpp/samples.cpp
 follow cpp
 
-start fortran docs/examples/fortran/{plate.f90,probe.c}
+start fortran docs/examples/fortran/{plate.f90,probe.c,cuda_c.f90,axpy.cu}
 follow fortran
+follow fortran-shared
+follow fortran-cuda
 
-start python docs/examples/python/{cmbuffer,with_numpy}.py
-follow python
-
-start cmake
 unset PKG_CONFIG_PATH LD_LIBRARY_PATH
-mv "$HOME/.local" "$HOME/moved"
-block cmake-project >CMakeLists.txt
-cat >>CMakeLists.txt <<'END'
-add_executable(static_app main.c)
-target_link_libraries(static_app PRIVATE cmbuffer::static)
-file(COPY "${cmbuffer_FORTRAN_MODULE}" DESTINATION .)
-END
-cmake -B build -DCMAKE_PREFIX_PATH="$HOME/moved"
-cmake --build build
-build/app
-runs_without_the_shared_library build/static_app
+start installed-by-meson
+with_moved_prefix "$HOME/.local" "C;CXX;Fortran"
+
+start installed-by-cmake
+with_moved_prefix "$HOME/by-cmake" C
