@@ -43,6 +43,7 @@ constexpr Entry entries[] = {
     {"halo-sum", rows::halo_sum},
     {"sort", rows::sort},
     {"migrate", rows::migrate},
+    {"grow-stable", rows::grow_stable},
     {"many-ranges", rows::many_ranges},
     {"sweep-sizes", rows::sweep_sizes, false},
     {"sweep-scattered", rows::sweep_scattered, false},

@@ -22,6 +22,7 @@ bench_sources = files(
   'rows/rects.cpp',
   'rows/scattered.cpp',
   'rows/sort.cpp',
+  'rows/stable.cpp',
   'rows/threads.cpp',
 )
 bench_dependencies = [cmbuffer_dep, threads_dep]

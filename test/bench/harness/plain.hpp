@@ -18,6 +18,15 @@ enum class Priority {
     high
 };
 
+// Addresses on the device, which get memory from their start on.
+class AddressRange
+{
+public:
+    virtual ~AddressRange() = default;
+    virtual char *data() = 0;
+    virtual void map_up_to(size_t size) = 0;
+};
+
 // A stable sort of values by the low `bits` of their keys.
 struct PairSort {
     size_t count;
@@ -36,6 +45,8 @@ public:
     virtual Memory device_memory(size_t size) = 0;
     virtual Memory pinned_memory(size_t size) = 0;
     virtual Memory pin(Memory pages, size_t size) = 0;
+    virtual size_t device_size() = 0;
+    virtual std::unique_ptr<AddressRange> reserve(size_t size) = 0;
 
     virtual Stream stream(Priority priority) = 0;
     virtual Event event() = 0;

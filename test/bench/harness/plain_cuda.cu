@@ -1,12 +1,16 @@
 #include "plain.hpp"
 
 #include <cub/device/device_radix_sort.cuh>
+#include <cuda.h>
 #include <cuda_runtime.h>
 
+#include <forward_list>
 #include <fstream>
 #include <stdexcept>
 
 #define CUDA(call) require_success(call, #call)
+// Through the runtime, so that the program links and starts without a driver.
+#define DRIVER(name) reinterpret_cast<decltype(&name)>(driver_function(#name))
 
 namespace
 {
@@ -79,6 +83,84 @@ std::string driver_release()
     return "of unknown release";
 }
 
+void *driver_function(const char *name)
+{
+    constexpr unsigned version = 12000;
+    void *function = nullptr;
+    CUDA(cudaGetDriverEntryPointByVersion(name, &function, version, cudaEnableDefault, nullptr));
+    if (!function)
+        throw std::runtime_error(std::string("the driver has no ") + name);
+    return function;
+}
+
+void require_success(CUresult result, const char *call)
+{
+    if (result != CUDA_SUCCESS)
+        throw std::runtime_error(std::string(call) + ": driver error " + std::to_string(result));
+}
+
+struct Driver {
+    decltype(&cuMemGetAllocationGranularity) granularity = DRIVER(cuMemGetAllocationGranularity);
+    decltype(&cuMemAddressReserve) reserve = DRIVER(cuMemAddressReserve);
+    decltype(&cuMemAddressFree) unreserve = DRIVER(cuMemAddressFree);
+    decltype(&cuMemCreate) create = DRIVER(cuMemCreate);
+    decltype(&cuMemRelease) release = DRIVER(cuMemRelease);
+    decltype(&cuMemMap) map = DRIVER(cuMemMap);
+    decltype(&cuMemUnmap) unmap = DRIVER(cuMemUnmap);
+    decltype(&cuMemSetAccess) set_access = DRIVER(cuMemSetAccess);
+};
+
+// No work may use it when it ends, since unmapping does not wait.
+class VirtualMemory : public AddressRange
+{
+public:
+    VirtualMemory(const Driver &driver, size_t size) : driver(driver)
+    {
+        properties.type = CU_MEM_ALLOCATION_TYPE_PINNED;
+        properties.location.type = CU_MEM_LOCATION_TYPE_DEVICE;
+        CUDA(driver.granularity(&granule, &properties, CU_MEM_ALLOC_GRANULARITY_MINIMUM));
+        reserved = rounded_up(size);
+        CUDA(driver.reserve(&start, reserved, 0, 0, 0));
+    }
+
+    ~VirtualMemory() override
+    {
+        for (size_t piece : pieces) {
+            mapped -= piece;
+            driver.unmap(start + mapped, piece);
+        }
+        driver.unreserve(start, reserved);
+    }
+
+    char *data() override { return reinterpret_cast<char *>(start); }
+
+    void map_up_to(size_t size) override
+    {
+        if (size <= mapped)
+            return;
+        CUdeviceptr tail = start + mapped;
+        size_t piece = rounded_up(size) - mapped;
+        CUmemGenericAllocationHandle memory;
+        CUDA(driver.create(&memory, piece, &properties, 0));
+        CUresult mapping = driver.map(tail, piece, 0, memory, 0);
+        driver.release(memory); // The mapping keeps it.
+        CUDA(mapping);
+        pieces.push_front(piece);
+        mapped += piece;
+        CUmemAccessDesc access = {properties.location, CU_MEM_ACCESS_FLAGS_PROT_READWRITE};
+        CUDA(driver.set_access(tail, piece, &access, 1));
+    }
+
+private:
+    size_t rounded_up(size_t size) const { return (size + granule - 1) / granule * granule; }
+
+    const Driver &driver;
+    CUmemAllocationProp properties = {};
+    CUdeviceptr start = 0;
+    size_t granule = 0, reserved = 0, mapped = 0;
+    std::forward_list<size_t> pieces; // The last is first.
+};
+
 class Cuda : public Plain
 {
     std::string describe() override
@@ -110,6 +192,19 @@ class Cuda : public Plain
     {
         CUDA(cudaHostRegister(pages.get(), size, cudaHostRegisterDefault));
         return {pages.get(), [pages](char *ended) { cudaHostUnregister(ended); }};
+    }
+
+    size_t device_size() override
+    {
+        size_t unused, total;
+        CUDA(cudaMemGetInfo(&unused, &total));
+        return total;
+    }
+
+    std::unique_ptr<AddressRange> reserve(size_t size) override
+    {
+        static const Driver driver;
+        return std::make_unique<VirtualMemory>(driver, size);
     }
 
     Stream stream(Priority priority) override

@@ -25,6 +25,24 @@ class HostStandIn : public Plain
     Memory device_memory(size_t size) override { return pageable_memory(size); }
     Memory pinned_memory(size_t size) override { return pageable_memory(size); }
     Memory pin(Memory pages, size_t) override { return pages; }
+    size_t device_size() override { return 2 * GiB; }
+
+    // The system maps them at their first touch.
+    class UntouchedPages : public AddressRange
+    {
+    public:
+        explicit UntouchedPages(size_t size) : pages(huge_pages(size)) {}
+        char *data() override { return pages; }
+        void map_up_to(size_t) override {}
+
+    private:
+        Memory pages;
+    };
+
+    std::unique_ptr<AddressRange> reserve(size_t size) override
+    {
+        return std::make_unique<UntouchedPages>(size);
+    }
 
     Stream stream(Priority) override
     {
