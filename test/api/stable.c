@@ -378,6 +378,45 @@ SUITE_TEST(columns_keep_their_addresses)
     }
 }
 
+typedef struct stepping {
+    cm_buffer *buffer;
+    bool makes_one;
+} stepping;
+
+static cm_status fill_with_size(const void *arguments, cm_stream stream)
+{
+    const stepping *on = *(const stepping *const *)arguments;
+    cm_buffer *made = NULL;
+    if (on->makes_one)
+        assert_ok(cm_buffer_create_stable(8, 0, NULL, &made));
+    cm_buffer_decref(made);
+    uint32_t size = (uint32_t)cm_buffer_size(on->buffer);
+    return cm_buffer_fill(on->buffer, cm_all(), &size, sizeof size, stream);
+}
+
+SUITE_TEST(a_step_follows_growth_and_shrinking_but_records_no_creation)
+{
+    restart_with("check", "0", "steps", "1");
+    cm_stream stream = new_stream();
+    for (int makes_one = 0; makes_one < 2; makes_one++) {
+        const stepping *on = &(stepping){new_stable(0, 0), makes_one};
+        const size_t sizes[] = {3 * granule(), 400, 3 * granule()};
+        uint64_t replays = cm_count(NULL, CM_COUNT_STEP_REPLAYS);
+        cm_step *step;
+        assert_ok(cm_step_create(fill_with_size, NULL, &step));
+        foreach (size, sizes) {
+            assert_ok(cm_buffer_resize(on->buffer, *size, stream));
+            assert_ok(cm_buffer_shrink_to_fit(on->buffer, NULL));
+            for (int run = 0; run < 4; run++)
+                assert_ok(cm_step_run(step, &on, sizeof(void *), stream));
+            assert_words(on->buffer, cm_all(), (uint32_t)*size);
+            assert_ok(cm_step_run(step, &on, sizeof(void *), busy(stream)));
+        }
+        cm_step_destroy(step);
+        assert_int_equal(cm_count(NULL, CM_COUNT_STEP_REPLAYS) > replays, !makes_one);
+    }
+}
+
 SUITE_TEST(one_buffer_takes_nine_tenths_of_a_device_whose_cache_is_full)
 {
     needs_sim();

@@ -121,6 +121,69 @@ BARE_TEST(the_first_host_acquire_saves_the_bytes_of_a_full_device)
     }
 }
 
+static uint32_t last_word_of(cm_buffer *buffer, size_t end)
+{
+    uint32_t word = 0;
+    assert_ok(cm_buffer_read(buffer, cm_range(end - 4, 4), &word, NULL));
+    return word;
+}
+
+BARE_TEST(a_stable_buffer_takes_nine_tenths_of_a_device_whose_cache_is_full)
+{
+    restart_with("device_cache", "100%");
+    cm_buffer *buffer = new_stable(0, 0);
+    const uint8_t *address = address_of(buffer, CM_DEVICE);
+    const size_t before = free_memory(), step = before / 10 / KIB * KIB;
+    for (int i = 0; i < 8; i++)
+        drop(new_buffer(step - (size_t)i * step / 16));
+    for (uint32_t i = 0; i < 9; i++) {
+        assert_ok(cm_buffer_resize(buffer, (i + 1) * step, NULL));
+        assert_ok(cm_buffer_fill(buffer, cm_range(i * step, step), &i, sizeof i, NULL));
+    }
+    assert_ptr_equal(address_of(buffer, CM_DEVICE), address);
+    for (uint32_t i = 0; i < 9; i++)
+        assert_int_equal(last_word_of(buffer, (i + 1) * step), i);
+
+    assert_ok(cm_buffer_resize(buffer, step, NULL));
+    assert_ok(cm_buffer_shrink_to_fit(buffer, NULL));
+    assert_ok(cm_trim());
+    assert_true(free_memory() >= before - 2 * step);
+    drop(buffer);
+    assert_true(free_memory() >= before - step / 4);
+}
+
+BARE_TEST(a_stable_buffer_on_a_full_device_keeps_its_bytes_and_grows_later)
+{
+    cm_buffer *buffer = new_stable(4 * MIB, 0);
+    device_set(buffer, cm_all(), 7, NULL);
+    assert_words(buffer, cm_all(), 7);
+    assert_ok(cm_buffer_evict(buffer, CM_HOST, NULL));
+    assert_ok(cm_trim());
+    fill_device();
+    assert_status(CM_ERROR_DEVICE_MEMORY, cm_buffer_resize(buffer, GIB, NULL));
+    assert_int_equal(cm_last_cuda_error(), cudaErrorMemoryAllocation);
+    assert_cuda(cudaGetLastError());
+    assert_int_equal(cm_count(buffer, CM_COUNT_DEVICE_BYTES), 4 * MIB);
+
+    drop(&filling);
+    assert_ok(cm_buffer_resize(buffer, GIB, NULL));
+    assert_int_equal(last_word_of(buffer, 4 * MIB), 7);
+}
+
+BARE_TEST(a_stable_buffer_has_no_ipc_handle_but_cuda_copies_all_of_it)
+{
+    cm_buffer *buffer = new_stable(40 * MIB, 0);
+    device_set(buffer, cm_all(), 3, NULL);
+    uint8_t *pointer = pointer_of(buffer, CM_DEVICE);
+    uint8_t *device = new_memory(CM_MEMORY_DEVICE, 40 * MIB);
+    assert_cuda(cudaMemcpy(device, pointer, 40 * MIB, cudaMemcpyDefault));
+    assert_cuda(cudaDeviceSynchronize());
+    assert_words_at(device, 40 * MIB, 3);
+    cudaIpcMemHandle_t handle;
+    assert_int_not_equal(cudaIpcGetMemHandle(&handle, pointer), cudaSuccess);
+    cudaGetLastError();
+}
+
 /* A release on a stream that has begun to capture leaves only the whole device to wait for. */
 BARE_TEST(a_full_device_can_be_waited_for_again_and_again)
 {

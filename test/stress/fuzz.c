@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 enum {
     SIZE = 256,
@@ -163,8 +164,9 @@ static cm_buffer *counting_buffer(void)
         bytes[i] = (uint8_t)i;
     cm_buffer *buffer = NULL;
     cm_access access;
-    insist(cm_buffer_create(SIZE, &(cm_buffer_options){.flags = flags[take_byte() % 4]}, &buffer) ==
-           CM_OK);
+    const uint8_t kind = take_byte() % 5;
+    insist((kind < 4 ? cm_buffer_create(SIZE, &(cm_buffer_options){.flags = flags[kind]}, &buffer)
+                     : cm_buffer_create_stable(SIZE, SIZE, NULL, &buffer)) == CM_OK);
     insist(cm_buffer_write(buffer, cm_all(), bytes, NULL) == CM_OK);
     insist(cm_buffer_acquire_host(buffer, cm_range(0, take_byte()), CM_READ_WRITE, &access) ==
            CM_OK);
@@ -374,6 +376,68 @@ static void fuzz_columns(void)
     cm_buffer_decref(region.index_buffer);
 }
 
+enum {
+    STABLE_UNIT = 1000,
+    STABLE_MEMORY = 200 * STABLE_UNIT
+};
+
+static size_t take_size(void)
+{
+    return take_number() * (take_byte() % 2 ? STABLE_UNIT : 1);
+}
+
+/* A small device may refuse what would be left with less than two pages. */
+static bool judge_size(cm_status status, size_t size, size_t max_size)
+{
+    const size_t margin = 2 * (size_t)getpagesize();
+    if (size > max_size || max_size > CM_MAX_SIZE)
+        insist(status == CM_ERROR_RANGE);
+    else
+        insist(status == CM_OK ? size <= STABLE_MEMORY
+                               : status == CM_ERROR_DEVICE_MEMORY && size + margin > STABLE_MEMORY);
+    return status == CM_OK;
+}
+
+/* Writes the last byte too, which faults unless it is mapped. */
+static void check_stable(cm_buffer *buffer, size_t size, void **address)
+{
+    cm_access access;
+    insist(cm_buffer_size(buffer) == size);
+    insist(cm_count(buffer, CM_COUNT_DEVICE_BYTES) >= cm_buffer_capacity(buffer));
+    if (size == 0)
+        return;
+    insist(cm_buffer_acquire_device(buffer, cm_all(), CM_OVERWRITE, NULL, &access) == CM_OK);
+    insist(!*address || access.data == *address);
+    *address = access.data;
+    insist(cm_release(&access) == CM_OK);
+    insist(cm_buffer_fill(buffer, cm_range(size - 1, 1), "", 1, NULL) == CM_OK);
+}
+
+static void fuzz_stable(void)
+{
+    insist(cm_shutdown() == CM_OK && cm_configure("sim_memory", "200kB") == CM_OK);
+    size_t size = take_size();
+    const size_t asked = take_size(), max_size = asked ? asked : STABLE_MEMORY;
+    cm_buffer *buffer = NULL;
+    void *address = NULL;
+    judge_size(cm_buffer_create_stable(size, asked, NULL, &buffer), size, max_size);
+    while (buffer && input.next < input.end) {
+        const uint8_t deed = take_byte() % 4;
+        const size_t wanted = deed ? take_size() : 0;
+        if (deed == 0)
+            insist(cm_buffer_shrink_to_fit(buffer, NULL) == CM_OK);
+        else if (deed == 1)
+            judge_size(cm_buffer_reserve(buffer, wanted, NULL), wanted, max_size);
+        else if (judge_size(deed == 2 ? cm_buffer_resize(buffer, wanted, NULL)
+                                      : cm_columns_resize(&(cm_column){buffer, 1}, 1, wanted, NULL),
+                            wanted, max_size))
+            size = wanted;
+        check_stable(buffer, size, &address);
+    }
+    cm_buffer_decref(buffer);
+    insist(cm_shutdown() == CM_OK && cm_configure("sim_memory", NULL) == CM_OK);
+}
+
 static void fuzz_settings(void)
 {
     const char *const keys[] = {"backend",     "check",      " REPORT ", "device_cache",
@@ -400,7 +464,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     input.next = data;
     input.end = data + size;
     void (*const targets[])(void) = {fuzz_settings, fuzz_regions, fuzz_regions, fuzz_regions,
-                                     fuzz_batches,  fuzz_batches, fuzz_columns};
+                                     fuzz_batches,  fuzz_batches, fuzz_columns, fuzz_stable};
     targets[take_byte() % (sizeof targets / sizeof targets[0])]();
     return 0;
 }

@@ -154,6 +154,43 @@ SUITE_TEST(no_update_is_lost_while_the_memory_moves)
     cm_buffer_decref(shared[0]);
 }
 
+static size_t piece_size(void)
+{
+    return on_gpu() ? 2 * MIB : 8 * KIB;
+}
+
+/* One thread maps and unmaps the tail, and one makes and drops other stable buffers. Growth must
+ * never be busy, though the rest keep accesses open. */
+static void add_beside_the_tail(const worker *self, uint32_t number)
+{
+    cm_buffer *other = NULL;
+    const size_t tail = (1 + number % 3) * piece_size();
+    if (self->number == 0) {
+        insist_ok(cm_buffer_resize(shared[0], BYTES + tail, self->stream));
+        insist_ok(cm_buffer_fill(shared[0], cm_range(BYTES, tail), "x", 1, self->stream));
+        insist_ok(cm_buffer_resize(shared[0], BYTES, self->stream));
+        until_not_busy(cm_buffer_shrink_to_fit(shared[0], self->stream));
+    } else if (self->number == 1) {
+        insist_ok(cm_buffer_create_stable(tail, 0, NULL, &other));
+        insist_ok(cm_buffer_fill(other, cm_all(), "y", 1, self->stream));
+        cm_buffer_decref(other);
+        insist(number % 32 || cm_trim() == CM_OK);
+    } else {
+        add_on_device(shared[1], self->stream);
+    }
+}
+
+SUITE_TEST(no_update_is_lost_while_a_stable_buffer_grows_and_shrinks)
+{
+    shared[0] = new_stable(BYTES, 0);
+    shared[1] = new_view(shared[0], cm_all());
+    device_set(shared[0], cm_all(), 0, NULL);
+    const uint8_t *address = address_of(shared[0], CM_DEVICE);
+    run_threads(THREADS, add_beside_the_tail);
+    assert_int_equal(value_of(shared[0], NULL), (THREADS - 2) * ROUNDS);
+    assert_ptr_equal(address_of(shared[0], CM_DEVICE), address);
+}
+
 static void swap_or_use(const worker *self, uint32_t number)
 {
     cm_buffer *mine = shared[self->number % 2];
@@ -358,6 +395,7 @@ enum {
 };
 
 static cm_buffer *ledger;
+static bool ledger_is_stable;
 static uint32_t expected[CELLS];
 static _Thread_local unsigned dice;
 
@@ -440,7 +478,7 @@ static void handle_the_ledger(const worker *self)
         until_not_busy(cm_buffer_shrink_to_fit(ledger, self->stream));
         break;
     case 2:
-        if (!cm_buffer_is_single_copy(ledger))
+        if (!cm_buffer_is_single_copy(ledger) && !(ledger_is_stable && side == CM_DEVICE))
             until_not_busy(cm_buffer_evict(ledger, side, self->stream));
         break;
     case 3:
@@ -510,9 +548,11 @@ static void do_anything(const worker *self, uint32_t number)
 
 static void mix_all_calls(void)
 {
-    const uint32_t kinds[] = {0, CM_BUFFER_PAGEABLE, CM_BUFFER_SINGLE_COPY};
+    const uint32_t kinds[] = {0, 0, CM_BUFFER_PAGEABLE, CM_BUFFER_SINGLE_COPY};
     foreach (flags, kinds) {
-        ledger = new_buffer_with(LEDGER_BYTES, *flags);
+        ledger_is_stable = flags == kinds;
+        ledger =
+            ledger_is_stable ? new_stable(LEDGER_BYTES, 0) : new_buffer_with(LEDGER_BYTES, *flags);
         host_set(ledger, cm_all(), 0);
         memset(expected, 0, sizeof expected);
         for (size_t i = 0; i < 2; i++)

@@ -66,6 +66,14 @@ static void verify_state(handle *buffer, const shape *where, use how)
             "the written bytes are not newer");
 }
 
+static void see_device_side(storage *memory, uint8_t *address)
+{
+    require(!memory->address || memory->address == address, "a stable side has moved");
+    if (memory->max_size)
+        memory->address = address;
+    graphs_see(memory, address);
+}
+
 static void opened(held *open, handle *buffer, const shape *where)
 {
     const size_t span = open->end - open->begin;
@@ -73,7 +81,7 @@ static void opened(held *open, handle *buffer, const shape *where)
             span);
     verify_state(buffer, where, open->use);
     if (open->use.side == CM_DEVICE && span > 0)
-        graphs_see(open->storage, (uint8_t *)open->access.data - open->begin);
+        see_device_side(open->storage, (uint8_t *)open->access.data - open->begin);
     if (open->use.intent == CM_OVERWRITE)
         forget(cells_of(buffer), where);
     if (open->use.intent == CM_SNAPSHOT && !is_single_copy(open->storage)) {

@@ -7,7 +7,9 @@ static void expect_capacity(handle *buffer, size_t needed)
     const bool grows = needed > cm_buffer_capacity(buffer->buffer);
     if (buffer->parent || (grows && memory->wrapped.memory))
         must_refuse(CM_ERROR_UNSUPPORTED);
-    if (grows && has_open_access(memory, EITHER_SIDE))
+    if (memory->max_size && needed > memory->max_size)
+        must_refuse(CM_ERROR_RANGE);
+    if (grows && has_open_access(memory, memory->max_size ? CM_HOST : EITHER_SIDE))
         may_refuse(CM_ERROR_BUSY);
 }
 
@@ -17,7 +19,10 @@ static void capacity_was(handle *buffer, size_t before, bool may_change)
     if (capacity == before)
         return;
     require(may_change, "the capacity went from %zu to %zu", before, capacity);
-    storage_of(buffer)->pointers[CM_HOST] = storage_of(buffer)->pointers[CM_DEVICE] = NULL;
+    storage *memory = storage_of(buffer);
+    memory->pointers[CM_HOST] = NULL;
+    if (!memory->max_size)
+        memory->pointers[CM_DEVICE] = NULL;
 }
 
 static shape cut_off(handle *buffer, size_t size)
@@ -73,7 +78,8 @@ void act_resize(void)
 void act_reserve(void)
 {
     handle *buffer = pick_handle();
-    const size_t wanted = pick_size();
+    /* So that even a small stable buffer maps several pieces. */
+    const size_t wanted = storage_of(buffer)->max_size && one_in(2) ? below(20 * KIB) : pick_size();
     const size_t capacity = cm_buffer_capacity(buffer->buffer);
     cm_stream stream = stream_for(buffer);
     journal("reserve b%u %zu, s%d", buffer->id, wanted, stream_number(stream));
@@ -93,7 +99,7 @@ void act_shrink(void)
     cm_stream stream = stream_for(buffer);
     journal("shrink b%u, s%d", buffer->id, stream_number(stream));
     expect_capacity(buffer, 0);
-    if (may_move && has_open_access(memory, EITHER_SIDE))
+    if ((may_move || memory->max_size) && has_open_access(memory, EITHER_SIDE))
         may_refuse(CM_ERROR_BUSY);
     if (CALL(cm_buffer_shrink_to_fit(buffer->buffer, stream)))
         capacity_was(buffer, capacity, may_move);
@@ -104,7 +110,8 @@ void evict(handle *buffer, cm_side side)
     const storage *memory = storage_of(buffer);
     cm_stream stream = stream_for(buffer);
     journal("evict the %s of b%u, s%d", side_name(side), buffer->id, stream_number(stream));
-    if (buffer->parent || memory->exposed[side] || is_single_copy(memory))
+    if (buffer->parent || memory->exposed[side] || is_single_copy(memory) ||
+        (side == CM_DEVICE && memory->max_size))
         must_refuse(CM_ERROR_UNSUPPORTED);
     if (has_open_access(memory, side))
         must_refuse(CM_ERROR_BUSY);

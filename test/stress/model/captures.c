@@ -85,6 +85,16 @@ void graphs_end(void)
     being_captured = NULL;
 }
 
+/* How many of the device side's first bytes must stay mapped. */
+size_t graphs_reach(const storage *memory)
+{
+    size_t end = 0;
+    foreach (entry, holds)
+        if (entry->owner == memory && entry->offset + entry->size > end)
+            end = entry->offset + entry->size;
+    return end;
+}
+
 void graphs_see(const storage *memory, const uint8_t *address)
 {
     foreach (entry, holds)

@@ -140,6 +140,10 @@ void handle_verify(handle *buffer)
     require(cm_buffer_device(real) == memory->device &&
                 cm_buffer_is_single_copy(real) == is_single_copy(memory),
             "b%u changed its device or kind", buffer->id);
+    const size_t mapped = cm_count(real, CM_COUNT_DEVICE_BYTES);
+    require(!memory->max_size ||
+                (mapped >= cm_buffer_capacity(real) && mapped >= graphs_reach(memory)),
+            "b%u has only %zu bytes mapped", buffer->id, mapped);
     require(memory->wrapped.frees == 0, "on_free ran while b%u lives", buffer->id);
 }
 

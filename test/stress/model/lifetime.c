@@ -50,6 +50,29 @@ void act_create(void)
         require(!made, "a failed call wrote its output");
 }
 
+void act_create_stable(void)
+{
+    const uint32_t choices[] = {0, 0, CM_BUFFER_PAGEABLE};
+    const cm_buffer_options options = pick_options(choices, COUNT_OF(choices));
+    const size_t size = one_in(3) ? 0 : pick_size();
+    const size_t limits[] = {0, 64 * MIB, world.plan.max_size, 1 + pick_size()};
+    const size_t max_size = limits[below(COUNT_OF(limits))];
+    handle **slot = free_slot();
+    cm_buffer *made = NULL;
+    if (!slot)
+        return;
+    journal("create %zu stable bytes of %zu, flags %#x, device %d", size, max_size, options.flags,
+            options.device);
+    if (max_size > 0 && size > max_size)
+        must_refuse(CM_ERROR_RANGE);
+    if (!CALL(cm_buffer_create_stable(size, max_size, &options, &made))) {
+        require(!made, "a failed call wrote its output");
+        return;
+    }
+    *slot = handle_new(made, storage_new(size, options.device, options.flags));
+    storage_of(*slot)->max_size = max_size ? max_size : SIZE_MAX;
+}
+
 static void count_free(void *memory, void *user)
 {
     storage *owner = user;

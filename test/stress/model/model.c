@@ -22,6 +22,7 @@ const action actions[] = {
     {"copy", act_copy, 70, true},
     {"prefetch", act_prefetch, 40, true},
     {"create", act_create, 25, false},
+    {"create stable", act_create_stable, 20, true},
     {"wrap", act_wrap, 10, true},
     {"view", act_view, 8, true},
     {"clone", act_clone, 12, true},
@@ -146,7 +147,7 @@ void model_start(scenario plan)
     scratch_start();
     streams_start();
     while (!world.slots[1])
-        step(act_create);
+        step(one_in(4) ? act_create_stable : act_create);
     random_steps();
 }
 

@@ -28,7 +28,9 @@ typedef struct storage {
     size_t size;
     int device;
     uint32_t flags;
-    int users; /* Its handle and its open accesses. */
+    size_t max_size;  /* 0 unless it is stable. */
+    uint8_t *address; /* Of a stable device side, once seen. */
+    int users;        /* Its handle and its open accesses. */
     bool exposed[CM_DEVICE + 1];
     uint8_t *pointers[CM_DEVICE + 1]; /* Of exposed sides, where known. */
     struct {
@@ -191,6 +193,7 @@ int stream_number(cm_stream stream);
 void captures_forget(void);
 void capture_end(void);
 void graphs_end(void);
+size_t graphs_reach(const storage *memory);
 void graphs_see(const storage *memory, const uint8_t *address); /* NULL once it has none. */
 
 /* cells.c */
@@ -336,8 +339,8 @@ void move_records(handle *column, size_t record_size, const size_t *origins, siz
 void act_host_access(void), act_device_access(void), act_hold(void), act_release(void),
     act_acquire_all(void), act_many_uses(void), act_fragment(void);
 void act_fill(void), act_write(void), act_read(void), act_copy(void), act_prefetch(void);
-void act_create(void), act_wrap(void), act_view(void), act_clone(void), act_drop(void),
-    act_share(void), act_swap(void);
+void act_create(void), act_create_stable(void), act_wrap(void), act_view(void), act_clone(void),
+    act_drop(void), act_share(void), act_swap(void);
 void act_resize(void), act_reserve(void), act_shrink(void), act_evict(void), act_trim(void);
 void act_peek(void), act_poke(void), act_mark(void), act_mirror(void), act_transfer(void),
     act_abandon(void);
