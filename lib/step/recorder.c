@@ -174,10 +174,14 @@ static void begin_work(const cm_claims *set)
         succeeds(cm_edges_set(&current->edges));
 }
 
+/* A call reads before it writes. In any other order, a write would seem to make the fetch of the
+ * same bytes needless. */
 static void end_work(const cm_claims *set, cm_status status)
 {
-    for (size_t i = 0; i < set->count && succeeds(status); i++)
-        note(&set->items[i]);
+    for (int reads = 1; reads >= 0; reads--)
+        for (size_t i = 0; i < set->count && succeeds(status); i++)
+            if (reads == (set->items[i].fetches || !set->items[i].writes))
+                note(&set->items[i]);
     if (sets_edges())
         succeeds(cm_edges_end(&current->edges));
     digest_nodes(false);

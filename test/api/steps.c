@@ -315,6 +315,39 @@ static cm_status slow_work(const world *w, cm_stream stream)
     return plain_work(w, busy(stream));
 }
 
+static cm_status copy_onto_itself(const void *arguments, cm_stream stream)
+{
+    cm_buffer *buffer = *(cm_buffer *const *)arguments;
+    return cm_buffer_copy(buffer, cm_all(), buffer, cm_all(), stream);
+}
+
+static cm_status swap_halves(const void *arguments, cm_stream stream)
+{
+    cm_buffer *buffer = *(cm_buffer *const *)arguments;
+    const cm_region low = cm_range(0, 200), high = cm_range(200, 200);
+    const cm_copy copies[] = {{buffer, low, buffer, high, .combine = CM_COMBINE_REPLACE},
+                              {buffer, high, buffer, low, .combine = CM_COMBINE_REPLACE}};
+    return cm_copy_all(copies, 2, stream);
+}
+
+SUITE_TEST(a_replay_uploads_what_one_call_both_reads_and_overwrites)
+{
+    cm_step_fn *const bodies[] = {copy_onto_itself, swap_halves};
+    foreach (body, bodies) {
+        cm_buffer *buffer = new_buffer(400);
+        cm_stream stream = new_stream();
+        cm_step *step;
+        assert_ok(cm_step_create(*body, NULL, &step));
+        for (uint32_t run = 1; run <= 4; run++) {
+            note("body %td, run %u", body - bodies, run);
+            host_set(buffer, cm_all(), run);
+            assert_ok(cm_step_run(step, &buffer, sizeof(void *), stream));
+            assert_words(buffer, cm_all(), run);
+        }
+        cm_step_destroy(step);
+    }
+}
+
 SUITE_TEST(runs_keep_their_order_among_other_streams_and_the_host)
 {
     const cm_stream streams[] = {new_stream(), NULL, LEGACY_STREAM, PER_THREAD_STREAM};
