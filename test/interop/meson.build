@@ -61,24 +61,3 @@ endforeach
 foreach name, program : gpu_programs
   test(name, program, kwargs: test_variants['gpu'], timeout: 120)
 endforeach
-
-# Python cannot load a library that was built with a sanitizer.
-sanitized = get_option('b_sanitize').contains('address') or get_option('b_sanitize').contains('thread')
-python = find_program('python3')
-numpy = run_command(python, '-c', 'import numpy; print(numpy.__version__)', check: false)
-if not sanitized and numpy.returncode() == 0 and numpy.stdout().strip().version_compare('>=2.3')
-  python_env = ['CMBUFFER_LIBRARY=' + cmbuffer_lib.full_path(), 'PYTHONPATH=' + examples_dir / 'python']
-  scripts = [['python', files('python_test.py'), 'seeded'],
-             ['numpy', examples_dir / 'python/with_numpy.py', 'seeded']]
-  foreach package : ['torch', 'cupy']
-    if run_command(python, '-c', f'import importlib.util as u; exit(not u.find_spec("@package@"))',
-                   check: false).returncode() == 0
-      scripts += [[package, examples_dir / f'python/with_@package@.py', 'gpu']]
-    endif
-  endforeach
-  foreach script : scripts
-    variant = test_variants[script[2]]
-    test(script[0], python, args: script[1], env: variant['env'] + python_env,
-         suite: variant['suite'], depends: cmbuffer_lib, timeout: 120)
-  endforeach
-endif

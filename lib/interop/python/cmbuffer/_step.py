@@ -1,0 +1,118 @@
+"""Steps: a function that is recorded once and then replayed as one launch."""
+
+from __future__ import annotations
+
+import dataclasses
+import enum
+import gc
+import hashlib
+import struct
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, Generic, TypeVarTuple
+
+import numpy as np
+
+from cmbuffer import _body, _core, _streams
+from cmbuffer._array import Array
+from cmbuffer._batch import Columns, Plan
+from cmbuffer._elements import Storage
+from cmbuffer._errors import Error
+from cmbuffer._streams import Stream, StreamLike, handle_of
+
+_Arguments = TypeVarTuple("_Arguments")
+
+
+def _key(value: Any) -> object:
+    """Plain data whose repr differs whenever a body could tell two arguments apart."""
+    kind = type(value)
+    if isinstance(value, Array):
+        return "array", value._storage.buffer.handle, value._layout(), value.dtype
+    if isinstance(value, np.generic):
+        return value.dtype, value.tobytes()
+    if isinstance(value, enum.Enum):
+        return kind, value.name, _key(value.value)
+    if isinstance(value, float | complex):  # a NaN's repr hides its bits
+        return kind, struct.pack("dd", value.real, value.imag)
+    if value is None or kind in (bool, int, str, bytes, range):
+        return value
+    if isinstance(value, tuple | list):
+        return kind, [_key(item) for item in value]
+    if isinstance(value, dict):
+        return kind, _key(list(value.items()))
+    if isinstance(value, Plan):
+        return "plan", value._serial
+    if isinstance(value, Columns):
+        return kind, _key(value.arrays)
+    if dataclasses.is_dataclass(kind):
+        return kind, [_key(getattr(value, field.name)) for field in dataclasses.fields(value)]
+    raise TypeError(
+        f"a step cannot tell whether an argument of type {kind.__name__} has changed; "
+        "pass numbers, strings, Arrays, Plans or Columns, or containers or dataclasses of those"
+    )
+
+
+@contextmanager
+def _no_collection() -> Iterator[None]:
+    """An unrelated array that ended within a body would count as that body's doing."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+class Step(Generic[*_Arguments]):
+    """`body(stream, *arguments)`, which becomes a CUDA graph once its arguments repeat.
+
+    The body's work may depend only on its arguments and on the shapes of arrays. With `concurrent`,
+    work whose accesses do not conflict may run at once.
+    """
+
+    def __init__(
+        self,
+        body: Callable[[Stream, *_Arguments], None],
+        *,
+        name: str | None = None,
+        concurrent: bool = False,
+    ) -> None:
+        if not callable(body):
+            raise TypeError(f"the body {body!r} cannot be called")
+        self._body = body
+        self._step = _core.Step(getattr(body, "__name__", "") if name is None else name, concurrent)
+
+    def run(self, *arguments: *_Arguments, stream: StreamLike = None) -> None:
+        """Has the effect of calling the body, and raises what that raises."""
+        key = hashlib.blake2b(repr((Storage.reshapes, _key(arguments))).encode()).digest()
+        failures: list[BaseException] = []
+
+        def call(handle: int) -> bool:
+            # A call that the library has discarded is repeated; only an interrupt outlasts it.
+            failures[:] = [failure for failure in failures if not isinstance(failure, Exception)]
+            try:
+                self._call(Stream._borrow(handle, (self._step, stream)), arguments)
+            except BaseException as failure:
+                failures.append(failure)
+                return False
+            return True
+
+        try:
+            try:
+                self._step.run(call, key, handle_of(stream))
+            except Error:
+                if not failures:
+                    raise
+            else:
+                failures[:] = [each for each in failures if not isinstance(each, Exception)]
+            if failures:
+                raise failures[0]
+        finally:
+            failures.clear()  # their tracebacks lead back here
+
+    def _call(self, stream: Stream, arguments: tuple[*_Arguments]) -> None:
+        with _no_collection(), _body.Body(stream.handle, stream), _streams.made_current(stream):
+            body: Callable[..., object] = self._body
+            if body(stream, *arguments) is not None:
+                raise TypeError("a step's body returned a value, which a replay could not")

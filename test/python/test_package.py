@@ -1,0 +1,56 @@
+"""Settings, counters, the examples, and one runtime with an extension."""
+
+import importlib.util
+import re
+
+import pytest
+from support import ON_GPU, ROOT, needs_sim, run_python
+
+import cmbuffer
+
+EXAMPLES = ROOT / "docs/examples/python"
+
+
+def test_the_version_and_the_counters_are_those_of_the_project():
+    assert f"version: '{cmbuffer.__version__}'" in (ROOT / "meson.build").read_text()
+    header = (ROOT / "include/cmbuffer/counters.h").read_text()
+    names = re.findall(r"^ +CM_COUNT_(\w+),", header, re.MULTILINE)
+    assert list(cmbuffer.counters()) == [name.lower() for name in names]
+
+
+@needs_sim
+def test_settings_take_python_values():
+    script = """
+import cmbuffer
+cmbuffer.configure(backend="SIM", check=False, sim_devices=3, sim_memory="1 MiB", host_cache=0.5)
+cmbuffer.configure(sim_seed=7)
+cmbuffer.configure(sim_seed=None)
+assert (cmbuffer.device_count(), cmbuffer.Array(1, device=2).device_id) == (3, 2)
+try:
+    cmbuffer.Array(1 << 20, name="large")
+except MemoryError as error:
+    print(error.status, error)
+"""
+    assert re.match("CM_ERROR_DEVICE_MEMORY .*large", run_python("-c", script).stdout)
+
+
+def test_a_setting_is_refused_by_name():
+    with pytest.raises(cmbuffer.InvalidError, match="chek"):
+        cmbuffer.configure(chek=True)
+    with pytest.raises(cmbuffer.InvalidError, match="lots"):
+        cmbuffer.configure(device_cache="lots")
+    with pytest.raises(cmbuffer.BusyError, match="copy_threads"):
+        cmbuffer.configure(copy_threads=63)
+
+
+def test_the_tour_runs():
+    if ON_GPU:
+        pytest.importorskip("cupy")
+    assert "decay" in run_python(EXAMPLES / "tour.py").stdout
+
+
+@pytest.mark.skipif(not importlib.util.find_spec("probes"), reason="probes.c is not built")
+@pytest.mark.parametrize("first", ["probes", "cmbuffer"])
+def test_an_extension_shares_the_runtime_whichever_comes_first(first):
+    script = f"import {first}, runpy; runpy.run_path({str(EXAMPLES / 'with_extension.py')!r})"
+    assert "'readings' (3,)" in run_python("-c", script).stdout
