@@ -441,7 +441,7 @@ class Records(Elements):
         return self._shape
 
     def _region(self) -> Region:
-        self._array._layout()
+        self._array._layout()  # refuses an array that has changed its shape
         return self._list.region(*self._place)
 
     def __repr__(self) -> str:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import enum
+import functools
 import gc
 import hashlib
 import struct
@@ -23,13 +24,16 @@ from cmbuffer._streams import Stream, StreamLike, handle_of
 _Arguments = TypeVarTuple("_Arguments")
 
 
+_dtype_key = functools.lru_cache(repr)  # a dtype's repr is slow
+
+
 def _key(value: Any) -> object:
     """Plain data whose repr differs whenever a body could tell two arguments apart."""
     kind = type(value)
     if isinstance(value, Array):
-        return "array", value._storage.buffer.handle, value._layout(), value.dtype
+        return "array", value._storage.buffer.handle, *value._layout(), _dtype_key(value.dtype)
     if isinstance(value, np.generic):
-        return value.dtype, value.tobytes()
+        return _dtype_key(value.dtype), value.tobytes()
     if isinstance(value, enum.Enum):
         return kind, value.name, _key(value.value)
     if isinstance(value, float | complex):  # a NaN's repr hides its bits
