@@ -1,23 +1,21 @@
 // A kernel between a fill and a read on the host, with no transfer or wait in sight.
-#include <cmbuffer.hpp>
+#include "example.hpp"
 
-#include <cstdio>
-
-__global__ void scale(float *x, size_t n, float factor)
+__global__ void scale(cm::device_span<const float> x, cm::device_span<float> y, float factor)
 {
     size_t i = size_t{blockIdx.x} * blockDim.x + threadIdx.x;
-    if (i < n)
-        x[i] *= factor;
+    if (i < y.size())
+        y[i] = factor * x[i];
 }
 
-static float sum_of_first_four(size_t n, cudaStream_t stream)
+static float sum_of_first_four(size_t n)
 {
     float sum = 0;
 
-    cm::buffer<float> x(n, "x");
-    x.fill(1.5f, stream);
-    scale<<<(n + 255) / 256, 256, 0, stream>>>(x.device_read_write(stream).data(), n, 2.0f);
-    for (float value : x.host_read({0, 4})) // waits for the kernel, and moves 16 bytes
+    cm::stream stream;
+    cm::buffer<float> x(n, 1.5f, "x"), y(n, "y");
+    cm::launch(scale, cm::blocks(n, 256), 256, stream, cm::in(x), cm::out(y), 2.0f);
+    for (float value : y.host_read({0, 4})) // waits for the kernel, and moves 16 bytes
         sum += value;
 
     return sum;
@@ -25,18 +23,8 @@ static float sum_of_first_four(size_t n, cudaStream_t stream)
 
 int main()
 {
-    cm::check(cm_configure("backend", "cuda"));
-    if (cm_init() == CM_ERROR_NO_DEVICE) {
-        std::puts("this example needs a GPU");
-        return 77;
-    }
-    cm_stream stream;
-    cm::check(cm_stream_create(CM_CURRENT_DEVICE, &stream));
-    float sum = sum_of_first_four(1 << 20, stream);
-    cm::check(cm_stream_destroy(stream));
-
-    auto downloaded = static_cast<size_t>(cm_count(nullptr, CM_COUNT_DOWNLOAD_BYTES));
-    std::printf("sum %g, %zu bytes downloaded, launch: %s\n", sum, downloaded,
-                cudaGetErrorName(cudaGetLastError()));
-    return sum == 12 && downloaded == 4 * sizeof(float) ? 0 : 1;
+    return run_on_gpu([] {
+        EXPECT(sum_of_first_four(1 << 20) == 12);
+        EXPECT(cm_count(nullptr, CM_COUNT_DOWNLOAD_BYTES) == 4 * sizeof(float));
+    });
 }

@@ -10,7 +10,6 @@
 #include <cmath>
 #include <cstdio>
 #include <cstdlib>
-#include <memory>
 
 namespace
 {
@@ -27,7 +26,7 @@ void check(cublasStatus_t status)
         throw std::runtime_error(cublasGetStatusName(status));
 }
 
-// Each access is a temporary, which ends once the cuBLAS call that uses it is queued.
+// Each member acquires its vectors, queues one cuBLAS call, and releases them as it returns.
 class blas
 {
 public:
@@ -56,36 +55,37 @@ public:
     // y += factor[which] * x
     void add(vector &y, const vector &factor, const vector &x, size_t which = 0) const
     {
-        check(cublasDaxpy(handle, n, factor.device_read(stream).data() + which,
-                          x.device_read(stream).data(), 1, y.device_read_write(stream).data(), 1));
+        auto [a, from, to] =
+            cm::acquire(stream, cm::in(factor, {which, 1}), cm::in(x), cm::inout(y));
+        check(cublasDaxpy(handle, n, a.data(), from.data(), 1, to.data(), 1));
     }
 
     void scale(vector &x, const vector &factor) const
     {
-        check(cublasDscal(handle, n, factor.device_read(stream).data(),
-                          x.device_read_write(stream).data(), 1));
+        auto [a, scaled] = cm::acquire(stream, cm::in(factor), cm::inout(x));
+        check(cublasDscal(handle, n, a.data(), scaled.data(), 1));
     }
 
     void dot(vector &product, const vector &x, const vector &y) const
     {
-        check(cublasDdot(handle, n, x.device_read(stream).data(), 1, y.device_read(stream).data(),
-                         1, product.device_overwrite(stream).data()));
+        auto [left, right, to] = cm::acquire(stream, cm::in(x), cm::in(y), cm::out(product));
+        check(cublasDdot(handle, n, left.data(), 1, right.data(), 1, to.data()));
     }
 
     // y = matrix * x
     void multiply(vector &y, const vector &matrix, const vector &x) const
     {
-        check(cublasDgemv(handle, CUBLAS_OP_N, n, n, one.device_read(stream).data(),
-                          matrix.device_read(stream).data(), n, x.device_read(stream).data(), 1,
-                          zero.device_read(stream).data(), y.device_overwrite(stream).data(), 1));
+        auto [alpha, entries, from, beta, to] =
+            cm::acquire(stream, cm::in(one), cm::in(matrix), cm::in(x), cm::in(zero), cm::out(y));
+        check(cublasDgemv(handle, CUBLAS_OP_N, n, n, alpha.data(), entries.data(), n, from.data(),
+                          1, beta.data(), to.data(), 1));
     }
 
     // ratio = {top / bottom, -top / bottom}
     void divide(vector &ratio, const vector &top, const vector &bottom) const
     {
-        cudaError_t error =
-            launch_divide(stream, ratio.device_overwrite(stream).data(),
-                          top.device_read(stream).data(), bottom.device_read(stream).data());
+        auto [to, above, below] = cm::acquire(stream, cm::out(ratio), cm::in(top), cm::in(bottom));
+        cudaError_t error = launch_divide(stream, to.data(), above.data(), below.data());
         if (error != cudaSuccess)
             throw std::runtime_error(cudaGetErrorName(error));
     }
@@ -154,7 +154,7 @@ struct solver {
         int iterations = 0;
         do {
             for (int i = 0; i < iterations_per_look; i++)
-                cm::check(iterate_once());
+                iterate_once();
             iterations += iterations_per_look;
         } while (norm.host_read()[0] > 1e-22 && iterations < max_iterations);
         return iterations;
@@ -167,41 +167,17 @@ struct solver {
         ratio{2, "ratio"};
 };
 
-// No exception may pass through the library, which is C.
-cm_status iteration(const void *arguments, cm_stream stream) noexcept
-{
-    try {
-        (*static_cast<solver *const *>(arguments))->iterate(stream);
-        return CM_OK;
-    } catch (const cm::error &error) {
-        return error.status();
-    } catch (const std::exception &error) {
-        std::puts(error.what());
-        return CM_ERROR_DEVICE;
-    }
-}
-
-std::unique_ptr<cm_step, decltype(&cm_step_destroy)> make_step()
-{
-    const cm_step_options options = {"iteration", 0, {}};
-    cm_step *step = nullptr;
-    cm::check(cm_step_create(iteration, &options, &step));
-    return {step, cm_step_destroy};
-}
-
 bool solves_correctly()
 {
-    auto step = make_step();
+    cm::step step([](cm_stream stream, solver *state) { state->iterate(stream); }, "iteration");
     blas gpu;
     vector matrix(n * n, "matrix"), b(n, "b");
     set_up(matrix, b);
     b.prefetch(CM_DEVICE);
 
     solver called(gpu, matrix, b), stepped(gpu, matrix, b);
-    solver *const plain = &called, *const arguments = &stepped;
-    int expected = called.converge([&] { return iteration(&plain, nullptr); });
-    int iterations = stepped.converge(
-        [&] { return cm_step_run(step.get(), &arguments, sizeof(solver *), nullptr); });
+    int expected = called.converge([&] { called.iterate(nullptr); });
+    int iterations = stepped.converge([&] { step.run(nullptr, cm::fixed(&stepped)); });
 
     auto answer = stepped.x.host_read(), reference = called.x.host_read();
     bool is_same =

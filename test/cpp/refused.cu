@@ -1,0 +1,32 @@
+// Mistakes that must not compile. check_refusals.sh tries each marked line alone, and expects the
+// words after the mark among the errors.
+#include <cmbuffer.hpp>
+
+#ifdef __CUDACC__
+__global__ void writes(cm::device_span<float>) {}
+__global__ void writes_through_pointer(float *) {}
+#endif
+
+// clang-format off
+void mistakes(cm::buffer<float> &x, const cm::buffer<float> &constant, double dt)
+{
+    auto [span, box] = cm::acquire(nullptr, cm::inout(x), cm::in(constant, cm::box({2, 2}, {0, 0}, {1, 1})));
+    cm::step step([](cm_stream, auto &) {});
+    step.run(nullptr, dt);
+
+#ifdef __CUDACC__
+    span[0] = 1; // nvcc: calling a __device__ function
+    x.fill(box(0, 0)); // nvcc: calling a __device__ function
+    cm::launch(writes, 1, 1, nullptr, cm::in(x)); // nvcc: cm::in gives const elements
+    cm::launch(writes_through_pointer, 1, 1, nullptr, cm::in(x)); // nvcc: cm::in gives const elements
+    cm::launch(writes, 1, 1, nullptr, x); // nvcc: a buffer needs cm::in
+    cm::launch(writes, 1, 1, nullptr); // nvcc: another number of arguments
+#else
+    span[0] = 1; // host: operator
+    x.fill(box(0, 0)); // host: device_box
+    (void)cm::out(constant); // host: no matching function
+    cm::step captures([dt](cm_stream) { (void)dt; }); // host: captures nothing
+    step.run(nullptr, &dt); // host: behind this pointer
+    step.run(nullptr, [&dt] { return dt; }); // host: give its class a step_key
+#endif
+}
