@@ -14,7 +14,6 @@ bench_sources = files(
   'rows/gather.cpp',
   'rows/halo.cpp',
   'rows/heat.cpp',
-  'rows/hydro.cpp',
   'rows/latency.cpp',
   'rows/launch.cpp',
   'rows/migrate.cpp',
@@ -28,7 +27,10 @@ bench_sources = files(
 bench_dependencies = [cmbuffer_dep, threads_dep]
 if have_cuda
   bench_sources += cuda_objects.process('harness/plain_cuda.cu')
+  bench_sources += cuda_objects.process('rows/hydro.cpp', extra_args: ['-x', 'cu']) # for cm::launch
   bench_dependencies += cuda_program_dep
+else
+  bench_sources += files('rows/hydro.cpp')
 endif
 bench = executable('bench', bench_sources, dependencies: bench_dependencies)
 

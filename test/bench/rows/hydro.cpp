@@ -3,8 +3,12 @@
 #include "../harness/library_step.hpp"
 #include "rows.hpp"
 
+#include <cmbuffer.hpp>
+
 #include <array>
+#include <cstring>
 #include <list>
+#include <tuple>
 #include <utility>
 
 namespace
@@ -47,7 +51,7 @@ struct Address {
     std::conditional_t<intent == CM_READ, const void, void> *data;
 
     template <class T>
-    operator T *() const
+    ANYWHERE operator T *() const
     {
         return static_cast<T *>(data);
     }
@@ -78,9 +82,21 @@ Argument<CM_READ_WRITE, typename Array::element_type> inout(const Array &array)
 
 // Makes a kernel from its count, its arrays' addresses, and the values that follow them.
 template <class Body, class... Values>
-auto kernel(size_t count, Values... values)
+struct Maker {
+    size_t count;
+    std::tuple<Values...> values;
+
+    template <class... Addresses>
+    Body operator()(Addresses... addresses) const
+    {
+        return std::apply([&](auto... last) { return Body{count, addresses..., last...}; }, values);
+    }
+};
+
+template <class Body, class... Values>
+Maker<Body, Values...> kernel(size_t count, Values... values)
 {
-    return [=](auto... addresses) { return Body{count, addresses..., values...}; };
+    return {count, {values...}};
 }
 
 struct WithLibrary {
@@ -121,6 +137,81 @@ struct WithLibrary {
     static void look_at(const Array &array, const std::function<void(char *)> &use)
     {
         inspect(CM_DEVICE, array.get(), use);
+    }
+};
+
+#ifdef __CUDACC__
+__device__ Address<CM_READ> member(const void *data)
+{
+    return {data};
+}
+
+__device__ Address<CM_READ_WRITE> member(void *data)
+{
+    return {data};
+}
+
+template <class Value>
+__device__ Value member(Value value)
+{
+    return value;
+}
+
+// Takes each of the body's members as a parameter, as a kernel that is written for cm::launch does.
+template <class Body, class... Parameters>
+__global__ void run_body(size_t count, Parameters... parameters)
+{
+    uint32_t i = blockIdx.x * blockDim.x + threadIdx.x;
+    if (i < count)
+        Body{count, member(parameters)...}(i);
+}
+#endif
+
+// The simulated device runs no kernel, so there it is cm::call, on which cm::launch is built.
+struct WithCpp {
+    using Bytes = cm::buffer<char>;
+    struct Array {
+        using element_type = Bytes;
+        mutable Bytes bytes;
+        Bytes *get() const { return &bytes; }
+    };
+
+    bool has_gpu = std::strcmp(cm_backend_name(), "cuda") == 0;
+
+    static Array make(size_t size) { return {Bytes(size)}; }
+
+    static auto named(Argument<CM_READ, Bytes> array) { return cm::in(*array.target); }
+    static auto named(Argument<CM_OVERWRITE, Bytes> array) { return cm::out(*array.target); }
+    static auto named(Argument<CM_READ_WRITE, Bytes> array) { return cm::inout(*array.target); }
+
+    template <class Body, class... Values, cm_intent... intents>
+    void launch(cm_stream stream, Maker<Body, Values...> body,
+                Argument<intents, Bytes>... arguments) const
+    {
+#ifdef __CUDACC__
+        constexpr unsigned threads = 256;
+        auto *entry = run_body<Body, decltype(Address<intents>::data)..., Values...>;
+        auto on_gpu = [&](Values... values) {
+            cm::launch(entry, cm::blocks(body.count, threads), threads, stream, body.count,
+                       named(arguments)..., values...);
+        };
+        if (has_gpu)
+            return std::apply(on_gpu, body.values);
+#endif
+        auto on_host = [&](auto... views) {
+            plain->queue(body(Address<intents>{views.data()}...), stream);
+        };
+        cm::call(on_host, stream, named(arguments)...);
+    }
+
+    static void read(const Array &scalar, char *pinned, cm_stream stream)
+    {
+        scalar.bytes.read(pinned, stream);
+    }
+
+    static void look_at(const Array &array, const std::function<void(char *)> &use)
+    {
+        inspect(CM_DEVICE, array.bytes.get(), use);
     }
 };
 
@@ -359,6 +450,13 @@ void hydro_row(Report &report, const std::string &name, size_t edge, size_t step
     report.row(name, {simulation.timing(ours(), with, step<WithLibrary>),
                       simulation.timing(by_hand("bare launches, free list", target), without,
                                         step<ByHand>)});
+
+    State<WithCpp> launched(simulation.mesh);
+    report.row(
+        name + "-cpp",
+        {simulation.timing(ours(), launched, step<WithCpp>),
+         simulation.timing(by_hand("bare launches, free list", target), without, step<ByHand>),
+         simulation.timing({Kind::reference, "the C calls"}, with, step<WithLibrary>)});
 }
 
 // The host reads the time step between two runs of the step.
