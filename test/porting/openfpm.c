@@ -36,28 +36,15 @@ SUITE_TEST(resize)
     cm_buffer_decref(m.buffer);
 }
 
-SUITE_TEST(copy)
-{
-    mirror m = mirror_of(100, 200), other = mirror_of(300, 400);
-    assert_ok(cm_buffer_mark_modified(other.buffer, cm_all(), CM_HOST, NULL));
-    assert_ok(cm_buffer_copy(m.buffer, cm_range(0, BYTES), other.buffer, cm_all(), NULL));
-    assert_sequence(pointer(m.buffer, CM_DEVICE), WORDS, 300);
-    cm_buffer_decref(m.buffer);
-    cm_buffer_decref(other.buffer);
-}
-
 SUITE_TEST(copy_from_pointer)
 {
     mirror m = mirror_of(100, 200);
     uint32_t source[WORDS];
     set_sequence(source, WORDS, 300);
-    cm_access access;
-    assert_ok(cm_buffer_acquire_host(m.buffer, cm_all(), CM_OVERWRITE, &access));
-    memcpy(access.data, source, access.size);
-    assert_ok(cm_release(&access));
-    assert_sequence(m.host, WORDS, 300);
+    memcpy(m.host, source, BYTES);
     assert_sequence(m.device, WORDS, 200);
-    assert_state(m.buffer, cm_all(), CM_STATE_HOST_NEWER);
+    assert_ok(cm_buffer_host_to_device(m.buffer, cm_all(), NULL));
+    assert_sequence(m.device, WORDS, 300);
     cm_buffer_decref(m.buffer);
 }
 
@@ -191,34 +178,31 @@ SUITE_TEST(references)
     assert_int_equal(cm_count(NULL, CM_COUNT_LIVE_BUFFERS), 0);
 }
 
-SUITE_TEST(is_initialized)
-{
-    cm_buffer *b = create(BYTES, 0);
-    assert_state(b, cm_all(), CM_STATE_UNWRITTEN);
-    assert_ok(cm_buffer_fill(b, cm_all(), "x", 1, NULL));
-    assert_int_not_equal(state_of(b, cm_all()), CM_STATE_UNWRITTEN);
-    cm_buffer_decref(b);
-}
-
-SUITE_TEST(is_device_host_same)
-{
-    cm_buffer *mirrored = create(BYTES, 0), *single = create(BYTES, CM_BUFFER_SINGLE_COPY);
-    assert_false(cm_buffer_is_single_copy(mirrored));
-    assert_true(cm_buffer_is_single_copy(single));
-    cm_buffer_decref(mirrored);
-    cm_buffer_decref(single);
-}
-
 SUITE_TEST(copy_construction)
 {
     mirror m = mirror_of(100, 200);
-    cm_buffer *clone;
-    assert_ok(cm_buffer_mark_modified(m.buffer, cm_all(), CM_DEVICE, NULL));
-    assert_ok(cm_buffer_clone(m.buffer, NULL, &clone));
+    cm_buffer *copy = create(BYTES, 0);
+    assert_ok(cm_buffer_mark_modified(m.buffer, cm_all(), CM_HOST, NULL));
+    assert_ok(cm_buffer_transfer(copy, CM_DEVICE, cm_all(), m.buffer, CM_DEVICE, cm_all(), NULL));
     kernel_add(NULL, m.device, WORDS, 1);
-    assert_sequence(pointer(clone, CM_DEVICE), WORDS, 200);
+    assert_sequence(pointer(copy, CM_DEVICE), WORDS, 200);
+    assert_false(cm_buffer_has_side(copy, CM_HOST));
     cm_buffer_decref(m.buffer);
-    cm_buffer_decref(clone);
+    cm_buffer_decref(copy);
+}
+
+SUITE_TEST(checking_mode_wants_a_mark_before_newer_bytes_are_overwritten)
+{
+    restart_with("check", "1");
+    mirror m = mirror_of(100, 200), other = mirror_of(300, 400);
+    assert_ok(
+        cm_buffer_transfer(m.buffer, CM_DEVICE, cm_all(), other.buffer, CM_DEVICE, cm_all(), NULL));
+    assert_status(CM_ERROR_CHECK, cm_buffer_host_to_device(m.buffer, cm_all(), NULL));
+    assert_ok(cm_buffer_mark_modified(m.buffer, cm_all(), CM_HOST, NULL));
+    assert_ok(cm_buffer_host_to_device(m.buffer, cm_all(), NULL));
+    assert_sequence(m.device, WORDS, 100);
+    cm_buffer_decref(m.buffer);
+    cm_buffer_decref(other.buffer);
 }
 
 SUITE_TEST(move_construction)
