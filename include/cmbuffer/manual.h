@@ -18,7 +18,8 @@
 CM_BEGIN_DECLS
 
 /** Makes `side` if needed, waits for queued work on it, exposes it and returns its address. It
- * never transfers. The address holds until the capacity changes. */
+ * never transfers. The address holds until the capacity changes, or for good on the device side of
+ * a stable buffer. */
 CM_API cm_status cm_buffer_pointer(cm_buffer *buffer, cm_side side, void **out);
 
 /** Declares `range` newer on `side`, which must exist. For the device, `stream` is where the

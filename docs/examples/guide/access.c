@@ -45,6 +45,23 @@ void grow(cm_stream stream)
     cm_buffer_decref(x);
 }
 
+void grow_in_place(cm_stream stream)
+{
+    float one = 1;
+
+    cm_buffer *x;
+    CHECK(cm_buffer_create_stable(N * sizeof(float), 0, NULL, &x)); /* 0: up to the whole device. */
+    CHECK(cm_buffer_fill(x, cm_all(), &one, sizeof one, stream));
+    cm_access open;
+    CHECK(cm_buffer_acquire_device(x, cm_all(), CM_READ_WRITE, stream, &open));
+    CHECK(cm_buffer_resize(x, 4096 * sizeof(float) * N, stream));
+    axpy(stream, N, (axpy_args){2, open.data, open.data}); /* The pointer still holds. */
+    CHECK(cm_release(&open));
+
+    EXPECT(element(x, N - 1) == 3 && cm_count(x, CM_COUNT_DEVICE_COPY_BYTES) == 0);
+    cm_buffer_decref(x);
+}
+
 void take_a_snapshot(cm_stream stream)
 {
     cm_buffer *x = floats(1);

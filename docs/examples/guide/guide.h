@@ -26,6 +26,7 @@ float element(cm_buffer *buffer, size_t index);
 void run_kernels(cm_stream stream);
 void use_on_the_host(cm_stream stream);
 void grow(cm_stream stream);
+void grow_in_place(cm_stream stream);
 void take_a_snapshot(cm_stream stream);
 
 void move_a_halo(cm_stream stream);

@@ -23,6 +23,7 @@ int main(void)
     run_kernels(stream);
     use_on_the_host(stream);
     grow(stream);
+    grow_in_place(stream);
     take_a_snapshot(stream);
     move_a_halo(stream);
     pick_by_index(stream);
