@@ -1,10 +1,12 @@
 #!/usr/bin/env bash
-# Usage: run.sh ARCHIVE GIT_URL
+# Usage: run.sh ARCHIVE GIT_URL [TEST_PROGRAM]
 # In a scratch home, builds and runs programs in each way that the manual shows. The commands and
 # build files are the manual's own named code blocks. Only two builds of the library have CUDA.
+# TEST_PROGRAM, from a Meson build, is run with the library that CMake built.
 set -euo pipefail
 archive=$(realpath "$1")
 url=$2
+tests=${3:+$(realpath "$3")}
 version=$(basename "$archive" .tar.xz | cut -d- -f2)
 here=$(realpath "$(dirname "$0")")
 root=$(realpath "$here/../../..")
@@ -97,7 +99,7 @@ start meson-archive-static
 mkdir -p subprojects/packagefiles
 cp "$archive" subprojects/packagefiles
 block wrap-archive >subprojects/cmbuffer.wrap
-with_meson -Dcmbuffer:cuda=disabled -Dcmbuffer:default_library=static
+with_meson -Dcmbuffer:cuda=disabled -Ddefault_library=static
 expect_static build/app
 
 start fetch-archive-without-nvcc
@@ -126,6 +128,14 @@ echo "---- what Meson (<) and CMake (>) install"
 diff <(outside_of .local/lib/libcmbuffer.so) <(outside_of by-cmake/lib/libcmbuffer.so)
 diff <(cd .local && find . ! -type d ! -name '*.pc' | sort) \
     <(cd by-cmake && find . ! -type d ! -name 'exported*' | sort)
+if [[ $tests ]]; then
+    (
+        export LD_LIBRARY_PATH=$HOME/by-cmake/lib CM_BACKEND=sim
+        [[ $(ldd "$tests") == *by-cmake* ]] || fail "$tests does not load CMake's library"
+        "$tests" >tests.log 2>&1 || fail "$(cat tests.log)"
+        grep PASSED tests.log
+    )
+fi
 
 start pkg-config
 follow shared
@@ -149,8 +159,15 @@ follow fortran-shared
 follow fortran-cuda
 
 unset PKG_CONFIG_PATH LD_LIBRARY_PATH
+start pkg-config-moved
+mv "$HOME/.local" moved
+read -ra flags < <(PKG_CONFIG_PATH=$PWD/moved/lib/pkgconfig \
+    pkg-config --define-prefix --cflags --libs cmbuffer)
+cc main.c -o app "${flags[@]}"
+LD_LIBRARY_PATH=moved/lib ./app
+
 start installed-by-meson
-with_moved_prefix "$HOME/.local" "C;CXX;Fortran"
+with_moved_prefix ../pkg-config-moved/moved "C;CXX;Fortran"
 
 start installed-by-cmake
 with_moved_prefix "$HOME/by-cmake" C
