@@ -42,6 +42,6 @@ if cc.get_id() == 'clang' and cc.links(fuzz_stub, args: fuzz_flags, name: 'libFu
                     include_directories: [public_includes, include_directories('../../lib')],
                     dependencies: threads_dep)
   test('stress-fuzz', fuzz, args: ['-seed=1', '-runs=30000', '-len_control=0', '-max_len=64',
-                                   '-error_exitcode=1'], suite: 'fuzz',
+                                   '-entropic=0', '-error_exitcode=1'], suite: 'fuzz',
        timeout: 300)
 endif
