@@ -267,7 +267,7 @@ SUITE_TEST(each_kind_of_work_is_right_on_lazy_and_pageable_buffers)
     }
 }
 
-SUITE_TEST(checking_mode_finds_no_fault_with_any_kind_of_work)
+BARE_TEST(checking_mode_finds_no_fault_with_any_kind_of_work)
 {
     restart_with("check", "1");
     foreach (work, recordable) {

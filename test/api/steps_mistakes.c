@@ -29,7 +29,7 @@ SUITE_TEST(a_launch_that_names_no_stream_runs_once_in_each_run)
     }
 }
 
-SUITE_TEST(checking_mode_does_not_repeat_a_launch_that_names_no_stream)
+BARE_TEST(checking_mode_does_not_repeat_a_launch_that_names_no_stream)
 {
     restart_with("check", "1");
     twins *pair = new_twins(forget_the_stream);
@@ -56,7 +56,7 @@ static cm_status launch_if_hidden(const world *w, cm_stream stream)
     return w->hidden ? mix(w->a, cm_all(), 1, stream) : CM_OK;
 }
 
-SUITE_TEST(checking_mode_finds_work_that_changes_behind_a_pointer)
+BARE_TEST(checking_mode_finds_work_that_changes_behind_a_pointer)
 {
     work_fn *const works[] = {plain_work, swapping_work, fill_with_hidden, copy_from_hidden,
                               launch_if_hidden};

@@ -32,7 +32,7 @@ SUITE_TEST(cudas_own_copies_and_fills_are_recorded)
     }
 }
 
-SUITE_TEST(checking_mode_compares_cudas_own_copies_and_fills)
+BARE_TEST(checking_mode_compares_cudas_own_copies_and_fills)
 {
     restart_with("check", "1");
     twins *pair = new_twins(runtime_calls);

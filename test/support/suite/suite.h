@@ -20,7 +20,7 @@ CM_BEGIN_DECLS
 #define SUITE_TEST(name) REGISTERED_TEST("", name)
 
 /* Defines "bare/<file>/<name>", which cannot run under compute-sanitizer: it needs kernels to
- * overlap, or huge sizes. */
+ * overlap, huge sizes, or a CUDA call that fails. */
 #define BARE_TEST(name) REGISTERED_TEST("bare/", name)
 
 #define REGISTERED_TEST(prefix, name)                                                              \
