@@ -28,6 +28,7 @@ typedef enum cm_counter {
     CM_COUNT_LAUNCHES,            /**< The library's kernels, copies, fills and graphs (process). */
     CM_COUNT_STEP_RECORDINGS,     /**< Graphs that steps have recorded (process). */
     CM_COUNT_STEP_REPLAYS,        /**< Runs of steps that launched a graph (process). */
+    CM_COUNT_SPILLS,              /**< Device sides given up to the budget (process). */
 } cm_counter;
 
 /** Reads a counter of `buffer`, or of the process if that is NULL; 0 for an unknown counter.
@@ -37,9 +38,9 @@ CM_API uint64_t cm_count(const cm_buffer *buffer, cm_counter counter);
 
 /** Writes the table that `CM_REPORT=1` prints at exit, as `snprintf` would, and returns its whole
  * length. For each buffer name it gives the peak size, transfers and bytes each way, and the time
- * the host waited, and it points out names whose bytes bounce between the sides. For each step's
- * name it gives runs, replays and recordings, and why one was not recorded. It covers the process's
- * life and needs no setting. Names after the first 256 share one row. */
+ * the host waited, and it points out names whose bytes bounce between the sides or spill. For each
+ * step's name it gives runs, replays and recordings, and why one was not recorded. It covers the
+ * process's life and needs no setting. Names after the first 256 share one row. */
 CM_API size_t cm_report(char *text, size_t capacity);
 
 CM_END_DECLS

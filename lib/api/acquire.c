@@ -1,6 +1,7 @@
 /* Opening accesses, which are claims that stay open. */
 #include "base/heap.h"
 #include "coherence/claims.h"
+#include "coherence/ensure.h"
 #include "coherence/idle.h"
 #include "geometry/region.h"
 #include "memory/withheld.h"
@@ -166,6 +167,32 @@ static cm_status lease_to_graph(cm_storage *storage, cm_stream capturing)
     return status == CM_ERROR_CAPTURE ? CM_OK : status; /* a spoilt capture gives no graph */
 }
 
+/* A graph may outlive the buffer, and then nothing orders it behind the work of the memory's last
+ * owner, or behind a spill. */
+static bool needs_quiet_memory(const cm_storage *storage)
+{
+    cm_block *block = storage->device_block;
+    if (!block)
+        return storage->has_spilled;
+    return storage->provisional ||
+           (storage->forecast && !cm_is_leased(block) && !cm_uses_prune(&block->uses));
+}
+
+/* Outside the capture. The lease then keeps that memory while the call starts again. */
+static cm_status lease_quiet_memory(cm_claims *set, cm_storage *storage, cm_stream capturing)
+{
+    set->queue = NULL;
+    set->items[0] = (cm_claim){.storage = storage, .side = CM_EITHER_SIDE, .exclusive = true};
+    CM_TRY(cm_claims_admit(set, set->items));
+    CM_TRY(cm_claims_reserve(set));
+    CM_TRY(cm_side_ensure(storage, CM_DEVICE, NULL));
+    CM_TRY(cm_waiter_await(NULL, storage, &storage->device_block->uses, &cm_all_bytes, true));
+    CM_TRY(lease_to_graph(storage, capturing));
+    return cm_is_leased(storage->device_block)
+               ? CM_AGAIN
+               : cm_fail(CM_ERROR_CAPTURE, "the capture has failed");
+}
+
 /* A graph keeps only the memory. The acquire around its launch does the rest. */
 static cm_status point_to_all(cm_claims *set, const cm_request *requests, size_t count,
                               cm_stream capturing, cm_access *out)
@@ -174,7 +201,9 @@ static cm_status point_to_all(cm_claims *set, const cm_request *requests, size_t
         const cm_request *request = &requests[set->culprit = i];
         CM_TRY(describe(&set->items[i], request->buffer, &request->region, request->intent,
                         CM_DEVICE));
-        CM_TRY(lease_to_graph(set->items[i].storage, capturing));
+        cm_storage *storage = set->items[i].storage;
+        CM_TRY(needs_quiet_memory(storage) ? lease_quiet_memory(set, storage, capturing)
+                                           : lease_to_graph(storage, capturing));
     }
     for (size_t i = 0; i < count; i++) {
         const cm_claim *claim = &set->items[i];
@@ -217,8 +246,9 @@ static cm_status acquire_with(cm_claims *set, const cm_request *requests, size_t
         cm_claims_lock(set, storage_of_request, requests, count);
         int device = storage_of_request(requests, 0)->device;
         set->queue = queue;
-        status = queue->id && queue->device == device ? CM_OK
-                                                      : cm_backend->identify(stream, device, queue);
+        status = queue->id && queue->device == device && !queue->capturing
+                     ? CM_OK
+                     : cm_backend->identify(stream, device, queue);
         if (status == CM_OK)
             status = open_all(set, requests, count, out);
         else if (queue->capturing) /* not the legacy stream during another's capture */

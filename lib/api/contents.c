@@ -14,7 +14,10 @@ static cm_side landing_side(const cm_call *call)
 {
     bool has_list =
         call->parts[0].list_storage || (call->part_count > 1 && call->parts[1].list_storage);
-    return has_list || cm_side_block(call->parts[0].storage, CM_DEVICE) ? CM_DEVICE : CM_HOST;
+    cm_storage *target = call->parts[0].storage;
+    if (cm_claims_leave_spilled(&call->claims, target))
+        return CM_HOST;
+    return has_list || cm_lives_on_device(target) ? CM_DEVICE : CM_HOST;
 }
 
 static cm_status store(cm_call *call, cm_side side, const cm_origin *origin)
@@ -203,7 +206,7 @@ static cm_status take_after(cm_call *call, cm_stream stream)
     cm_validity_resize(clone, clone->capacity);
     call->parts[0].shape = cm_shape_of(cm_whole(clone));
 
-    bool lazy = source->flags & CM_BUFFER_LAZY_DEVICE && !cm_side_block(source, CM_DEVICE);
+    bool lazy = source->flags & CM_BUFFER_LAZY_DEVICE && !cm_lives_on_device(source);
     if (cm_ranges_find(&source->ranges, call->parts[1].shape.bounds,
                        cm_current_on(source, CM_HOST) | cm_current_on(source, CM_DEVICE)))
         return copy_to(lazy ? CM_HOST : CM_DEVICE, call);

@@ -5,8 +5,10 @@
 #include "coherence/ensure.h"
 #include "coherence/stable.h"
 #include "geometry/region.h"
+#include "memory/budget.h"
 #include "memory/sources.h"
 #include "runtime/runtime.h"
+#include "spill/spill.h"
 #include "storage/handles.h"
 #include "storage/life.h"
 #include "storage/sides.h"
@@ -16,7 +18,7 @@
 #include <string.h>
 
 enum {
-    ALL_FLAGS = 2 * CM_BUFFER_PIN_WRAPPED - 1,
+    ALL_FLAGS = 2 * CM_BUFFER_RESIDENT - 1,
     PINNING_FLAGS = CM_BUFFER_WRITE_COMBINED | CM_BUFFER_SINGLE_COPY | CM_BUFFER_PIN_WRAPPED,
 };
 
@@ -42,7 +44,9 @@ static cm_status read_options(const cm_buffer_options *options, size_t size, int
         return cm_fail(CM_ERROR_INVALID, "device %d is named without CM_BUFFER_ON_DEVICE",
                        options->device);
     *device = options->flags & CM_BUFFER_ON_DEVICE ? options->device : CM_CURRENT_DEVICE;
-    return cm_runtime_device(device);
+    CM_TRY(cm_runtime_device(device));
+    cm_spill_start();
+    return CM_OK;
 }
 
 static void drop(cm_buffer *buffer);
@@ -51,14 +55,15 @@ static void drop(cm_buffer *buffer);
 static cm_status finish(cm_buffer *buffer, cm_status status, cm_buffer **out)
 {
     cm_storage *storage = buffer->storage;
+    size_t size = storage->ranges.size;
     if (status == CM_OK && !cm_side_block(storage, CM_DEVICE) &&
         (cm_is_single_copy(storage) || !(storage->flags & CM_BUFFER_LAZY_DEVICE)))
-        status = cm_side_provide(storage);
+        status = cm_spilling() ? cm_spill_provide(storage) : cm_side_provide(storage);
     if (status != CM_OK) {
         drop(buffer);
         return status;
     }
-    cm_traffic_sized(&buffer->traffic, storage->ranges.size);
+    cm_traffic_sized(&buffer->traffic, size);
     *out = buffer;
     return CM_OK;
 }

@@ -7,12 +7,32 @@
 #include <cmbuffer/manual.h>
 #include <string.h>
 
+/* The caller counts on the bytes that were current on the device. Those that the host is writing
+ * stay newer there, so during such an access nothing counts as synced. */
+static cm_status undo_spills(cm_call *call)
+{
+    cm_storage *storage = call->parts[0].storage;
+    cm_part whole = {.storage = storage, .shape = cm_shape_of(cm_whole(storage))};
+    cm_waiter *waiter = &call->claims.waiter;
+    CM_TRY(cm_side_ensure(storage, CM_DEVICE, NULL));
+    if (cm_opens_allow_call(storage, CM_DEVICE, &whole.shape.grid, false) == CM_OK) {
+        CM_TRY(cm_validity_refresh(storage, CM_DEVICE, whole.shape.bounds, NULL, waiter));
+    } else if (storage->host_block) {
+        cm_endpoint target = cm_side_endpoint(&whole, CM_DEVICE),
+                    source = cm_side_endpoint(&whole, CM_HOST);
+        CM_TRY(cm_flow_run(&(cm_flow){&target, &source, .only = CM_HOST_ONLY, .waiter = waiter}));
+    }
+    storage->has_spilled = false;
+    return CM_OK;
+}
+
 static cm_status expose(cm_call *call, cm_side side, void **out)
 {
     cm_storage *storage = call->parts[0].storage;
     CM_TRY(cm_require_side(side));
     CM_TRY(cm_require(out));
     CM_TRY(cm_call_claim_storages(call));
+    CM_TRY(storage->has_spilled ? undo_spills(call) : CM_OK);
     CM_TRY(cm_side_ensure(storage, side, NULL));
     CM_TRY(cm_waiter_await(&call->claims.waiter, storage, &cm_side_block(storage, side)->uses,
                            &cm_all_bytes, true));
@@ -39,12 +59,17 @@ static cm_status mark_modified(cm_call *call, cm_side side)
     CM_TRY(cm_require_contiguous(&part->shape));
     if (part->shape.size == 0)
         return CM_OK;
-    if (!cm_side_block(part->storage, side))
+    if (side == CM_DEVICE ? !cm_lives_on_device(part->storage)
+                          : !cm_side_block(part->storage, side))
         return cm_fail(CM_ERROR_INVALID, "there is no %s side to have been modified",
                        cm_side_name(side));
     CM_TRY(cm_call_claim(call, part,
-                         (cm_claim){.side = side, .outcome = CM_BECOMES_NEWER, .writes = true}));
+                         (cm_claim){.side = side,
+                                    .outcome = CM_BECOMES_NEWER,
+                                    .writes = true,
+                                    .fetches = side == CM_DEVICE && part->storage->has_spilled}));
     CM_TRY(cm_claims_reserve(set));
+    CM_TRY(cm_claims_fetch(set));
     if (side == CM_DEVICE) {
         CM_TRY(cm_claims_order(set));
         CM_TRY(cm_claims_record(set));

@@ -29,7 +29,7 @@ static facts facts_of(const cm_buffer *buffer, cm_deed deed, const char *functio
     facts.skipped = cm_skipped_of(storage);
     for (cm_side side = CM_HOST; side <= CM_DEVICE; side++) {
         const cm_block *own = cm_own_block(storage, side);
-        facts.has_side[side] = cm_side_block(storage, side);
+        facts.has_side[side] = side == CM_DEVICE ? cm_lives_on_device(storage) : own != NULL;
         facts.owned_bytes[side] = own && own->kind != CM_BLOCK_WRAPPED ? own->size : 0;
     }
     for (int i = 0; i < CM_TRAFFIC_COUNTERS; i++)

@@ -89,6 +89,8 @@ static cm_status evict(cm_call *call, cm_side side)
     CM_TRY(claim_root(call));
     CM_TRY(cm_require_side(side));
     cm_storage *storage = call->parts[0].storage;
+    if (side == CM_DEVICE && cm_is_spilled(storage))
+        storage->has_spilled = false;
     if (!cm_side_block(storage, side))
         return CM_OK;
     if (cm_is_single_copy(storage) || cm_is_exposed(storage, side))
@@ -107,6 +109,7 @@ static cm_status evict(cm_call *call, cm_side side)
         CM_TRY(cm_validity_refresh(storage, other, all, &call->queue, &call->claims.waiter));
     }
     cm_validity_drop_side(storage, side);
+    storage->has_spilled &= side == CM_HOST;
     cm_cache_give(cm_replace_block(storage, side, NULL));
     return CM_OK;
 }

@@ -1,6 +1,7 @@
 /* Giving memory back, and stopping the runtime, which needs all buffers gone. */
 #include "memory/cache.h"
 #include "runtime/runtime.h"
+#include "spill/spill.h"
 #include "storage/handles.h"
 #include "storage/life.h"
 #include "storage/opens.h"
@@ -12,6 +13,7 @@
 static cm_status end_storages(void)
 {
     CM_TRY(cm_pool_empty());
+    cm_spill_stop();
     cm_handles_stop();
     cm_opens_stop();
     CM_TRY(cm_cache_trim(true));

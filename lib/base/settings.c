@@ -161,6 +161,12 @@ static bool parse_cache(word text, uint64_t *value)
     return is_off(text) || parse_size(text, value);
 }
 
+/* A budget of 0 is off. How much of a device to leave to others is the user's to say. */
+static bool parse_budget(word text, uint64_t *value)
+{
+    return parse_cache(text, value) && *value != CM_AUTOMATIC;
+}
+
 /* A limit that is off does not limit. */
 static bool parse_limit(word text, uint64_t *value)
 {
@@ -169,7 +175,8 @@ static bool parse_limit(word text, uint64_t *value)
 }
 
 #define SWITCH parse_switch, "0, 1, on, off, true, false, yes or no"
-#define SIZES "a size up to 256 TiB, such as 1.5 GiB; a share, such as 0.5 or 100%; auto or off"
+#define AMOUNTS "a size up to 256 TiB, such as 1.5 GiB; a share, such as 0.5 or 100%;"
+#define SIZES AMOUNTS " auto or off"
 
 static const struct setting {
     const char *key, *variable;
@@ -182,6 +189,7 @@ static const struct setting {
     {"report", "CM_REPORT", 0, SWITCH},
     {"device_cache", "CM_DEVICE_CACHE", CM_AUTOMATIC, parse_cache, SIZES},
     {"host_cache", "CM_HOST_CACHE", CM_AUTOMATIC, parse_cache, SIZES},
+    {"device_budget", "CM_DEVICE_BUDGET", 0, parse_budget, AMOUNTS " or off"},
     {"copy_threads", "CM_COPY_THREADS", CM_AUTOMATIC, parse_threads, "1 to 64, auto or off"},
     {"steps", "CM_STEPS", 1, SWITCH},
     {"sim_devices", "CM_SIM_DEVICES", 1, parse_devices, "1 to 64"},

@@ -7,7 +7,7 @@
 #include <stdatomic.h>
 
 enum {
-    CM_COUNTERS = CM_COUNT_STEP_REPLAYS + 1
+    CM_COUNTERS = CM_COUNT_SPILLS + 1
 };
 
 extern _Atomic uint64_t cm_totals[CM_COUNTERS];

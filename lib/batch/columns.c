@@ -73,6 +73,13 @@ static cm_status require_distinct(cm_columns_call *call)
     return cm_fail(CM_ERROR_INVALID, "the buffer is also columns[%zu]", first);
 }
 
+/* Whether kernels work on the column in its shadow, as the budget has no room for all columns. */
+static bool is_visited(const cm_columns_call *call, const cm_storage *storage)
+{
+    return cm_claims_leave_spilled(&call->claims, storage) && storage->host_block &&
+           storage->host_block->place.mapped;
+}
+
 /* Where a column's records move. Unwritten ones need not, unless a list has skips to count. */
 static cm_claim claim_for(const cm_columns_call *call, cm_storage *storage)
 {
@@ -86,7 +93,11 @@ static cm_claim claim_for(const cm_columns_call *call, cm_storage *storage)
         storage->exposed || cm_ranges_find(&storage->ranges, whole, CM_ANY_STATE & ~CM_NOWHERE);
     if (cm_columns_rows(call) == 0 || (!is_written && !index_buffer_of(call)))
         return claim;
-    claim.side = index_buffer_of(call) || cm_side_block(storage, CM_DEVICE) ? CM_DEVICE : CM_HOST;
+    bool stays_spilled = cm_claims_leave_spilled(&call->claims, storage) && storage->host_block &&
+                         (is_visited(call, storage) || !index_buffer_of(call));
+    claim.side = (index_buffer_of(call) || cm_lives_on_device(storage)) && !stays_spilled
+                     ? CM_DEVICE
+                     : CM_HOST;
     claim.outcome = is_written ? CM_BECOMES_NEWER : CM_STAYS;
     claim.writes = claim.fetches = true;
     return claim;
@@ -101,12 +112,15 @@ static cm_status claim_columns(cm_columns_call *call)
         *claim = claim_for(call, storage_at(call, i));
         TRY_COLUMN(call, i, cm_claims_admit(set, claim));
         claim->needs |= CM_NEEDS_STEP;
+        cm_side side =
+            claim->side == CM_HOST && is_visited(call, claim->storage) ? CM_DEVICE : claim->side;
         call->work[i] = (cm_column_work){.storage = claim->storage,
                                          .record_size = call->columns[i].record_size,
                                          .old_size = claim->bounds.end,
-                                         .side = claim->side};
-        call->on_host += claim->side == CM_HOST;
-        call->on_device += claim->side == CM_DEVICE;
+                                         .side = side,
+                                         .home = claim->side};
+        call->on_host += side == CM_HOST;
+        call->on_device += side == CM_DEVICE;
     }
     set->needs |= CM_NEEDS_STEP;
     return set->needs & CM_NEEDS_TURN ? CM_AGAIN : CM_OK;
@@ -181,8 +195,8 @@ static cm_status allow_change(const cm_columns_call *call, cm_column_work *work,
     if (work->new_size < work->old_size)
         CM_TRY(cm_allow_cut(storage, work->new_size));
     if (claim->writes)
-        CM_TRY(cm_opens_allow_call(storage, work->side, &claim->bytes, true));
-    if (claim->writes && work->side == CM_DEVICE && call->verb == CM_COLUMNS_SELECT)
+        CM_TRY(cm_opens_allow_call(storage, work->home, &claim->bytes, true));
+    if (claim->writes && work->home == CM_DEVICE && call->verb == CM_COLUMNS_SELECT)
         CM_TRY(cm_opens_allow_move(storage, CM_DEVICE)); /* even one of no bytes has a pointer */
     if (work->new_size <= storage->capacity)
         return CM_OK;
@@ -317,20 +331,24 @@ static cm_status commit(cm_claims *set, cm_claim *claim)
     }
     cm_columns_settle_memory(work);
     if (is_rewritten && gained.start < gained.end)
-        cm_validity_replace(storage, work->side, work->new_size);
+        cm_validity_replace(storage, work->home, work->new_size);
     else
         cm_validity_resize(storage, work->new_size);
 
     cm_traffic_sized(traffic, work->new_size);
     if (is_rewritten && work->side == CM_DEVICE) {
-        const cm_place *place = &cm_side_block(storage, CM_DEVICE)->place;
-        cm_traffic_moved(traffic, place, place, claim->bounds,
-                         cm_columns_rows(cm_columns_call_of(set)) * work->record_size);
+        cm_place here = cm_side_block(storage, work->home)->place, device = here;
+        size_t moved = cm_columns_rows(cm_columns_call_of(set)) * work->record_size;
+        if (work->home == CM_HOST) {
+            device.device = storage->device;
+            cm_traffic_moved(traffic, &device, &here, claim->bounds, moved);
+        }
+        cm_traffic_moved(traffic, &here, &device, claim->bounds, moved);
     }
     if (cm_checking()) {
         cm_check_arm(storage, is_rewritten ? (cm_span){0, 0} : gained);
         if (is_rewritten && !cm_is_single_copy(storage))
-            cm_check_poison(storage, cm_other(work->side), gained, CM_ANY_STATE);
+            cm_check_poison(storage, cm_other(work->home), gained, CM_ANY_STATE);
     }
     return CM_OK;
 }

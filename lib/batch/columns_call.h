@@ -24,7 +24,8 @@ typedef enum cm_columns_verb {
 typedef struct cm_column_work {
     cm_storage *storage;
     size_t record_size, old_size, new_size;
-    cm_side side;         /* where records move; CM_EITHER_SIDE if only the size changes */
+    cm_side side;         /* who moves records; CM_EITHER_SIDE if only the size changes */
+    cm_side home;         /* where they lie: the same, but kernels may work on a spilled shadow */
     bool is_promised;     /* a paint, for the bytes that it gains */
     cm_relocation growth; /* with a storage, if the capacity must rise */
     cm_word *tally;       /* of skipped indices, as kernels see it */
@@ -56,6 +57,19 @@ typedef struct cm_columns_call {
     bool is_frugal; /* memory is short: no doubling, and one column in a group */
     size_t group_start, spare_bytes;
 } cm_columns_call;
+
+/* A select reads at random, which is slow across the bus. So a spilled column is copied to its
+ * spare first, and selected from there. */
+static inline bool cm_column_is_staged(const cm_column_work *work)
+{
+    return work->copies_back && work->side != work->home;
+}
+
+/* What a spare that does not take the column's place must hold. */
+static inline size_t cm_column_spare_size(const cm_column_work *work)
+{
+    return cm_column_is_staged(work) ? work->old_size : work->new_size;
+}
 
 static inline size_t cm_columns_rows(const cm_columns_call *call)
 {

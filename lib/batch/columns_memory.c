@@ -57,10 +57,11 @@ static cm_block *inherit(cm_columns_call *call, const cm_column_work *heir, cm_b
 static cm_status find_spare(cm_columns_call *call, cm_column_work *work)
 {
     const cm_storage *storage = work->storage;
-    work->copies_back = cm_keeps_address(storage) || (cm_checking() && call->is_frugal);
+    work->copies_back =
+        cm_keeps_address(storage) || work->home == CM_HOST || (cm_checking() && call->is_frugal);
     work->swaps = !work->copies_back;
     size_t capacity = work->growth.storage ? work->growth.capacity : storage->capacity;
-    size_t size = work->swaps ? cm_side_bytes(capacity) : work->new_size;
+    size_t size = work->swaps ? cm_side_bytes(capacity) : cm_column_spare_size(work);
     size_t number = (size_t)(work - call->work);
     call->spare_bytes += size;
     if (call->is_frugal || call->spare_bytes > SPARES_OF_A_GROUP ||
@@ -107,8 +108,11 @@ static cm_status find_target(cm_claims *set, cm_claim *claim)
         CM_TRY(cm_skipped_attach(work->storage, &list, &call->queue));
         work->tally = list.tallies[0].mapped;
     }
-    cm_block *grown = work->growth.blocks[cm_is_single_copy(work->storage) ? CM_HOST : work->side];
-    work->source = cm_side_block(work->storage, work->side);
+    cm_block *grown = work->growth.blocks[cm_is_single_copy(work->storage) ? CM_HOST : work->home];
+    work->source = cm_side_block(work->storage, work->home);
+    if (grown && work->side == CM_DEVICE && !grown->place.mapped)
+        return cm_fail(CM_ERROR_HOST_MEMORY, "cannot pin %zu bytes for a spilled column",
+                       grown->size);
     work->target = grown ? grown : work->source;
     if (grown || call->verb == CM_COLUMNS_REMOVE)
         return CM_OK;

@@ -34,7 +34,7 @@ static cm_status touch_all(const cm_columns_call *call, cm_stamp *stamp)
         size_t end = work->copies_back ? cm_max(work->old_size, work->new_size) : work->old_size;
         touch(&visit, work->source, (cm_span){0, end}, true);
         if (work->target != work->source)
-            touch(&visit, work->target, (cm_span){0, work->new_size}, true);
+            touch(&visit, work->target, (cm_span){0, cm_column_spare_size(work)}, true);
         if (list)
             touch(&visit, work->storage->owner->skipped, all, false); /* kernels may share it */
     }
@@ -91,7 +91,7 @@ static cm_status copy_back(const cm_column_work *first, const cm_column_work *en
     moves->count = 0;
     const cm_column_work *last = NULL;
     for (const cm_column_work *work = first; work < end; work++)
-        if (work->side == CM_DEVICE && work->copies_back) {
+        if (work->side == CM_DEVICE && work->copies_back && !cm_column_is_staged(work)) {
             moves->columns[moves->count++] = cm_column_move_of(
                 work->source->place.mapped, work->target->place.mapped, work->new_size);
             last = work;
@@ -116,8 +116,13 @@ static cm_status launch_group(const cm_columns_call *call, const cm_column_work 
         if (work->side != CM_DEVICE)
             continue;
         cm_column_move *column = &moves->columns[moves->count++];
-        *column = cm_column_move_of(work->target->place.mapped, work->source->place.mapped,
-                                    work->record_size);
+        const cm_place *to = &work->target->place, *from = &work->source->place;
+        if (cm_column_is_staged(work))
+            CM_TRY(
+                cm_launched(cm_backend->copy(queue, to->address, from->address, work->old_size)));
+        *column = cm_column_is_staged(work)
+                      ? cm_column_move_of(from->mapped, to->mapped, work->record_size)
+                      : cm_column_move_of(to->mapped, from->mapped, work->record_size);
         column->skipped = work->tally;
     }
     *next = work;

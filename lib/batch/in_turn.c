@@ -18,6 +18,7 @@ typedef struct depot {
     cm_block *saved;
     size_t size;
     cm_block *image; /* of host memory, on the device, where atomics work */
+    bool owns_image;
 } depot;
 
 typedef struct stop {
@@ -30,7 +31,7 @@ typedef struct tour {
     depot *depots;
     stop *stops;
     cm_table table; /* with jobs for each entry that combines */
-    cm_block *scratch;
+    cm_block *scratch, *image;
 } tour;
 
 /* Those jobs have slots of their own, for a batch of one entry with these stakes. */
@@ -105,6 +106,19 @@ static cm_status tabulate(tour *tour, const cm_entry *entry)
     return cm_table_add(&tour->table, &batch, &own);
 }
 
+/* Images are used one after another, so depots share the last one while it is large enough. */
+static cm_status find_image(tour *tour, depot *depot, const cm_claim *claim)
+{
+    size_t size = cm_span_size(claim->bounds);
+    int device = claim->storage->device;
+    if (!tour->image || tour->image->size < size || tour->image->device != device) {
+        CM_TRY(cm_cache_take(CM_BLOCK_DEVICE, device, size, &tour->run->queue, &tour->image));
+        depot->owns_image = true;
+    }
+    depot->image = tour->image;
+    return CM_OK;
+}
+
 static cm_status reserve_entry(tour *tour, const cm_entry *entry)
 {
     const cm_claim *claim = target_claim(tour, entry);
@@ -115,8 +129,7 @@ static cm_status reserve_entry(tour *tour, const cm_entry *entry)
     if (entry->combine == CM_COMBINE_REPLACE)
         return CM_OK;
     if (!depot->image && needs_image(tour, entry))
-        CM_TRY(cm_cache_take(CM_BLOCK_DEVICE, claim->storage->device, cm_span_size(claim->bounds),
-                             queue, &depot->image));
+        CM_TRY(find_image(tour, depot, claim));
     stop_of(tour, entry)->first_job = tour->table.job_count;
     CM_TRY(tabulate(tour, entry));
     stop_of(tour, entry)->end_job = tour->table.job_count;
@@ -325,7 +338,7 @@ cm_status cm_run_in_turn(cm_run *run)
     cm_scratch_give(tour.scratch);
     for (size_t i = 0; tour.depots && i < run->batch->stake_count; i++) {
         cm_cache_give(tour.depots[i].saved);
-        cm_cache_give(tour.depots[i].image);
+        cm_cache_give(tour.depots[i].owns_image ? tour.depots[i].image : NULL);
     }
     free(tour.depots);
     cm_table_free(&tour.table);

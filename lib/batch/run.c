@@ -11,8 +11,9 @@ static cm_storage *storage_of(const cm_batch *batch, uint32_t stake)
 }
 
 /* The claim starts out zero. */
-static void describe(const cm_batch *batch, const cm_stake *stake, cm_claim *claim)
+static void describe(const cm_run *run, const cm_stake *stake, cm_claim *claim)
 {
+    const cm_batch *batch = run->batch;
     const cm_member *member = &batch->members[stake->member];
     cm_storage *storage = cm_batch_storage(batch, stake->member);
     claim->storage = storage;
@@ -28,8 +29,10 @@ static void describe(const cm_batch *batch, const cm_stake *stake, cm_claim *cla
 
     bool has_device_side = cm_side_block(storage, CM_DEVICE);
     if (cm_role_writes(stake->role)) {
-        claim->side =
-            has_device_side || batch->members[member->root].lands_on_device ? CM_DEVICE : CM_HOST;
+        bool lands_on_device =
+            cm_lives_on_device(storage) || batch->members[member->root].lands_on_device;
+        claim->side = lands_on_device && !cm_claims_leave_spilled(&run->claims, storage) ? CM_DEVICE
+                                                                                         : CM_HOST;
         claim->outcome = CM_BECOMES_NEWER;
         claim->writes = true;
         claim->fetches = stake->role != CM_ROLE_OVERWRITTEN;
@@ -163,7 +166,7 @@ cm_status cm_run_claim(cm_run *run)
     CM_TRY(cm_batch_require_storages(batch, &run->culprit));
     memset(set->items, 0, batch->stake_count * sizeof *set->items);
     for (size_t i = 0; i < batch->stake_count; i++) {
-        describe(batch, &batch->stakes[i], &set->items[i]);
+        describe(run, &batch->stakes[i], &set->items[i]);
         cm_status status = cm_claims_admit(set, &set->items[i]);
         if (status != CM_OK)
             return blame_stake(run, i, status);

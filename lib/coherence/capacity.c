@@ -4,6 +4,7 @@
 #include "coherence/poison.h"
 #include "coherence/stable.h"
 #include "coherence/strays.h"
+#include "memory/budget.h"
 #include "memory/cache.h"
 
 cm_status cm_require_root(const cm_buffer *buffer)
@@ -32,9 +33,18 @@ cm_status cm_allow_cut(cm_storage *storage, size_t size)
     return cm_opens_allow_cut(storage, size);
 }
 
+/* Under a budget, spare capacity takes other buffers' room. */
+static size_t budgeted_headroom(const cm_storage *storage)
+{
+    size_t most = storage->capacity + storage->capacity / 8;
+    return cm_bins_round(cm_side_bytes(most)) <= cm_budget(storage->device) ? most : 0;
+}
+
 size_t cm_ample_capacity(const cm_storage *storage, size_t size)
 {
-    size_t most = cm_is_stable(storage) ? cm_stable_headroom(storage, size) : CM_MAX_SIZE;
+    size_t most = cm_is_stable(storage) ? cm_stable_headroom(storage, size)
+                  : cm_has_budget()     ? budgeted_headroom(storage)
+                                        : CM_MAX_SIZE;
     return cm_max(size, cm_min(2 * storage->capacity, most));
 }
 
@@ -61,6 +71,8 @@ cm_status cm_relocation_allow(const cm_relocation *move)
         return cm_fail(CM_ERROR_UNSUPPORTED, "wrapped memory of %zu bytes cannot grow",
                        move->storage->capacity);
     CM_TRY(cm_is_stable(move->storage) ? cm_stable_allow(move->storage, move->capacity) : CM_OK);
+    if (cm_is_spilled(move->storage))
+        CM_TRY(cm_budget_allow(move->storage->device, cm_side_bytes(move->capacity)));
     for (cm_side side = CM_DEVICE; side >= CM_HOST; side--)
         if (must_move(move, side))
             CM_TRY(cm_opens_allow_move(move->storage, side));

@@ -14,7 +14,8 @@ enum {
     CM_NEEDS_ORDER = 8,
     CM_NEEDS_PAINT = 16,
     CM_NEEDS_CHECK = 32,
-    CM_NEEDS_STEP = 64, /* the owner sets it, for cm_claims_for_each() */
+    CM_NEEDS_STEP = 64,  /* the owner sets it, for cm_claims_for_each() */
+    CM_NEEDS_NOTE = 128, /* the spiller must hear of it */
 };
 
 typedef struct cm_claim {
@@ -60,6 +61,7 @@ typedef struct cm_claims {
     cm_status lending; /* checking mode's */
     bool may_pause;
     int restarts_left; /* then the call keeps its bytes while it waits, so that it ends */
+    int retreats;      /* times that it has started again for lack of room in the budget */
     cm_waiter waiter;
     /* See turns.h. */
     bool is_held, is_queued;

@@ -4,6 +4,7 @@
 #include "coherence/ensure.h"
 #include "coherence/lag.h"
 #include "coherence/strays.h"
+#include "memory/budget.h"
 
 enum {
     FEW_LOCKS = 4
@@ -89,7 +90,7 @@ cm_status cm_claims_admit(cm_claims *set, cm_claim *claim)
         claim->needs |= CM_NEEDS_CHECK;
         claim->excuse = NULL;
     }
-    set->needs |= claim->needs;
+    set->needs |= claim->needs | (storage->forecast && set->queue ? CM_NEEDS_NOTE : 0);
     set->count++;
     if (storage->held && cm_turns_find_earlier(set, claim))
         set->needs |= CM_NEEDS_TURN;
@@ -384,6 +385,9 @@ bool cm_claims_wind_up(cm_claims *set, cm_status *status)
         cm_turns_queue(set);
         return true;
     }
+    const cm_spiller *spiller = set->may_pause ? cm_spilling() : NULL;
+    if (spiller)
+        spiller->note(set, *status);
     if (set->is_held)
         cm_turns_end(set);
     cm_locks_release(&set->locks);
@@ -393,6 +397,7 @@ bool cm_claims_wind_up(cm_claims *set, cm_status *status)
 
     cm_held_locks = NULL;
     set->restarts_left--;
+    again |= spiller && spiller->follow_up(set, *status);
     cm_status waited = cm_waiter_finish(&set->waiter);
     if (again || *status == CM_OK)
         *status = waited;

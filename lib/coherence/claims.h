@@ -22,6 +22,7 @@ static inline void cm_claims_init(cm_claims *set, cm_claim *items, cm_storage **
     set->locks.storages = storages;
     set->locks.count = 0;
     set->restarts_left = 4;
+    set->retreats = 0;
     set->seniority = 0;
     set->is_held = set->is_queued = false;
 }
@@ -45,6 +46,12 @@ __attribute__((always_inline)) static inline void cm_claims_lock(cm_claims *set,
     set->needs = 0;
     set->queue = NULL;
     set->may_pause = false;
+}
+
+/* Once the call has found the budget too small for it, it uses spilled storages where they are. */
+static inline bool cm_claims_leave_spilled(const cm_claims *set, const cm_storage *storage)
+{
+    return set->retreats > 0 && cm_is_spilled(storage) && storage->open_count == 0;
 }
 
 /* Where to describe the next claim. */

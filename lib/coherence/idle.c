@@ -2,6 +2,7 @@
 
 #include "coherence/validity.h"
 #include "geometry/region.h"
+#include "memory/budget.h"
 #include "storage/locks.h"
 #include "storage/opens.h"
 
@@ -133,7 +134,7 @@ bool cm_idle_acquire(const cm_request *requests, size_t count, cm_stream stream,
                      cm_access *out)
 {
     queue->id = 0;
-    if (!out || count == 0 || cm_checking())
+    if (!out || count == 0 || cm_checking() || cm_spilling())
         return false;
     cm_storage *storages[count];
     for (size_t i = 0; i < count; i++) {

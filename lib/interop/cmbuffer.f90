@@ -64,6 +64,7 @@ module cmbuffer
         enumerator :: CM_BUFFER_WRITE_COMBINED = 8
         enumerator :: CM_BUFFER_SINGLE_COPY = 16
         enumerator :: CM_BUFFER_PIN_WRAPPED = 32
+        enumerator :: CM_BUFFER_RESIDENT = 64
     end enum
 
     enum, bind(C)
@@ -85,6 +86,7 @@ module cmbuffer
         enumerator :: CM_COUNT_LAUNCHES = 15
         enumerator :: CM_COUNT_STEP_RECORDINGS = 16
         enumerator :: CM_COUNT_STEP_REPLAYS = 17
+        enumerator :: CM_COUNT_SPILLS = 18
     end enum
 
     enum, bind(C)

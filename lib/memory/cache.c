@@ -4,9 +4,11 @@
 #include "base/hooks.h"
 #include "base/pause.h"
 #include "base/totals.h"
+#include "memory/budget.h"
 #include "memory/limits.h"
 #include "memory/pages.h"
 #include "memory/quarantine.h"
+#include "memory/reservations.h"
 #include "memory/scratch.h"
 #include "memory/sources.h"
 #include "memory/watch.h"
@@ -151,16 +153,53 @@ static cm_status create(cm_block_kind kind, int device, size_t size, cm_block **
     }
 }
 
+/* A block that the cache or a victim can give is not freed first. `*out` is as for create(). */
+static cm_status make_room(int device, size_t needed, cm_block **out)
+{
+    cm_bins *bins = cm_bins_for(CM_BLOCK_DEVICE, device);
+    bool extends = *out;
+    CM_TRY(cm_budget_allow(device, needed + (extends ? (*out)->size : 0)));
+    if (cm_budget_room(device) >= needed)
+        return CM_OK;
+    cm_cache_give_quarantined(NULL);
+    if (!extends && (*out = cm_bins_take_any(bins, CM_BLOCK_DEVICE, needed)))
+        return CM_OK;
+    CM_TRY(CM_PAUSED(cm_spilling()->make_room(device, needed, extends ? NULL : out)));
+    if (*out && !extends)
+        count_in_use(*out, -(*out)->size);
+    else
+        cm_limits_empty(bins);
+    return CM_OK;
+}
+
+/* Other threads may take the room that was made. */
+static cm_status create_within_budget(cm_block_kind kind, int device, size_t size, cm_block **out)
+{
+    if (kind != CM_BLOCK_DEVICE || !cm_spilling())
+        return create(kind, device, size, out);
+    const cm_block *stable = *out;
+    size_t needed = stable ? cm_reservation_fit(stable->reservation, size) - stable->size : size;
+    for (int recoveries = 0;; recoveries++) {
+        CM_TRY(make_room(device, needed, out));
+        if (*out != stable)
+            return CM_OK;
+        bool had_room = cm_budget_room(device) >= needed;
+        cm_status status = create(kind, device, size, out);
+        if (status != CM_ERROR_DEVICE_MEMORY || !had_room || recoveries == RECOVERIES)
+            return status;
+    }
+}
+
 /* A rounded size serves more requests later, but must not make this one fail. */
 static cm_status create_rounded(cm_block_kind kind, int device, size_t size, cm_block **out)
 {
     size_t rounded = cm_bins_round(size), least = cm_round_up(cm_max(size, 1), CM_ALIGNMENT);
-    cm_status status = create(kind, device, rounded, out);
+    cm_status status = create_within_budget(kind, device, rounded, out);
     if (status != CM_ERROR_DEVICE_MEMORY &&
         (status != CM_ERROR_HOST_MEMORY || size <= CM_LARGEST_SLOT))
         return status;
     *out = NULL;
-    return least < rounded ? create(kind, device, least, out) : status;
+    return least < rounded ? create_within_budget(kind, device, least, out) : status;
 }
 
 static cm_status reuse_or_create(cm_block *block, cm_block_kind kind, int device, size_t size,
@@ -198,7 +237,8 @@ cm_block *cm_cache_try_take(cm_block_kind kind, int device, size_t size, const c
 cm_status cm_cache_extend(cm_block *block, size_t size)
 {
     size_t before = block->size;
-    CM_TRY(size > before ? create(CM_BLOCK_DEVICE, block->device, size, &block) : CM_OK);
+    CM_TRY(size > before ? create_within_budget(CM_BLOCK_DEVICE, block->device, size, &block)
+                         : CM_OK);
     count_in_use(block, block->size - before);
     return CM_OK;
 }
@@ -216,7 +256,7 @@ static bool has_too_many_unseen(const cm_block *next)
 {
     size_t share = cm_max(next->size, MOST_UNSEEN_BYTES / 16);
     return atomic_fetch_add(&unseen_bytes, share) + share > MOST_UNSEEN_BYTES ||
-           !cm_limits_have_room(next);
+           !cm_limits_have_room(next) || cm_has_budget();
 }
 
 void cm_cache_give(cm_block *block)

@@ -4,6 +4,7 @@
 #include "base/error.h"
 #include "base/list.h"
 #include "base/settings.h"
+#include "memory/budget.h"
 
 #include <pthread.h>
 #include <stdlib.h>
@@ -101,7 +102,13 @@ static cm_status map_pieces(cm_reservation *reservation, size_t end)
         if (!cm_array_reserve(&reservation->ends, &reservation->room, reservation->count + 1,
                               sizeof *reservation->ends))
             return CM_ERROR_HOST_MEMORY;
-        CM_TRY(cm_backend->map(reservation->device, reservation->start + mapped, next - mapped));
+        CM_TRY(cm_budget_charge(reservation->device, next - mapped));
+        cm_status status =
+            cm_backend->map(reservation->device, reservation->start + mapped, next - mapped);
+        if (status != CM_OK) {
+            cm_budget_refund(reservation->device, next - mapped);
+            return status;
+        }
         reservation->ends[reservation->count++] = next;
     }
     return CM_OK;
@@ -150,6 +157,7 @@ void cm_reservation_unmap(cm_reservation *reservation, size_t size)
         size_t end = cm_reservation_mapped(reservation);
         size_t start = bytes_of(reservation, --reservation->count);
         cm_backend->unmap(reservation->device, reservation->start + start, end - start);
+        cm_budget_refund(reservation->device, end - start);
     }
 }
 

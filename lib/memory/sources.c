@@ -5,6 +5,7 @@
 #include "base/heap.h"
 #include "base/pause.h"
 #include "base/totals.h"
+#include "memory/budget.h"
 #include "memory/foreign.h"
 #include "memory/pages.h"
 #include "memory/reservations.h"
@@ -97,6 +98,16 @@ static cm_status allocate(cm_block *block)
     }
 }
 
+static cm_status allocate_within_budget(cm_block *block)
+{
+    size_t charge = block->kind == CM_BLOCK_DEVICE ? block->size : 0;
+    CM_TRY(charge > 0 ? cm_budget_charge(block->device, charge) : CM_OK);
+    cm_status status = allocate(block);
+    if (status != CM_OK && charge > 0)
+        cm_budget_refund(block->device, charge);
+    return status;
+}
+
 static void deallocate(cm_block *block)
 {
     void *memory = block->place.address;
@@ -117,6 +128,8 @@ static void deallocate(cm_block *block)
         cm_pages_free(block->device, memory, block->size);
     else
         free(memory);
+    if (block->kind == CM_BLOCK_DEVICE && !cm_block_is_stable(block))
+        cm_budget_refund(block->device, block->size);
 }
 
 /* Gives a block that has got its memory a home on the heap. */
@@ -137,7 +150,7 @@ cm_status cm_block_create(cm_block_kind kind, int device, size_t size, cm_block 
 {
     cm_block block = {.size = size, .device = device, .kind = kind};
     cm_pausable *paused = cm_pause();
-    cm_status status = allocate(&block);
+    cm_status status = allocate_within_budget(&block);
     if (status == CM_OK)
         status = keep(&block, out);
     cm_resume(paused);

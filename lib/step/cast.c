@@ -106,7 +106,8 @@ cm_facts cm_facts_of(cm_storage *storage, bool with_shadow)
                       host ? host->place.address : NULL,
                       storage->flags,
                       storage->exposed,
-                      storage->device};
+                      storage->device,
+                      cm_is_spilled(storage)};
 }
 
 static bool is_lasting(const cm_role *role)
@@ -124,7 +125,8 @@ bool cm_role_fits(const cm_role *role)
     const cm_facts *then = &role->facts;
     return now.size == then->size && now.capacity == then->capacity &&
            now.device_address == then->device_address && now.host_address == then->host_address &&
-           now.flags == then->flags && now.exposed == then->exposed && now.device == then->device;
+           now.flags == then->flags && now.exposed == then->exposed && now.device == then->device &&
+           now.is_spilled == then->is_spilled;
 }
 
 /* The storages may have changed places among the buffers. */
@@ -140,9 +142,18 @@ void cm_cast_refresh(cm_cast *cast)
                 first_owner = other->storage == storage ? other : first_owner;
         cm_facts now = cm_facts_of(storage, first_owner->uses_shadow);
         first_owner->facts.device_address = now.device_address;
+        first_owner->facts.is_spilled = now.is_spilled;
         first_owner->facts.host_address = now.host_address;
         cm_unlock(storage);
     }
+}
+
+bool cm_cast_has_spilled(const cm_cast *cast)
+{
+    CM_EACH (role, cast->roles)
+        if (is_lasting(role) && role->facts.is_spilled)
+            return true;
+    return false;
 }
 
 bool cm_cast_is_alive(const cm_cast *cast)

@@ -11,6 +11,7 @@ typedef struct cm_facts {
     const char *device_address, *host_address; /* the second only if the body looks at the shadow */
     unsigned flags, exposed;
     int device;
+    bool is_spilled;
 } cm_facts;
 
 typedef struct cm_role {
@@ -50,6 +51,7 @@ bool cm_role_fits(const cm_role *role);
 /* Reads the facts again, since a first run may have made sides. */
 void cm_cast_refresh(cm_cast *cast);
 
+bool cm_cast_has_spilled(const cm_cast *cast);
 bool cm_cast_is_alive(const cm_cast *cast);
 
 /* For a cast that is alive: whether each buffer has its storage, and whether that also fits. */

@@ -77,6 +77,7 @@ static bool launch(void)
     take->took_temporaries = cm_stand_ins_settle(&current->stand_ins);
     recording->skips_opens = current->accesses.count > 0;
     cm_status status = cm_recording_play(recording, &take->errand->queue, &take->has_run);
+    cm_stand_ins_return_leases(&current->stand_ins);
     current->status = take->has_run ? status : CM_OK;
     return take->has_run;
 }

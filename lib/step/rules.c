@@ -34,7 +34,8 @@ static bool has_exposed_shadow(const cm_facts *facts)
 static const char *judge_memory(cm_role *role, const cm_notice *notice, bool is_first)
 {
     cm_deed deed = notice->deed;
-    bool has_device_side = role->is_temporary || role->facts.device_address;
+    bool has_device_side =
+        role->is_temporary || role->facts.device_address || role->facts.is_spilled;
     if (deed == CM_DEED_DOWNLOAD || deed == CM_DEED_ASK_SHADOW)
         role->uses_shadow = true;
     if (deed == CM_DEED_DOWNLOAD && (role->is_temporary || role->facts.flags & CM_BUFFER_PAGEABLE))

@@ -1,7 +1,9 @@
 #include "step/stand_ins.h"
 
+#include "memory/budget.h"
 #include "memory/cache.h"
 #include "memory/scratch.h"
+#include "memory/withheld.h"
 #include "storage/handles.h"
 #include "storage/life.h"
 #include "storage/locks.h"
@@ -91,15 +93,15 @@ cm_status cm_stand_ins_take(cm_stand_ins *stand_ins, cm_block_kind kind, size_t 
     return CM_OK;
 }
 
-static bool double_side(cm_stand_ins *stand_ins, size_t number, const cm_block *real,
-                        cm_block **slot)
+static bool double_side(cm_stand_ins *stand_ins, size_t number, cm_block *real, cm_block **slot)
 {
     cm_double *made = real && real->place.mapped ? add_double(stand_ins, real) : NULL;
     if (made) {
         made->role = number;
         *slot = &made->block;
     }
-    return made;
+    return made && (real->kind != CM_BLOCK_DEVICE || !cm_has_budget() ||
+                    (made->lease = cm_lease_take(real)));
 }
 
 /* Locks the real storage, unless another thread has taken it from its buffer. */
@@ -124,7 +126,7 @@ static bool double_sides(cm_stand_ins *stand_ins, cm_role *role, size_t number)
     }
     if (!(real = lock_real(role)))
         return false;
-    const cm_block *device = cm_side_block(real, CM_DEVICE), *tally = role->buffer->skipped;
+    cm_block *device = cm_side_block(real, CM_DEVICE), *tally = role->buffer->skipped;
     real->provisional = false;
     bool has_all = (!device || double_side(stand_ins, number, device, cm_slot(own, CM_DEVICE))) &&
                    (!tally || double_side(stand_ins, number, tally, &role->stand_in->skipped));
@@ -202,6 +204,14 @@ static void hand_over(cm_stand_ins *stand_ins, cm_block *block, cm_storage *stor
     storage->device_block = block;
 }
 
+void cm_stand_ins_return_leases(cm_stand_ins *stand_ins)
+{
+    CM_EACH (made, stand_ins->doubles) {
+        cm_lease_return((*made)->lease);
+        (*made)->lease = NULL;
+    }
+}
+
 bool cm_stand_ins_settle(cm_stand_ins *stand_ins)
 {
     cm_role *roles = stand_ins->recording->cast.roles.items;
@@ -227,6 +237,7 @@ bool cm_stand_ins_settle(cm_stand_ins *stand_ins)
 void cm_stand_ins_free(cm_stand_ins *stand_ins)
 {
     const cm_cast *cast = &stand_ins->recording->cast;
+    cm_stand_ins_return_leases(stand_ins);
     for (size_t i = cast->roles.count; i-- > 0;) {
         cm_buffer *stand_in = cast->roles.items[i].stand_in;
         cast->roles.items[i].stand_in = NULL;

@@ -10,10 +10,11 @@ typedef CM_ARRAY(cm_block *) cm_blocks;
 
 typedef struct cm_double {
     cm_block block;
-    cm_block *real;      /* NULL for a side of a buffer that lasts */
-    size_t role;         /* whose storage has it as a side */
-    size_t last_touch;   /* see edges.h */
-    size_t rounded_size; /* of the requests that it serves, as in a free list */
+    cm_block *real;         /* NULL for a side of a buffer that lasts */
+    size_t role;            /* whose storage has it as a side */
+    size_t last_touch;      /* see edges.h */
+    size_t rounded_size;    /* of the requests that it serves, as in a free list */
+    struct cm_lease *lease; /* keeps the real side from spilling until the launch */
     bool is_free;
 } cm_double;
 
@@ -44,6 +45,7 @@ void cm_stand_ins_retire(cm_stand_ins *stand_ins, const cm_role *role);
  * the result tells whether there were any. */
 bool cm_stand_ins_settle(cm_stand_ins *stand_ins);
 
+void cm_stand_ins_return_leases(cm_stand_ins *stand_ins);
 void cm_stand_ins_free(cm_stand_ins *stand_ins);
 
 #endif

@@ -34,6 +34,7 @@ struct cm_step {
 static pthread_mutex_t lock_of_all = PTHREAD_MUTEX_INITIALIZER;
 static cm_link all_steps;
 static _Thread_local bool is_in_step;
+static _Thread_local cm_step *calling; /* this thread has its lock, but uses none of its keys */
 
 static void end_stream(cm_step *step)
 {
@@ -48,6 +49,8 @@ static void trim_steps(bool for_good)
     pthread_mutex_lock(&lock_of_all);
     for (cm_link *link = cm_list_first(&all_steps); link; link = cm_list_next(&all_steps, link)) {
         cm_step *step = CM_OWNER(link, cm_step, among_all);
+        if (step == calling)
+            cm_keys_trim(&step->keys, false);
         if (pthread_mutex_trylock(&step->lock) != 0)
             continue;
         cm_keys_trim(&step->keys, for_good);
@@ -116,6 +119,24 @@ static cm_status call_body(cm_step *step, const cm_errand *errand, const char *o
     return step->body(errand->arguments, errand->queue.stream);
 }
 
+/* With the step's lock. Its recordings' memory must not keep the body from running. */
+static cm_status call_in_turn(cm_step *step, const cm_errand *errand, const char *obstacle)
+{
+    calling = step;
+    cm_status status = call_body(step, errand, obstacle);
+    calling = NULL;
+    return status;
+}
+
+static cm_status watch_in_turn(cm_step *step, const cm_errand *errand, cm_cast *cast,
+                               const char **obstacle)
+{
+    calling = step;
+    cm_status status = cm_watch_body(errand, cast, obstacle);
+    calling = NULL;
+    return status;
+}
+
 static cm_status make_stream(cm_step *step, int device)
 {
     if (step->own.id && step->own.device == device)
@@ -152,7 +173,7 @@ static void count(_Atomic uint64_t *counter, cm_counter total)
 static cm_status record(cm_step *step, cm_key *key, const cm_errand *errand)
 {
     if (make_stream(step, errand->queue.device) != CM_OK)
-        return call_body(step, errand, cm_out_of_memory);
+        return call_in_turn(step, errand, cm_out_of_memory);
     step->credit = step->credit > RECORDING_COST ? step->credit - RECORDING_COST : 0;
     cm_take take = take_for(step, errand);
     cm_recording recording = {0};
@@ -172,14 +193,14 @@ static cm_status record(cm_step *step, cm_key *key, const cm_errand *errand)
     cm_keys_tidy(&step->keys);
     if (take.obstacle)
         step->row->obstacle = take.obstacle;
-    return take.has_run ? status : call_body(step, errand, NULL);
+    return take.has_run ? status : call_in_turn(step, errand, NULL);
 }
 
 static cm_status watch(cm_step *step, const cm_errand *errand, size_t size)
 {
     cm_cast cast = {0};
     const char *obstacle;
-    cm_status status = cm_watch_body(errand, &cast, &obstacle);
+    cm_status status = watch_in_turn(step, errand, &cast, &obstacle);
     if (obstacle)
         step->row->obstacle = obstacle;
     if (obstacle && cm_obstacle_may_pass(obstacle)) {
@@ -214,9 +235,9 @@ static cm_status run(cm_step *step, const cm_errand *errand, size_t size)
             return cm_blame(status, "cm_step_run", step->name);
         }
         if (key->obstacle || key->recording.graph)
-            return call_body(step, errand, key->obstacle);
+            return call_in_turn(step, errand, key->obstacle);
         if (++key->sightings < PROOF && step->credit < RECORDING_COST)
-            return call_body(step, errand, "has arguments or buffers that change too often");
+            return call_in_turn(step, errand, "has arguments or buffers that change too often");
         return record(step, key, errand);
     }
     return watch(step, errand, size);
@@ -258,7 +279,7 @@ static cm_status run_and_check(cm_step *step, const cm_errand *errand, size_t si
 {
     cm_cast cast = {0};
     const char *obstacle;
-    cm_status status = cm_watch_body(errand, &cast, &obstacle);
+    cm_status status = watch_in_turn(step, errand, &cast, &obstacle);
     cm_cast_free(&cast);
     step->row->obstacle = obstacle ? obstacle : "runs in checking mode";
     return obstacle ? status : rehearse(step, errand, size);

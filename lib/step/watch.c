@@ -74,7 +74,10 @@ cm_status cm_watch_body(const cm_errand *errand, cm_cast *cast, const char **obs
     cm_status status = errand->body(errand->arguments, errand->queue.stream);
     cm_hooks.observer = NULL;
     *obstacle = watch.obstacle ? watch.obstacle : cm_judge_end(cast, watch.open_accesses, status);
-    if (!*obstacle)
-        cm_cast_refresh(cast);
+    if (*obstacle)
+        return status;
+    cm_cast_refresh(cast);
+    if (cm_cast_has_spilled(cast))
+        *obstacle = "uses more buffers than the budget holds";
     return status;
 }

@@ -1,6 +1,7 @@
 #include "storage/life.h"
 
 #include "base/totals.h"
+#include "memory/budget.h"
 #include "memory/cache.h"
 #include "memory/scratch.h"
 #include "storage/handles.h"
@@ -39,7 +40,7 @@ cm_status cm_storage_create(const char *name, size_t size, int device, unsigned 
 cm_status cm_storage_create_hidden(const char *name, size_t size, int device, cm_buffer **out)
 {
     static cm_report_row unlisted;
-    CM_TRY(create(name, size, device, 0, out));
+    CM_TRY(create(name, size, device, CM_BUFFER_RESIDENT, out));
     (*out)->traffic.row = &unlisted;
     return CM_OK;
 }
@@ -67,21 +68,30 @@ static void end(cm_storage *storage)
     cm_cache_give(blocks[last]);
 }
 
+static void leave_forecast(cm_storage *storage)
+{
+    if (storage->forecast)
+        cm_spilling()->forget(storage);
+}
+
 void cm_storage_end(cm_storage *storage)
 {
+    leave_forecast(storage);
     end(storage);
     cm_storages_tidy();
 }
 
-void cm_storage_end_or_postpone(cm_storage *storage)
+void cm_storage_postpone_end(cm_storage *storage)
 {
-    if (!cm_backend->is_in_callback()) {
-        cm_storage_end(storage);
-        return;
-    }
+    leave_forecast(storage);
     storage->next_unused = postponed;
     while (!atomic_compare_exchange_weak(&postponed, &storage->next_unused, storage))
         continue;
+}
+
+void cm_storage_end_or_postpone(cm_storage *storage)
+{
+    (cm_backend->is_in_callback() ? cm_storage_postpone_end : cm_storage_end)(storage);
 }
 
 void cm_storages_tidy(void)

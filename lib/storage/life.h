@@ -16,7 +16,7 @@ cm_status cm_storage_create_hidden(const char *name, size_t size, int device, cm
  * caller is told so. */
 static inline bool cm_storage_is_over(cm_storage *storage)
 {
-    bool is_over = storage->orphaned && storage->open_count == 0;
+    bool is_over = storage->orphaned && storage->open_count == 0 && !storage->is_in_transit;
     if (is_over)
         storage->orphaned = false;
     return is_over;
@@ -27,6 +27,8 @@ void cm_storage_end(cm_storage *storage);
 
 /* The same for a release, which may be in a stream's host function. It then leaves all that. */
 void cm_storage_end_or_postpone(cm_storage *storage);
+
+void cm_storage_postpone_end(cm_storage *storage);
 
 /* Does what was left for a thread that holds no lock and may call the back end. */
 void cm_storages_tidy(void);

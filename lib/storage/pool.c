@@ -46,6 +46,7 @@ cm_storage *cm_pool_take(cm_buffer *owner, size_t size, int device, unsigned fla
     cm_storage *storage = unused;
     if (storage) {
         unused = storage->next_unused;
+        storage->next_unused = NULL;
         used_count++;
         storage->owner = owner;
         storage->ranges = cm_ranges_make(size, CM_NOWHERE);

@@ -155,8 +155,12 @@ size_t cm_report(char *text, size_t capacity)
     for (size_t i = 0; i < count; i++)
         print_row(&page, &rows[i]);
     for (size_t i = 0; i < count; i++) {
-        uint64_t bounces = rows[i].bounces;
-        if (bounces < BOUNCES_WORTH_A_NOTE)
+        uint64_t bounces = rows[i].bounces, spills = rows[i].spills;
+        if (spills > 0) {
+            print_name(&page, &rows[i]);
+            print(&page, " was spilled %" PRIu64 " time%s.\n", spills, spills > 1 ? "s" : "");
+        }
+        if (bounces < BOUNCES_WORTH_A_NOTE || spills > 0)
             continue;
         print_name(&page, &rows[i]);
         print(&page, " bounces between the sides: %" PRIu64 " transfers undid the one before.\n",

@@ -12,7 +12,7 @@ enum {
 
 typedef struct cm_report_row {
     _Atomic uint64_t counters[CM_TRAFFIC_COUNTERS];
-    _Atomic uint64_t peak_size, waited_nanoseconds, bounces;
+    _Atomic uint64_t peak_size, waited_nanoseconds, bounces, spills;
     char name[CM_MAX_NAME + 1];
 } cm_report_row;
 

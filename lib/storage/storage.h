@@ -59,16 +59,21 @@ struct cm_storage {
     uint32_t open_count;
     int device;
     uint8_t flags;
-    uint8_t exposed;  /* a set of sides */
-    bool is_stand_in; /* see step/stand_ins.h */
-    bool orphaned;    /* only open accesses keep it */
-    bool provisional; /* nothing has used the device block, so another may take its place */
-    cm_ranges ranges; /* with the size */
+    uint8_t exposed;    /* a set of sides */
+    bool is_stand_in;   /* see step/stand_ins.h */
+    bool orphaned;      /* only open accesses keep it */
+    bool provisional;   /* nothing has used the device block, so another may take its place */
+    bool has_spilled;   /* it lives on the device, but bytes that were current there may not be */
+    bool is_in_transit; /* see spill/forecast.h */
+    cm_ranges ranges;   /* with the size */
     cm_open first_open;
     cm_interval *further_opens[CM_KINDS_OF_OPENS];
     cm_buffer *owner;
     size_t capacity;
-    cm_storage *next_unused;
+    union {
+        struct cm_entry_in_forecast *forecast; /* see spill/forecast.h */
+        cm_storage *next_unused;
+    };
 };
 
 static inline bool cm_checking(void)
@@ -123,6 +128,17 @@ static inline bool cm_is_exposed(const cm_storage *storage, cm_side side)
 static inline bool cm_is_stable(const cm_storage *storage)
 {
     return storage->device_block && cm_block_is_stable(storage->device_block);
+}
+
+static inline bool cm_is_spilled(const cm_storage *storage)
+{
+    return storage->has_spilled && !storage->device_block;
+}
+
+/* Whether it has a device side, or would have but for the budget. */
+static inline bool cm_lives_on_device(cm_storage *storage)
+{
+    return cm_side_block(storage, CM_DEVICE) || storage->has_spilled;
 }
 
 /* Whether the device side must stay where it is for as long as the capacity does. */

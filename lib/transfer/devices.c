@@ -7,11 +7,14 @@
 
 #include <pthread.h>
 
-/* Threads spread over these, so that their copies do not queue behind each other. Detours wait
- * for callers' kernels, and so keep to a stream of their own. */
+/* Threads spread over these, so that their copies do not queue behind each other. Detours and
+ * spills wait for callers' kernels, and so keep to streams of their own. */
 enum {
     SERVICE_LANES = 8,
-    DETOUR_LANE = SERVICE_LANES
+    DETOUR_LANE = SERVICE_LANES,
+    OUTWARD_LANE,
+    INWARD_LANE,
+    LANES
 };
 enum {
     UNKNOWN,
@@ -23,7 +26,7 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct lane {
     atomic_bool made;
     cm_queue queue;
-} lanes[CM_MAX_DEVICES][SERVICE_LANES + 1];
+} lanes[CM_MAX_DEVICES][LANES];
 static atomic_char peers[CM_MAX_DEVICES][CM_MAX_DEVICES];
 
 static cm_status make_lane(int device, struct lane *lane)
@@ -58,6 +61,11 @@ cm_status cm_service_queue(int device, cm_queue *out)
     if (get_lane(device, &lanes[device][(thread - 1) % SERVICE_LANES], out) == CM_OK)
         return CM_OK;
     return get_lane(device, &lanes[device][0], out);
+}
+
+cm_status cm_spill_queue(int device, cm_side to, cm_queue *out)
+{
+    return get_lane(device, &lanes[device][to == CM_HOST ? OUTWARD_LANE : INWARD_LANE], out);
 }
 
 cm_status cm_device_prepare(int device)
@@ -113,7 +121,7 @@ cm_status cm_detour_end(const cm_queue *queue, const cm_queue *detour, cm_status
 void cm_devices_stop(void)
 {
     for (int device = 0; device < cm_backend_devices; device++) {
-        for (int i = 0; i <= SERVICE_LANES; i++)
+        for (int i = 0; i < LANES; i++)
             if (atomic_exchange(&lanes[device][i].made, false))
                 cm_backend->destroy_stream(lanes[device][i].queue.stream);
         for (int peer = 0; peer < cm_backend_devices; peer++)

@@ -11,6 +11,9 @@ cm_status cm_device_prepare(int device);
 /* A stream for work that the calling thread will wait for. */
 cm_status cm_service_queue(int device, cm_queue *out);
 
+/* One for each direction, so that both run at once. */
+cm_status cm_spill_queue(int device, cm_side to, cm_queue *out);
+
 /* Whether kernels on `device` can use `place`. The first such question enables peer access. */
 bool cm_device_reaches(int device, const cm_place *place);
 bool cm_devices_are_peers(int device, int peer);

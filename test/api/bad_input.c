@@ -100,7 +100,7 @@ SUITE_TEST(bad_options_are_refused_and_the_output_is_left_alone)
 {
     char *too_long = memset(new_memory(CM_MEMORY_PAGEABLE, CM_MAX_NAME + 2), 'n', CM_MAX_NAME + 1);
     const cm_buffer_options bad[] = {
-        {.flags = 1 << 6}, {.flags = 1U << 31}, {.reserved[5] = 1},
+        {.flags = 1 << 7}, {.flags = 1U << 31}, {.reserved[5] = 1},
         {.device = 1},     {.name = too_long},
     };
     cm_buffer *before = new_buffer(8);

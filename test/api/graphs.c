@@ -201,3 +201,21 @@ SUITE_TEST(a_graph_may_end_after_a_shutdown)
     device_add(buffer, cm_all(), 1, new_stream());
     assert_words(buffer, cm_all(), 3);
 }
+
+BARE_TEST(a_graph_gets_no_memory_that_an_earlier_owner_is_still_using)
+{
+    const size_t size = 12 * KIB;
+    cm_stream stream = new_stream();
+    cm_buffer *evicted = new_words(size, 1, CM_HOST);
+    device_add(evicted, cm_all(), 1, stream);
+    const uint8_t *address = address_of(evicted, CM_DEVICE);
+    assert_ok(cm_buffer_evict(evicted, CM_DEVICE, new_gated_stream()));
+
+    begin_capture(stream);
+    assert_ptr_not_equal(open_device(new_buffer(size), cm_all(), CM_OVERWRITE, stream)->data,
+                         address);
+    end_capture();
+    assert_gate_closed();
+    open_gate();
+    assert_words(evicted, cm_all(), 2);
+}

@@ -2,7 +2,7 @@ late_exit = executable('late_exit', 'late_exit.c', dependencies: cmbuffer_dep)
 
 api_tests = executable('api_tests',
   files('columns.c', 'columns_refusals.c', 'columns_set.c', 'batches.c', 'plans.c',
-        'aliasing.c', 'callbacks.c', 'ended_streams.c', 'failed_waits.c', 'graphs.c', 'held_back.c',
+        'budget.c', 'aliasing.c', 'callbacks.c', 'ended_streams.c', 'failed_waits.c', 'graphs.c', 'held_back.c',
         'lending.c', 'misplaced.c', 'stable.c', 'surplus.c',
         'threads.c', 'waits.c',
         'steps.c', 'steps_bodies.c', 'steps_concurrent.c', 'steps_mistakes.c', 'steps_twins.c',

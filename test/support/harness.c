@@ -9,8 +9,8 @@ enum {
 };
 
 static const char *const setting_keys[] = {
-    "backend",      "check",       "report",     "device_cache", "host_cache",
-    "copy_threads", "sim_devices", "sim_memory", "sim_seed",     "steps"};
+    "backend",     "check",      "report",   "device_cache", "host_cache",   "copy_threads",
+    "sim_devices", "sim_memory", "sim_seed", "steps",        "device_budget"};
 
 static const struct {
     cm_counter counter;

@@ -1,0 +1,41 @@
+#include "spill/history.h"
+
+#include <string.h>
+
+/* The shift under which the gaps best repeat themselves. Few gaps agree by chance, so a share of
+ * their sum counts against each shift, and weighs most on the long ones. */
+static int find_period(const uint64_t *gaps, int count)
+{
+    uint64_t doubt = 0, least = UINT64_MAX;
+    int best = 1;
+    for (int i = 0; i < count; i++)
+        doubt += gaps[i] / 64;
+    for (int period = 1; period < count; period++) {
+        uint64_t mismatch = doubt;
+        for (int i = period; i < count; i++)
+            mismatch += gaps[i] > gaps[i - period] ? gaps[i] - gaps[i - period]
+                                                   : gaps[i - period] - gaps[i];
+        mismatch /= (uint64_t)(count - period);
+        if (mismatch < least) {
+            least = mismatch;
+            best = period;
+        }
+    }
+    return best;
+}
+
+void cm_history_note(cm_history *history, uint64_t now, cm_want want)
+{
+    uint64_t gap = now - history->last;
+    history->last = history->next = now;
+    history->uses += history->uses <= CM_GAPS;
+    if (history->uses == 1)
+        return;
+    memmove(history->gaps + 1, history->gaps, (CM_GAPS - 1) * sizeof *history->gaps);
+    memmove(history->wants + 1, history->wants, CM_GAPS - 1);
+    history->gaps[0] = gap;
+    history->wants[0] = (uint8_t)want;
+    int period = find_period(history->gaps, history->uses - 1);
+    history->next += history->gaps[period - 1];
+    history->next_want = history->wants[period - 1];
+}

@@ -1,0 +1,179 @@
+#include "spill/spill.h"
+
+#include "coherence/ensure.h"
+#include "memory/budget.h"
+#include "memory/cache.h"
+#include "memory/limits.h"
+#include "spill/transit.h"
+#include "storage/sides.h"
+
+#include <time.h>
+
+enum {
+    RETREATS = 16,
+    FIRST_NAP_NANOSECONDS = 10000
+};
+
+/* Spilling is no part of a step's body, and its own claims are no uses. */
+static _Thread_local struct {
+    bool is_at_work;
+    int starved_device; /* from 1: where this thread last found nothing to spill */
+    struct cm_hooks hooks;
+} own;
+
+static void begin_work(void)
+{
+    own.is_at_work = true;
+    own.hooks = cm_hooks;
+    cm_hooks = (struct cm_hooks){0};
+}
+
+static void end_work(void)
+{
+    cm_hooks = own.hooks;
+    own.is_at_work = false;
+}
+
+static bool has_room(int device, size_t size)
+{
+    return cm_budget_room(device) + cm_bins_for(CM_BLOCK_DEVICE, device)->bytes >= size;
+}
+
+/* False if there is no victim. If the host is out of memory, only those that need none are left. */
+static bool spill_one(cm_search *search, cm_block **heir, cm_status *status)
+{
+    cm_storage *victim = cm_forecast_choose_victim(search);
+    if (!victim)
+        return false;
+    cm_block *block;
+    cm_status spilled = cm_transit_out(victim, &block);
+    if (block && cm_search_fits(search, block) && !cm_checking())
+        *heir = block;
+    else
+        cm_cache_give(block);
+    cm_cache_give_quarantined(NULL);
+    bool goes_on = spilled == CM_OK || (spilled == CM_ERROR_HOST_MEMORY && !search->needs_shadow);
+    search->needs_shadow |= spilled != CM_OK;
+    *status = spilled == CM_OK ? *status : spilled;
+    return goes_on;
+}
+
+static cm_status make_room(int device, size_t size, cm_block **heir)
+{
+    if (own.is_at_work)
+        return CM_OK;
+    cm_search search = {device, size, .hands_on = heir};
+    cm_block *block = NULL;
+    cm_status status = CM_OK;
+    begin_work();
+    while (!block && !has_room(device, size) && spill_one(&search, &block, &status))
+        continue;
+    end_work();
+    own.starved_device = device + 1;
+    if (block)
+        *heir = block;
+    if (block || has_room(device, size) || status == CM_OK)
+        return CM_OK;
+    cm_note_subject("spilling");
+    return status;
+}
+
+/* Where the cache could make room, that takes a wait, which is left to the call that must. */
+static cm_block *find_early(int device, size_t size, const cm_queue *queue)
+{
+    cm_block *block = cm_cache_try_take(CM_BLOCK_DEVICE, device, size, queue);
+    cm_search search = {device, cm_bins_round(size), .hands_on = true, .is_early = true};
+    cm_status status = CM_OK;
+    if (!block && !has_room(device, search.size))
+        spill_one(&search, &block, &status);
+    return block;
+}
+
+static void look_ahead(int device)
+{
+    cm_want want;
+    for (cm_storage *due; !cm_checking() && (due = cm_forecast_choose_due(device, &want));)
+        cm_transit_in(due, want, find_early);
+}
+
+/* The call has let go of its storages, and all others that could be spilled have been. So this
+ * spills its own, more each time, and the next attempt uses them where they are if it can. It also
+ * outwaits other threads' calls. The first time, it is enough to be frugal. */
+static bool retreat(cm_claims *set, int device)
+{
+    int round = set->retreats++;
+    if (round == 0 || round >= RETREATS)
+        return round == 0;
+    cm_search search = {.device = device, .size = 1};
+    cm_status status = CM_OK;
+    size_t spilled = 0;
+    while (spilled < (size_t)1 << (round - 1) && spill_one(&search, NULL, &status) &&
+           status == CM_OK)
+        spilled++;
+    cm_limits_empty(cm_bins_for(CM_BLOCK_DEVICE, device));
+    if (search.met_busy)
+        nanosleep(&(struct timespec){.tv_nsec = (long)FIRST_NAP_NANOSECONDS << round}, NULL);
+    return status == CM_OK && (spilled > 0 || search.met_busy);
+}
+
+static bool is_recorded(const cm_claims *set)
+{
+    return set->queue && set->queue->is_recorded;
+}
+
+static void note(const cm_claims *set, cm_status status)
+{
+    if (own.is_at_work || is_recorded(set))
+        return;
+    for (size_t i = 0; i < set->locks.count; i++)
+        if (!set->locks.storages[i]->is_stand_in)
+            cm_forecast_file(set->locks.storages[i]);
+    if (status == CM_OK && set->queue)
+        cm_forecast_note_uses(set);
+}
+
+static bool follow_up(cm_claims *set, cm_status status)
+{
+    if (own.is_at_work)
+        return false;
+    int starved = own.starved_device;
+    own.starved_device = 0;
+    if (cm_hooks.recorded && cm_hooks.observer)
+        return false;
+    begin_work();
+    if (status == CM_OK && set->queue)
+        look_ahead(set->queue->device);
+    bool again = status == CM_ERROR_DEVICE_MEMORY && starved && retreat(set, starved - 1);
+    end_work();
+    return again;
+}
+
+void cm_spill_start(void)
+{
+    static const cm_spiller spiller = {make_room, note, follow_up, cm_forecast_forget};
+    if (cm_has_budget() && !cm_spilling())
+        cm_spiller_in_force = &spiller;
+}
+
+void cm_spill_stop(void)
+{
+    cm_spiller_in_force = NULL;
+}
+
+cm_status cm_spill_provide(cm_storage *storage)
+{
+    size_t size = cm_bins_round(cm_side_bytes(storage->capacity));
+    bool must_stay =
+        cm_is_single_copy(storage) || storage->exposed || storage->flags & CM_BUFFER_RESIDENT;
+    if (must_stay)
+        return cm_side_provide(storage);
+    CM_TRY(cm_budget_allow(storage->device, cm_side_bytes(storage->capacity)));
+    cm_status status =
+        has_room(storage->device, size) ? cm_side_provide(storage) : CM_ERROR_DEVICE_MEMORY;
+    storage->has_spilled = status == CM_ERROR_DEVICE_MEMORY;
+    CM_TRY(storage->has_spilled ? CM_OK : status);
+    cm_mutex_lock(&storage->lock);
+    status = cm_forecast_file(storage);
+    cm_unlock(storage);
+    return status;
+}
