@@ -28,8 +28,9 @@ static void fail_each_action(bool persistent)
 {
     const size_t reported_before = outcomes[FAULT_REPORTED];
     for (uint64_t seed = 1; seed <= STATES; seed++) {
-        const scenario plan = {seed, .steps = 3 * seed, .max_size = 512,
-                               .devices = seed % 3 ? 1 : 3, .late = true};
+        const scenario plan = {
+            seed,         .steps = 3 * seed,        .max_size = 512, .devices = seed % 3 ? 1 : 3,
+            .late = true, .budgeted = seed % 4 == 0};
         for (size_t i = 0; i < action_count; i++) {
             fault injected = {.persistent = persistent};
             while (injected.call < MOST_CALLS && fail_each_step(plan, &actions[i], injected))

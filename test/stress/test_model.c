@@ -20,7 +20,7 @@ static void run(scenario plan, uint64_t runs_on_sim, uint64_t runs_on_gpu)
         model_start(plan);
         model_finish();
     }
-    if (runs >= 10 && !plan.checking)
+    if (runs >= 10 && !plan.checking && !plan.budgeted)
         assert_true(model_replays - replays >= runs / 10);
 }
 
@@ -37,6 +37,26 @@ SUITE_TEST(fragmented_buffers)
 SUITE_TEST(large_buffers)
 {
     run((scenario){.steps = 200, .max_size = MIB, .devices = 1, .bulk = true}, 5, 1);
+}
+
+SUITE_TEST(tight_budgets)
+{
+    run((scenario){.steps = 300, .max_size = KIB, .devices = 1, .budgeted = true}, 150, 10);
+    run(
+        (scenario){
+            .steps = 300, .max_size = 2 * KIB, .devices = 1, .budgeted = true, .checking = true},
+        20, 2);
+}
+
+SUITE_TEST(tight_budgets_with_several_devices_and_faults)
+{
+    needs_sim();
+    run((scenario){.steps = 100,
+                   .max_size = 2 * KIB,
+                   .devices = 3,
+                   .budgeted = true,
+                   .random_faults = true},
+        200, 0);
 }
 
 SUITE_TEST(several_devices)

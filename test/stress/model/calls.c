@@ -33,6 +33,8 @@ static struct {
     fault_outcome outcome;
 } injection;
 
+static bool had_ballast;
+
 void calls_reset(void)
 {
     memset(&next, 0, sizeof next);
@@ -87,6 +89,7 @@ static fingerprint take_fingerprint(void)
 void call_begin(void)
 {
     fault now = injection.plan;
+    had_ballast = ballast_load();
     next.armed = injection.active && injection.calls_seen++ == now.call;
     if (world.plan.random_faults && one_in(8)) {
         now.nth = 1 + below(1 + below(12));
@@ -104,10 +107,12 @@ void call_begin(void)
 /* Returns whether the call met its fault. */
 static bool disarm(cm_status status)
 {
+    const bool reached = next.armed && cm_sim_failed();
+    if (next.armed)
+        cm_sim_fail(0, false);
+    ballast_drop();
     if (!next.armed)
         return false;
-    const bool reached = cm_sim_failed();
-    cm_sim_fail(0, false);
     injection.outcome = FAULT_NO_SUCH_STEP;
     if (reached)
         injection.outcome = status == CM_OK ? FAULT_SURVIVED : FAULT_REPORTED;
@@ -123,6 +128,8 @@ bool compound_end(cm_status status)
 
 bool part_end(cm_status status, bool met_fault, const char *file, int line)
 {
+    if (had_ballast)
+        may_refuse(CM_ERROR_DEVICE_MEMORY);
     if (met_fault) {
         may_refuse(CM_ERROR_HOST_MEMORY);
         may_refuse(CM_ERROR_DEVICE_MEMORY);
@@ -147,7 +154,8 @@ bool call_end(cm_status status, const char *file, int line)
     if (part_end(status, disarm(status), file, line))
         return true;
     const fingerprint after = take_fingerprint();
-    require(status == CM_ERROR_DEVICE || memcmp(&before, &after, sizeof after) == 0,
+    require(status == CM_ERROR_DEVICE || world.plan.budgeted ||
+                memcmp(&before, &after, sizeof after) == 0,
             "%s:%d: a failed call changed the state", file, line);
     return false;
 }

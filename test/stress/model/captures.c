@@ -130,7 +130,8 @@ static void acquire_in_capture(handle *buffer)
         note_hold(buffer, &where, access.data);
         CALL(cm_release(&access));
     }
-    require(state_of(buffer->buffer, bounds_of(&where)) == before, "a capture changed the state");
+    require(world.plan.budgeted || state_of(buffer->buffer, bounds_of(&where)) == before,
+            "a capture changed the state");
 }
 
 static bool capture_use_of(handle *buffer)

@@ -75,7 +75,8 @@ bool read_into(handle *buffer, const shape *where, void *target, cell *values, c
     const bool done = CALL(cm_buffer_read(buffer->buffer, where->region, target, stream));
     const shape dense = range_shape(0, where->count);
     scatter(values, &dense, gather(cells_of(buffer), where), where);
-    require(!had_device || had_shadow == cm_buffer_has_side(buffer->buffer, CM_HOST),
+    require(!had_device || world.plan.budgeted ||
+                had_shadow == cm_buffer_has_side(buffer->buffer, CM_HOST),
             "a read made a shadow");
     return done;
 }

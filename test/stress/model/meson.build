@@ -1,5 +1,5 @@
 model_sources = files(
-  'access.c', 'aliases.c', 'batches.c', 'body.c', 'caller.c', 'calls.c', 'capacity.c',
+  'access.c', 'aliases.c', 'ballast.c', 'batches.c', 'body.c', 'caller.c', 'calls.c', 'capacity.c',
   'captures.c', 'cells.c', 'columns.c', 'combine.c', 'conflicts.c', 'contents.c', 'handles.c',
   'journal.c', 'lifetime.c', 'lists.c', 'manual.c', 'model.c', 'plain.c', 'probes.c', 'scratch.c',
   'scripts.c', 'shapes.c', 'steps.c', 'streams.c',

@@ -98,13 +98,15 @@ static void restart(void)
     const char *const caches[] = {"", "", "", "0", "64KiB"};
     const char *cache = caches[below(COUNT_OF(caches))];
     char devices[16];
-    char seed[32];
+    char seed[32], budget[32];
+    snprintf(budget, sizeof budget, "%zu",
+             world.plan.budgeted ? scratch_size() + ballast_budget() : 0);
     snprintf(devices, sizeof devices, "%d", world.plan.devices);
     snprintf(seed, sizeof seed, "%" PRIu64, world.plan.late ? world.plan.seed + 1 : 0);
     journal("caches \"%s\", %s devices, sim_seed %s, check %d", cache, devices, seed,
             world.plan.checking);
     restart_with("sim_devices", devices, "sim_seed", seed, "check", world.plan.checking ? "1" : "0",
-                 "device_cache", cache, "host_cache", cache);
+                 "device_cache", cache, "host_cache", cache, "device_budget", budget);
 }
 
 static void step(void (*run)(void))

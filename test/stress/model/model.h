@@ -23,6 +23,7 @@ typedef struct scenario {
     bool bulk;          /* Few, costly runs: no action is left out, and sizes tend to be large. */
     bool late;          /* The simulated device runs work late. */
     bool checking;      /* CM_CHECK=1, and only calls that a correct program makes. */
+    bool budgeted;      /* Buffers spill, and calls may find the budget too small. */
     bool random_faults; /* Some calls meet an injected failure. */
 } scenario;
 

@@ -22,9 +22,14 @@ typedef struct allocation {
 static arena arenas[1 + MAX_DEVICES]; /* The pinned one comes first. */
 static allocation *temporaries;
 
+size_t scratch_size(void)
+{
+    return world.plan.max_size * (world.plan.max_size < MIB ? 512 : 48);
+}
+
 void scratch_start(void)
 {
-    const size_t size = world.plan.max_size * (world.plan.max_size < MIB ? 512 : 48);
+    const size_t size = scratch_size();
     for (int i = 0; i <= world.plan.devices; i++) {
         cm_buffer_options options = {.name = "scratch", .flags = CM_BUFFER_SINGLE_COPY};
         if (i > 0)

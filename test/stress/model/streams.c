@@ -104,6 +104,8 @@ void act_replace_stream(void)
  * which it does not promise. */
 void act_end_stream_early(void)
 {
+    if (world.plan.budgeted) /* a spill may make a stream, which takes the dead handle */
+        return;
     handle *buffer = pick_handle();
     const int device = storage_of(buffer)->device;
     cm_stream *stream = pick_idle_stream(device);

@@ -165,12 +165,18 @@ void journal_print(void);
 #define must(call) require((call) == CM_OK, "%s: %s", #call, cm_last_error())
 
 /* scratch.c: memory that lasts for one step, or until all queued work has run. */
+size_t scratch_size(void); /* On each device. */
 void scratch_start(void);
 void scratch_next_step(void);
 void scratch_finish(void);
 void *temporary(size_t size);
 void *scratch_take(cm_memory_kind kind, int device, size_t size);
 void *scratch_keep(cm_memory_kind kind, int device, size_t size); /* For good; NULL if spent. */
+
+/* ballast.c */
+size_t ballast_budget(void); /* Beside the scratch memory. */
+bool ballast_load(void);
+void ballast_drop(void);
 
 /* probes.c */
 void probe_now(void *data, size_t size, const cell *expected, const cell *written);
