@@ -44,6 +44,7 @@ constexpr Entry entries[] = {
     {"sort", rows::sort},
     {"migrate", rows::migrate},
     {"grow-stable", rows::grow_stable},
+    {"spill", rows::spill},
     {"many-ranges", rows::many_ranges},
     {"sweep-sizes", rows::sweep_sizes, false},
     {"sweep-scattered", rows::sweep_scattered, false},

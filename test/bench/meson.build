@@ -21,6 +21,7 @@ bench_sources = files(
   'rows/rects.cpp',
   'rows/scattered.cpp',
   'rows/sort.cpp',
+  'rows/spill.cpp',
   'rows/stable.cpp',
   'rows/threads.cpp',
 )

@@ -80,6 +80,7 @@ void halo_sum(Report &report);
 void sort(Report &report);
 void migrate(Report &report);
 void grow_stable(Report &report);
+void spill(Report &report);
 void many_ranges(Report &report);
 
 void sweep_sizes(Report &report);
