@@ -30,6 +30,8 @@ static void check_memory(const struct domain *domain, int rank, size_t peak)
            "kernel %.2f\n",
            rank, particle_count(domain), domain->migrated, data, (double)peak / (double)data,
            (double)domain->widest_kernel / (double)data);
+    if (cm_count(NULL, CM_COUNT_SPILLS) > 0)
+        printf("rank %d: %zu spills\n", rank, (size_t)cm_count(NULL, CM_COUNT_SPILLS));
     for (int c = 0; c < COLUMNS; c++)
         EXPECT(cm_buffer_capacity(domain->buffers[c]) == domain->capacity * RECORD);
     EXPECT(domain->widest_kernel <= data / 2);

@@ -10,3 +10,13 @@ foreach variant, environment : example_variants
       suite: [variant == 'gpu' ? 'gpu' : 'sim', 'mpi'], is_parallel: false, timeout: 120)
   endforeach
 endforeach
+
+# Two thirds of each rank's data.
+foreach variant, budgets : {'seeded': {'2': '5.11MB'}, 'gpu': {'1': '10.25MB', '4': '2.55MB'}}
+  foreach ranks, budget : budgets
+    test('migration-@0@-budget-@1@'.format(ranks, variant), mpirun,
+      args: [mpirun_args, '-n', ranks, migration],
+      env: mpi_environment + example_variants[variant] + {'CM_DEVICE_BUDGET': budget},
+      suite: [variant == 'gpu' ? 'gpu' : 'sim', 'mpi'], is_parallel: false, timeout: 120)
+  endforeach
+endforeach
