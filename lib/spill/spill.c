@@ -4,6 +4,8 @@
 #include "memory/budget.h"
 #include "memory/cache.h"
 #include "memory/limits.h"
+#include "memory/sources.h"
+#include "memory/withheld.h"
 #include "spill/transit.h"
 #include "storage/sides.h"
 
@@ -39,6 +41,16 @@ static bool has_room(int device, size_t size)
     return cm_budget_room(device) + cm_bins_for(CM_BLOCK_DEVICE, device)->bytes >= size;
 }
 
+/* The cache would hold such a block back, which makes no room. */
+static void await_borrowers(cm_block *block)
+{
+    if (!block || cm_is_leased(block) || !cm_lease_hides_work(block))
+        return;
+    block->has_unseen_work = true;
+    if (cm_block_await(block) == CM_OK)
+        cm_lease_end(block);
+}
+
 /* False if there is no victim. If the host is out of memory, only those that need none are left. */
 static bool spill_one(cm_search *search, cm_block **heir, cm_status *status)
 {
@@ -47,7 +59,8 @@ static bool spill_one(cm_search *search, cm_block **heir, cm_status *status)
         return false;
     cm_block *block;
     cm_status spilled = cm_transit_out(victim, &block);
-    if (block && cm_search_fits(search, block) && !cm_checking())
+    await_borrowers(block);
+    if (block && cm_search_fits(search, block) && !cm_checking() && !cm_lease_hides_work(block))
         *heir = block;
     else
         cm_cache_give(block);

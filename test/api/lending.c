@@ -63,6 +63,21 @@ BARE_TEST(memory_that_was_leased_is_not_reused_under_a_borrowers_kernel)
     assert_true(gate_was_passed());
 }
 
+SUITE_TEST(a_spill_does_not_hand_on_memory_under_a_borrowers_kernel)
+{
+    restart_with("device_budget", "8MiB", "sim_seed", "1");
+    void *data[2];
+    for (int i = 0; i < 2; i++)
+        cm_lease_destroy(lease_side(new_words(4 * MIB, 5, CM_HOST), CM_DEVICE, &data[i]));
+    cm_stream borrowers = busy(new_stream());
+    for (int i = 0; i < 2; i++)
+        kernel_set(borrowers, data[i], MIB, 5);
+    cm_buffer *next = new_words(4 * MIB, 6, CM_DEVICE);
+    assert_ok(cm_stream_synchronize(borrowers));
+    assert_int_equal(cm_count(NULL, CM_COUNT_SPILLS), 1);
+    assert_words(next, cm_all(), 6);
+}
+
 SUITE_TEST(a_stable_tail_stays_under_a_lease_and_under_its_work)
 {
     make_simulated_work_late();

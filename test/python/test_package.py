@@ -34,6 +34,27 @@ except MemoryError as error:
     assert re.match("CM_ERROR_DEVICE_MEMORY .*large", run_python("-c", script).stdout)
 
 
+@needs_sim
+def test_a_budget_spills_all_but_what_is_resident_or_still_lent():
+    script = """
+import cmbuffer, numpy as np
+cmbuffer.configure(device_budget="10MiB")
+resident, lent = cmbuffer.Array(1 << 18, resident=True), cmbuffer.Array(1 << 18)
+with lent.device("w") as d:
+    kept = np.from_dlpack(d)
+arrays = [cmbuffer.Array(1 << 18) for _ in range(6)]
+for x in arrays:
+    x.fill(0)
+for x in arrays * 3:
+    with x.device("rw") as d:
+        values = np.from_dlpack(d)  # outlives the block, until the next one
+        values += 1
+assert all((x.read() == 3).all() for x in arrays) and cmbuffer.counters()["spills"] > 0
+assert resident.counters()["device_bytes"] and lent.counters()["device_bytes"]
+"""
+    assert run_python("-c", script).stderr == ""
+
+
 def test_a_setting_is_refused_by_name():
     with pytest.raises(cmbuffer.InvalidError, match="chek"):
         cmbuffer.configure(chek=True)

@@ -73,6 +73,7 @@ class Array(Elements):
         pageable: bool = False,
         write_combined: bool = False,
         single_copy: bool = False,
+        resident: bool = False,
     ) -> None:
         extents, element, order = as_shape(shape), as_dtype(dtype), as_order(order)
         flags = _flags(
@@ -80,6 +81,7 @@ class Array(Elements):
             pageable=pageable,
             write_combined=write_combined,
             single_copy=single_copy,
+            resident=resident,
         )
         size = bytes_in(extents, element.itemsize)
         if stable:

@@ -26,6 +26,7 @@ FLAGS = {
     "pageable": CM_BUFFER_PAGEABLE,
     "write_combined": CM_BUFFER_WRITE_COMBINED,
     "single_copy": CM_BUFFER_SINGLE_COPY,
+    "resident": CM_BUFFER_RESIDENT,
     "pin": CM_BUFFER_PIN_WRAPPED,
 }
 COMBINES = {"replace": CM_COMBINE_REPLACE, "sum": CM_COMBINE_SUM, "min": CM_COMBINE_MIN,

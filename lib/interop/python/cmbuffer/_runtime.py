@@ -22,6 +22,7 @@ _COUNTERS = (
     "launches",
     "step_recordings",
     "step_replays",
+    "spills",
 )
 
 
