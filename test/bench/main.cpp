@@ -30,6 +30,7 @@ constexpr Entry entries[] = {
     {"temporary", rows::temporary},
     {"grow", rows::grow},
     {"pageable", rows::pageable},
+    {"pageable-one-core", rows::pageable_one_core},
     {"faces", rows::faces},
     {"faces-in-place", rows::faces_in_place},
     {"gather", rows::gather},

@@ -140,9 +140,9 @@ Mirrored::Mirrored(size_t size) : buffer(make_buffer(size))
     ok(cm_buffer_wait(buffer, cm_all()));
 }
 
-std::vector<int32_t> random_slots(size_t count, size_t limit)
+std::vector<int32_t> random_slots(size_t count, size_t limit, size_t draw)
 {
-    std::mt19937_64 random(count);
+    std::mt19937_64 random(count + draw);
     std::vector<bool> taken(limit);
     std::vector<int32_t> slots;
     while (slots.size() < count) {

@@ -43,5 +43,5 @@ struct Mirrored {
     char *on(cm_side side) const { return side == CM_HOST ? host : device; }
 };
 
-// `count` different numbers below `limit`, in random order.
-std::vector<int32_t> random_slots(size_t count, size_t limit);
+// `count` different numbers below `limit`, in random order. Each `draw` gives others.
+std::vector<int32_t> random_slots(size_t count, size_t limit, size_t draw = 0);

@@ -1,15 +1,34 @@
 #include "host.hpp"
 
+#include <dirent.h>
 #include <malloc.h>
-#include <sched.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <chrono>
 #include <fstream>
+#include <stdexcept>
 #include <thread>
 #include <vector>
+
+namespace
+{
+
+// A thread may end meanwhile, so only the caller's own result counts.
+bool confine_all_threads(const cpu_set_t &cores)
+{
+    DIR *threads = opendir("/proc/self/task");
+    if (!threads)
+        return false;
+    while (const dirent *entry = readdir(threads))
+        sched_setaffinity(static_cast<pid_t>(std::strtol(entry->d_name, nullptr, 10)), sizeof cores,
+                          &cores);
+    closedir(threads);
+    return sched_setaffinity(0, sizeof cores, &cores) == 0;
+}
+
+} // namespace
 
 std::string cpu_model()
 {
@@ -71,6 +90,20 @@ void run_on_host(const Kernel &kernel)
         });
     };
     std::visit(run, kernel);
+}
+
+OneCore::OneCore()
+{
+    cpu_set_t one;
+    CPU_ZERO(&one);
+    CPU_SET(sched_getcpu(), &one);
+    if (sched_getaffinity(0, sizeof before, &before) != 0 || !confine_all_threads(one))
+        throw std::runtime_error("cannot confine the process to one core");
+}
+
+OneCore::~OneCore()
+{
+    confine_all_threads(before);
 }
 
 Memory pageable_memory(size_t size)

@@ -4,6 +4,8 @@
 #include "handle.hpp"
 #include "kernels.hpp"
 
+#include <sched.h>
+
 #include <functional>
 #include <string>
 
@@ -20,6 +22,19 @@ double resident_bytes();
 // Splits [0, count) among at most `threads` threads, and no more than there are usable cores.
 void in_parallel(size_t count, size_t threads, const std::function<void(size_t, size_t)> &work);
 void run_on_host(const Kernel &kernel);
+
+// Confines all threads of the process to the current core while it lives, as a launcher may.
+class OneCore
+{
+public:
+    OneCore();
+    OneCore(const OneCore &) = delete;
+    OneCore &operator=(const OneCore &) = delete;
+    ~OneCore();
+
+private:
+    cpu_set_t before;
+};
 
 Memory pageable_memory(size_t size);
 // Not touched yet.

@@ -127,11 +127,12 @@ void Report::print_row(const std::string &name, const std::vector<Result> &resul
     }
 }
 
-void Report::sweep_point(const std::string &name, const Contest &contest)
+std::vector<Result> Report::sweep_point(const std::string &name, const Contest &contest,
+                                        double tolerance)
 {
     std::vector<Result> results = sound_results(name, contest, sweep_effort);
     if (results.empty())
-        return;
+        return results;
     double own = results[0].median();
     double best = own;
     std::printf("%-36s", name.c_str());
@@ -141,9 +142,10 @@ void Report::sweep_point(const std::string &name, const Contest &contest)
         if (result.kind != Kind::ours)
             save({name, results[0], result});
     }
-    if (own > 1.15 * best && own > best + 1e-6)
+    if (own > tolerance * best && own > best + 1e-6)
         std::printf("  <-- SLOW, %.2f times the best", own / best);
     std::printf("\n");
+    return results;
 }
 
 void Report::figure(const std::string &name, double value, const std::string &unit, double limit)

@@ -21,8 +21,9 @@ public:
     void row(const std::string &name, const Contest &contest, double limit = 0);
     // The same in a tenth of the time, for families of many rows.
     void brief_row(const std::string &name, const Contest &contest);
-    // One line for all methods, flagged if the library is well behind the best.
-    void sweep_point(const std::string &name, const Contest &contest);
+    // One line for all methods, flagged if the library takes over `tolerance` times the best.
+    std::vector<Result> sweep_point(const std::string &name, const Contest &contest,
+                                    double tolerance = 1.15);
     // A single figure, in "s", "B", "x" or "count". `limit` is its target.
     void figure(const std::string &name, double value, const std::string &unit, double limit = 0);
     void fail(const std::string &name, const std::string &reason);

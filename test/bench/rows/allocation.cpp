@@ -1,4 +1,4 @@
-// Work that needs fresh memory. Freeing what a run made is not timed.
+// Work that needs fresh memory. Only grow-and-free times the freeing of what a run made.
 #include "rows.hpp"
 
 #include <algorithm>
@@ -34,7 +34,7 @@ Memory pinned_huge_copy(const char *old, size_t old_size, size_t capacity)
 
 struct GrowingArray {
     Memory host, device;
-    size_t capacity = 0;
+    size_t capacity = 0, peak_capacity = 0; // The peak is of old and new together.
     std::vector<Memory> retired;
 
     // Like a cache, it does not stop to free the old memory.
@@ -48,10 +48,13 @@ struct GrowingArray {
         host = pinned_huge_copy(host, size, capacity);
     }
 
-    void reallocate_exactly(size_t size, size_t needed, cm_stream stream)
+    void double_as_a_vector(size_t size, size_t needed, cm_stream stream)
     {
+        if (needed <= capacity)
+            return;
         Memory old_host = host, old_device = device;
-        capacity = needed;
+        peak_capacity = capacity + std::max(needed, 2 * capacity);
+        capacity = std::max(needed, 2 * capacity);
         move_device_side(size, stream);
         host = plain->pinned_memory(capacity);
         std::copy_n(old_host.get(), size, host.get());
@@ -67,24 +70,97 @@ struct GrowingArray {
     }
 };
 
-Contender growing(const Contender &baseline, void (GrowingArray::*grow)(size_t, size_t, cm_stream))
-{
+using Doubling = void (GrowingArray::*)(size_t, size_t, cm_stream);
+
+// Appends to an array on the host and uploads the new bytes, until it has `end` of them.
+struct Growth {
+    size_t end;
     Stream stream = make_stream();
     char *source = pageable_scratch();
-    auto array = std::make_shared<GrowingArray>();
-    auto step = [=](size_t size, size_t next) {
-        ((*array).*grow)(size, next, stream);
-        char *tail = array->host.get() + size;
-        std::memcpy(tail, source + size, next - size);
-        plain->copy(array->device.get() + size, tail, next - size, CM_HOST_TO_DEVICE, stream);
+    std::shared_ptr<Buffer> buffer = std::make_shared<Buffer>();
+
+    Step load() const
+    {
+        return [this](Seed seed) { generate(CM_HOST, source, end, seed); };
+    }
+
+    Contender with_library() const
+    {
+        auto step = [this](size_t size, size_t next) {
+            if (size)
+                ok(cm_buffer_resize(*buffer, next, stream));
+            else
+                *buffer = make_buffer(next);
+            with_access(*buffer, CM_HOST, cm_range(size, next - size), CM_OVERWRITE, nullptr,
+                        [&](char *tail) { std::memcpy(tail, source + size, next - size); });
+            touch(*buffer, CM_DEVICE, CM_READ, stream);
+        };
+        return ours()
+            .loading(load())
+            .preparing(emptying_caches(buffer))
+            .running([this, step](Seed) {
+                for_each_growth(end, step);
+                ok(cm_stream_synchronize(stream));
+            })
+            .checking([this](Seed seed) {
+                expect(CM_DEVICE, *buffer, seed);
+                expect(CM_HOST, *buffer, seed);
+            });
+    }
+
+    Contender baseline(const Contender &contender, GrowingArray &array, Doubling grow) const
+    {
+        auto step = [this, &array, grow](size_t size, size_t next) {
+            (array.*grow)(size, next, stream);
+            char *tail = array.host.get() + size;
+            std::memcpy(tail, source + size, next - size);
+            plain->copy(array.device.get() + size, tail, next - size, CM_HOST_TO_DEVICE, stream);
+        };
+        return contender.loading(load())
+            .preparing([&array](Seed) { array = {}; })
+            .running(completed(stream, [this, step] { for_each_growth(end, step); }))
+            .checking([this, &array](Seed seed) {
+                expect(CM_HOST, array.host, end, seed);
+                expect(CM_DEVICE, array.device, end, seed);
+            });
+    }
+};
+
+void grow_row(Report &report)
+{
+    Growth growth{large_size};
+    GrowingArray array;
+    report.row("grow",
+               {growth.with_library(), growth.baseline(by_hand("doubling on huge pages", 0.9),
+                                                       array, &GrowingArray::double_if_full)});
+}
+
+// It ends between two doublings, and gives all memory back. The peaks are of both sides together.
+void grow_and_free_row(Report &report)
+{
+    Growth growth{large_size / 8 * 5};
+    GrowingArray own, vector;
+    double peak = 0, usual_peak = 0;
+    auto free_buffer = [&](Seed seed) {
+        peak = held_bytes(CM_HOST) + held_bytes(CM_DEVICE);
+        emptying_caches(growth.buffer)(seed);
     };
-    return baseline.loading([=](Seed seed) { generate(CM_HOST, source, large_size, seed); })
-        .preparing([=](Seed) { *array = {}; })
-        .running(completed(stream, [=] { for_each_growth(large_size, step); }))
-        .checking([=](Seed seed) {
-            expect(CM_HOST, array->host, large_size, seed);
-            expect(CM_DEVICE, array->device, large_size, seed);
-        });
+    auto free_vector = [&](Seed) {
+        usual_peak = 2 * static_cast<double>(vector.peak_capacity);
+        vector = {};
+    };
+    report.row("grow-and-free", {growth.with_library().finishing(free_buffer),
+                                 growth
+                                     .baseline(by_hand("doubling on huge pages", 0.9).slow(3), own,
+                                               &GrowingArray::double_if_full)
+                                     .finishing([&](Seed) { own = {}; }),
+                                 growth
+                                     .baseline(usual("doubling with cudaHostAlloc").slow(1), vector,
+                                               &GrowingArray::double_as_a_vector)
+                                     .finishing(free_vector)});
+    report.figure("grow-and-free-memory", peak, "B");
+    if (usual_peak > 0)
+        report.figure("grow-and-free-usual-memory", usual_peak, "B");
 }
 
 } // namespace
@@ -103,48 +179,25 @@ void rows::first_read(Report &report)
                             })
                             .running([=](Seed) { touch(*buffer, CM_HOST, CM_READ, nullptr); })
                             .checking([=](Seed seed) { expect(CM_HOST, *buffer, seed); });
-    auto allocate_and_copy = [=] {
-        *host = plain->pinned_memory(large_size);
-        plain->copy(*host, device, large_size, CM_DEVICE_TO_HOST, stream);
-    };
-    Contender baseline =
-        usual("cudaHostAlloc and copy", 6)
-            .slow(3)
-            .loading([=](Seed seed) { generate(CM_DEVICE, device, large_size, seed); })
+    auto baseline = [=](const Contender &contender, Memory (*allocate)()) {
+        auto allocate_and_copy = [=] {
+            *host = allocate();
+            plain->copy(*host, device, large_size, CM_DEVICE_TO_HOST, stream);
+        };
+        return contender.loading([=](Seed seed) { generate(CM_DEVICE, device, large_size, seed); })
             .preparing([=](Seed) { host->reset(); })
             .running(completed(stream, allocate_and_copy))
             .checking([=](Seed seed) { expect(CM_HOST, *host, large_size, seed); });
-    report.row("first-read", {library, baseline});
+    };
+    report.row("first-read", {library,
+                              baseline(by_hand("huge pages, registered, copy"),
+                                       [] { return pinned_huge_copy(nullptr, 0, large_size); }),
+                              baseline(usual("cudaHostAlloc and copy", 6).slow(3),
+                                       [] { return plain->pinned_memory(large_size); })});
 }
 
 void rows::grow(Report &report)
 {
-    Stream stream = make_stream();
-    char *source = pageable_scratch();
-    auto buffer = std::make_shared<Buffer>();
-    auto step = [=](size_t size, size_t next) {
-        if (size)
-            ok(cm_buffer_resize(*buffer, next, stream));
-        else
-            *buffer = make_buffer(next);
-        with_access(*buffer, CM_HOST, cm_range(size, next - size), CM_OVERWRITE, nullptr,
-                    [&](char *tail) { std::memcpy(tail, source + size, next - size); });
-        touch(*buffer, CM_DEVICE, CM_READ, stream);
-    };
-    Contender doubling =
-        growing(by_hand("doubling on huge pages", 0.9), &GrowingArray::double_if_full);
-    Contender exact =
-        growing(usual("exact reallocation", 25).slow(1), &GrowingArray::reallocate_exactly);
-    Contender library = ours()
-                            .loading(doubling.load)
-                            .preparing(emptying_caches(buffer))
-                            .running([=](Seed) {
-                                for_each_growth(large_size, step);
-                                ok(cm_stream_synchronize(stream));
-                            })
-                            .checking([=](Seed seed) {
-                                expect(CM_DEVICE, *buffer, seed);
-                                expect(CM_HOST, *buffer, seed);
-                            });
-    report.row("grow", {library, doubling, exact});
+    grow_row(report);
+    grow_and_free_row(report);
 }

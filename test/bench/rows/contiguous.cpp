@@ -85,21 +85,29 @@ Contest pattern_contest(size_t size)
     return {contest.front(), contest.back()};
 }
 
-Contender filling_both_sides(size_t size)
+// The fill is done when both sides are current.
+Contest both_sides_contest(const Mirrored &mirrored, size_t size)
 {
     Stream stream = make_stream();
     char *host = scratch(CM_HOST), *device = scratch(CM_DEVICE);
-    return usual("fill both sides", 500)
-        .slow(3)
-        .running([=](Seed seed) {
+    auto filling = [=](const Contender &contender, char *on_host, char *on_device) {
+        return contender.checking([=](Seed seed) {
+            expect_pattern(CM_HOST, on_host, size, pattern_of(1, seed));
+            expect_pattern(CM_DEVICE, on_device, size, pattern_of(1, seed));
+        });
+    };
+    return {
+        filling(ours(), mirrored.host, mirrored.device).running([=](Seed seed) {
+            auto byte = static_cast<uint8_t>(seed);
+            ok(cm_buffer_fill(mirrored.buffer, cm_all(), &byte, 1, stream));
+            touch(mirrored.buffer, CM_HOST, CM_READ, nullptr);
+        }),
+        filling(usual("fill both sides").slow(3), host, device).running([=](Seed seed) {
             plain->set(device, static_cast<uint8_t>(seed), size, stream);
             std::memset(host, static_cast<uint8_t>(seed), size);
             plain->synchronize(stream);
-        })
-        .checking([=](Seed seed) {
-            expect_pattern(CM_HOST, host, size, pattern_of(1, seed));
-            expect_pattern(CM_DEVICE, device, size, pattern_of(1, seed));
-        });
+        }),
+    };
 }
 
 Contest pageable_contest(cm_side to, size_t size)
@@ -187,16 +195,29 @@ void rows::fill(Report &report)
     Mirrored mirrored(large_size);
     for (size_t period : {1, 8, 24}) {
         size_t size = large_size - large_size % (period * 4 * KiB);
-        Contest contest = fill_contest(mirrored.buffer, size, period);
-        contest.push_back(filling_both_sides(size));
-        report.row("fill-" + std::to_string(period), contest);
+        report.row("fill-" + std::to_string(period), fill_contest(mirrored.buffer, size, period));
     }
+    report.brief_row("fill-both-sides", both_sides_contest(mirrored, large_size));
 }
 
 void rows::pageable(Report &report)
 {
     report.row("pageable-write", pageable_contest(CM_DEVICE, large_size));
     report.row("pageable-read", pageable_contest(CM_HOST, large_size));
+}
+
+void rows::pageable_one_core(Report &report)
+{
+    // The library counts the cores when it starts, which it does again at its next use.
+    ok(cm_shutdown());
+    OneCore confined;
+    for (cm_side to : {CM_DEVICE, CM_HOST}) {
+        Contest contest = pageable_contest(to, large_size / 4);
+        contest[1].target = 0.97;
+        report.brief_row(to == CM_DEVICE ? "pageable-one-core-write" : "pageable-one-core-read",
+                         contest);
+    }
+    ok(cm_shutdown());
 }
 
 void rows::sweep_sizes(Report &report)

@@ -145,17 +145,6 @@ struct WithoutLibrary {
         plain->record(shell_done, heat.halo);
         std::swap(field, next);
     }
-
-    void whole_field_step()
-    {
-        plain->copy(host, field, heat.cube.bytes, CM_DEVICE_TO_HOST, heat.compute);
-        plain->synchronize(heat.compute);
-        for (size_t face = 0; face < faces; face++)
-            run_on_host(heat.wrap_around(host, face));
-        plain->copy(field, host, heat.cube.bytes, CM_HOST_TO_DEVICE, heat.compute);
-        heat.diffuse(next, field, heat.cube.core(1), heat.compute);
-        std::swap(field, next);
-    }
 };
 
 } // namespace
@@ -180,7 +169,5 @@ void rows::heat(Report &report)
                         baseline(by_hand("two streams, mapped faces", 0.95),
                                  [&] { without.overlapped_step(false); }),
                         baseline(by_hand("two streams, copied faces", 0.95),
-                                 [&] { without.overlapped_step(true); }),
-                        baseline(usual("whole-field sync", 15).slow(3),
-                                 [&] { without.whole_field_step(); })});
+                                 [&] { without.overlapped_step(true); })});
 }

@@ -34,10 +34,10 @@ struct Message {
         return [*this](Seed seed) { generate(CM_HOST, source, size, seed); };
     }
 
-    void send(char *target) const
+    void send(char *target, char *shadow) const
     {
-        std::memcpy(pinned, source, size);
-        plain->copy(target, pinned, size, CM_HOST_TO_DEVICE, stream);
+        std::memcpy(shadow, source, size);
+        plain->copy(target, shadow, size, CM_HOST_TO_DEVICE, stream);
         plain->synchronize(stream);
     }
 
@@ -45,7 +45,7 @@ struct Message {
     {
         return by_hand(name, target)
             .loading(load())
-            .repeating(repeats, [*this] { send(device); })
+            .repeating(repeats, [*this] { send(device, pinned); })
             .checking([*this](Seed seed) { expect(CM_DEVICE, device, size, seed); });
     }
 };
@@ -72,7 +72,7 @@ Contest temporary_contest(size_t lane)
 {
     Message message(sized(MiB, 16 * KiB), 20, lane);
     auto buffer = std::make_shared<Buffer>();
-    auto device = std::make_shared<Memory>();
+    auto device = std::make_shared<Memory>(), shadow = std::make_shared<Memory>();
     auto with_library = [=] {
         buffer->reset();
         *buffer = make_buffer(message.size);
@@ -80,8 +80,10 @@ Contest temporary_contest(size_t lane)
     };
     auto with_allocation = [=] {
         device->reset();
+        shadow->reset();
         *device = plain->device_memory(message.size);
-        message.send(*device);
+        *shadow = plain->pinned_memory(message.size);
+        message.send(*device, *shadow);
     };
     return {
         ours()
@@ -89,7 +91,7 @@ Contest temporary_contest(size_t lane)
             .repeating(message.repeats, with_library)
             .checking([=](Seed seed) { expect(CM_DEVICE, *buffer, seed); }),
         message.on_kept_memory("memory kept", 0.95),
-        usual("cudaMalloc and cudaFree", 1.8)
+        usual("allocate and free both sides", 1.8)
             .loading(message.load())
             .repeating(message.repeats, with_allocation)
             .checking([=](Seed seed) { expect(CM_DEVICE, *device, message.size, seed); }),

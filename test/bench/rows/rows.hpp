@@ -66,6 +66,7 @@ void fill(Report &report);
 void temporary(Report &report);
 void grow(Report &report);
 void pageable(Report &report);
+void pageable_one_core(Report &report);
 void faces(Report &report);
 void faces_in_place(Report &report);
 void gather(Report &report);

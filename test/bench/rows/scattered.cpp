@@ -13,6 +13,7 @@ struct Ranges {
     size_t width, count;
     Stream stream = make_stream();
     std::vector<int32_t> slots;
+    size_t draws = 0;
     // Pinned, so that kernels can read them: the list of a baseline, and that of the checks.
     int32_t *list, *check_list;
     std::vector<void *> targets, sources;
@@ -24,6 +25,12 @@ struct Ranges {
           list(reinterpret_cast<int32_t *>(pinned_lists)), check_list(list + count), targets(count),
           sources(count), sizes(count)
     {
+        std::copy(slots.begin(), slots.end(), check_list);
+    }
+
+    void draw_fresh_places()
+    {
+        slots = random_slots(count, large_size / width, ++draws);
         std::copy(slots.begin(), slots.end(), check_list);
     }
 
@@ -90,7 +97,7 @@ void write_slots(cm_buffer *buffer, const std::vector<int32_t> &slots, size_t pi
     }
 }
 
-// Only the movement is timed: the ranges are written before, and declared to the library.
+// The ranges are written before. The library is timed without, and then with, being told of them.
 Contest movement_contest(const Mirrored &mirrored, const std::shared_ptr<Ranges> &ranges)
 {
     cm_side to = ranges->to, from = opposite(to);
@@ -113,6 +120,11 @@ Contest movement_contest(const Mirrored &mirrored, const std::shared_ptr<Ranges>
         between(ours(), mirrored.on(to), mirrored.on(from))
             .preparing(completed(ranges->stream, declare))
             .running([=](Seed) { ranges->bring_up_to_date(mirrored.buffer); }),
+        between({Kind::reference, "cmbuffer with marking"}, mirrored.on(to), mirrored.on(from))
+            .running([=](Seed) {
+                declare();
+                ranges->bring_up_to_date(mirrored.buffer);
+            }),
         baseline("kernel", &Ranges::copy_by_kernel),
         baseline("list upload, kernel", &Ranges::copy_by_kernel_with_device_list),
     };
@@ -124,6 +136,20 @@ Contest movement_contest(const Mirrored &mirrored, const std::shared_ptr<Ranges>
     }
     return contest;
 }
+
+// The most that a sweep's contenders of `kind` took, in times the best method by hand.
+struct Worst {
+    Kind kind;
+    double ratio = 0;
+
+    void note(const std::vector<Result> &point)
+    {
+        for (const Result &own : point)
+            for (const Result &method : point)
+                if (own.kind == kind && method.kind == Kind::by_hand)
+                    ratio = std::max(ratio, own.median() / method.median());
+    }
+};
 
 // Writes every other slot of a synced buffer.
 struct ManyWrites {
@@ -198,10 +224,17 @@ void rows::scattered(Report &report)
         write_slots(mirrored.buffer, ranges->slots, width, width, values);
         ranges->bring_up_to_date(mirrored.buffer);
     });
-    report.row("scattered",
-               {library, baseline(usual("whole upload", 100), &Ranges::copy_everything),
-                baseline(usual("one copy per range", 10), &Ranges::copy_each),
-                baseline(by_hand("list and kernel"), &Ranges::copy_by_kernel)});
+    Contender own_list = baseline(by_hand("list and kernel", 0.45), &Ranges::copy_by_kernel);
+    report.row("scattered", {library, own_list});
+
+    // At places that no cache has seen.
+    Contest fresh = {library, own_list,
+                     baseline(by_hand("cudaMemcpyBatchAsync"), &Ranges::copy_as_batch),
+                     baseline(usual("whole upload", 100), &Ranges::copy_everything),
+                     baseline(usual("one copy per range", 10), &Ranges::copy_each)};
+    for (Contender &contender : fresh)
+        contender.prepare = [=](Seed) { ranges->draw_fresh_places(); };
+    report.brief_row("scattered-fresh", fresh);
 }
 
 void rows::many_ranges(Report &report)
@@ -220,17 +253,25 @@ void rows::many_ranges(Report &report)
 
 void rows::sweep_scattered(Report &report)
 {
+    constexpr double tolerance = 2;
     constexpr size_t counts[] = {1, 2, 4, 10, 30, 100, 1000, 10'000, 100'000};
     Memory lists = plain->pinned_memory(Ranges::list_bytes(std::end(counts)[-1]));
     Mirrored mirrored(large_size);
-    for (cm_side to : {CM_DEVICE, CM_HOST})
+    for (cm_side to : {CM_DEVICE, CM_HOST}) {
+        std::string way = to == CM_DEVICE ? "upload" : "download";
+        Worst moving{Kind::ours}, marking{Kind::reference};
         for (size_t width : {8, 64, 512, 4096, 65536})
             for (size_t count : counts) {
                 if (count * width > large_size || count > sized(SIZE_MAX, 1000))
                     continue;
                 auto ranges = std::make_shared<Ranges>(to, width, count, lists);
-                report.sweep_point((to == CM_DEVICE ? "upload " : "download ") +
-                                       std::to_string(count) + " x " + size_text(width),
-                                   movement_contest(mirrored, ranges));
+                std::vector<Result> point =
+                    report.sweep_point(way + " " + std::to_string(count) + " x " + size_text(width),
+                                       movement_contest(mirrored, ranges), tolerance);
+                moving.note(point);
+                marking.note(point);
             }
+        report.figure("sweep-scattered-" + way, moving.ratio, "x", tolerance);
+        report.figure("sweep-scattered-" + way + "-marking", marking.ratio, "x", tolerance);
+    }
 }
