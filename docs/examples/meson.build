@@ -44,3 +44,14 @@ if mpi_dep.found() and mpirun.found()
 endif
 
 test('doc-snippets', find_program('check_snippets.py'), suite: 'sim')
+test('doc-links', find_program('check_links.py'), suite: 'package')
+
+check_recipes = find_program('check_recipes.sh')
+if add_languages('cpp', required: false, native: false)
+  test('recipes-cpp', check_recipes, suite: 'package', timeout: 120,
+       args: [meson.get_compiler('cpp').cmd_array(), '-x', 'c++', '-Wall', '-Wno-unknown-pragmas', '-Werror'])
+endif
+if have_cuda
+  test('recipes-nvcc', check_recipes, suite: 'package', timeout: 300,
+       args: [nvcc.full_path(), '-x', 'cu', '-Werror=all-warnings'])
+endif

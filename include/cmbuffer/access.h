@@ -45,10 +45,10 @@ CM_API cm_status cm_buffer_acquire_host(cm_buffer *buffer, cm_region range, cm_i
                                         cm_access *out);
 
 /** The same for work that the caller queues on `stream` before the release. It does not block,
- * unless the shadow is pageable. A sparse region brings its bounding range up to date, and a write
- * makes all of that newer on the device; the bytes between its rows are kept. A stream whose device
- * cannot reach the buffer is ::CM_ERROR_INVALID, and an `index_buffer` that is too short
- * ::CM_ERROR_RANGE. A kernel that reads the list acquires that too.
+ * unless the shadow is pageable. A strided or indexed region brings its bounding range up to date,
+ * and a write makes all of that newer on the device; the bytes between its rows are kept. A stream
+ * whose device cannot reach the buffer is ::CM_ERROR_INVALID, and an `index_buffer` that is too
+ * short ::CM_ERROR_RANGE. A kernel that reads the list acquires that too.
  *
  * On a capturing stream it only returns the existing pointer: no transfer, wait, event or change of
  * state. Acquire and release around each graph launch too. The graph holds that memory until it

@@ -3,7 +3,8 @@
  *
  * Fill, write and copy land on the device, or on the host while the buffer has no device side (an
  * `index_buffer` makes one). None of these calls makes a shadow for a buffer that has its device
- * side. A sparse target first brings its bounding range up to date, and makes all of it newer.
+ * side. A strided or indexed target first brings its bounding range up to date, and makes all of it
+ * newer.
  *
  * Caller memory is dense, on the host or the device. Host memory is finished with when the call
  * returns. Pinned, device and managed memory is used in stream order, so with pinned memory the

@@ -38,11 +38,13 @@ CM_API cm_status cm_buffer_device_to_host(cm_buffer *buffer, cm_region region, c
  *
  * A *mirror* transfer goes between the two sides of the same bytes. From an exposed side it always
  * copies. From an unexposed side it moves only what is newer there. A contiguous one leaves what it
- * moved synced. A sparse one leaves the state alone; from an exposed side, it first brings its
- * bounding range up to date on a target that is not exposed. On a single-copy buffer it only waits.
+ * moved synced. A strided or indexed one leaves the state alone; from an exposed side, it first
+ * brings its bounding range up to date on a target that is not exposed. On a single-copy buffer it
+ * only waits.
  *
- * Any other transfer writes the target side and makes it newer. But a sparse one into an exposed
- * side leaves the state alone, and also writes the other side if that is current and unexposed. */
+ * Any other transfer writes the target side and makes it newer. But a strided or indexed one into
+ * an exposed side leaves the state alone, and also writes the other side if that is current and
+ * unexposed. */
 CM_API cm_status cm_buffer_transfer(cm_buffer *target, cm_side target_side, cm_region target_region,
                                     cm_buffer *source, cm_side source_side, cm_region source_region,
                                     cm_stream stream);

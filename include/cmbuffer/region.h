@@ -1,10 +1,11 @@
 /** @file
  * Regions: which bytes, in which order.
  *
- * A region that is not contiguous is *sparse*; an index list always is. A parameter named `region`
- * takes any region, and one named `range` a contiguous one. The constructors never fail: the call
- * that gets a bad region refuses it. An empty region succeeds and does nothing. A region that is
- * written must not have overlapping rows.
+ * A rect or a box that is not contiguous is *strided*, and a list is always *indexed*. A
+ * region's *bounding range* runs from its first byte to its last. A parameter named `region` takes
+ * any region, and one named `range` a contiguous one. The constructors never fail: the call that
+ * gets a bad region refuses it. An empty region succeeds and does nothing. A region that is written
+ * must not have overlapping rows.
  */
 #ifndef CMBUFFER_REGION_H
 #define CMBUFFER_REGION_H

@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # Usage: check_exports.sh LIBRARY VERSION
-# The headers, the version script and the shared library must name the same calls and version.
+# The headers, the version script, the shared library and the manual must name the same calls.
+# The version must agree too.
 set -euo pipefail
 library=$(realpath "$1")
 cd "$(dirname "$0")/../.."
@@ -16,6 +17,7 @@ dynamic_entries() {
 
 declared=$(grep -rhoP '^CM_API .*?\b\Kcm_\w+(?=\()' include)
 same "declared (<) and in lib/cmbuffer.map (>)" "$declared" "$(grep -oP 'cm_\w+' lib/cmbuffer.map)"
+same "declared (<) and in docs/calls.md (>)" "$declared" "$(grep -oP '^\| `\Kcm_\w+' docs/calls.md)"
 same "declared (<) and exported (>)" "$declared" \
     "$(nm --dynamic --defined-only "$library" | awk '$2 != "A" { sub(/@@CMBUFFER_.*/, "", $3); print $3 }')"
 same "the calls of 1.0.0 (<) and those with its symbol version (>)" \

@@ -7,7 +7,7 @@ void run_kernels(cm_stream stream)
     cm_request uses[] = {{x, CM_READ, cm_all()}, {y, CM_READ_WRITE, cm_all()}};
     cm_access open[2];
     CHECK(cm_acquire_all(uses, 2, stream, open));
-    axpy(stream, N, (axpy_args){3, open[0].data, open[1].data}); /* Launches on `stream`. */
+    launch_axpy(stream, 3, (const float *)open[0].data, (float *)open[1].data);
     CHECK(cm_release_all(open, 2));
 
     EXPECT(element(y, N - 1) == 5);
@@ -23,7 +23,7 @@ void use_on_the_host(cm_stream stream)
     CHECK(cm_buffer_prefetch(x, head, CM_HOST, stream)); /* Optional: start the download early. */
     cm_access open;
     CHECK(cm_buffer_acquire_host(x, head, CM_READ_WRITE, &open));
-    float *values = open.data;
+    float *values = (float *)open.data;
     values[3] += 10;
     CHECK(cm_release(&open));
 
@@ -55,7 +55,7 @@ void grow_in_place(cm_stream stream)
     cm_access open;
     CHECK(cm_buffer_acquire_device(x, cm_all(), CM_READ_WRITE, stream, &open));
     CHECK(cm_buffer_resize(x, 4096 * sizeof(float) * N, stream));
-    axpy(stream, N, (axpy_args){2, open.data, open.data}); /* The pointer still holds. */
+    launch_axpy(stream, 2, (float *)open.data, (float *)open.data); /* The pointer still holds. */
     CHECK(cm_release(&open));
 
     EXPECT(element(x, N - 1) == 3 && cm_count(x, CM_COUNT_DEVICE_COPY_BYTES) == 0);

@@ -4,14 +4,17 @@ void move_many_fields(cm_stream stream)
 {
     cm_buffer *fields[3] = {floats(1), floats(2), floats(3)}, *message = floats(0);
     size_t extent[3] = {16, 8, 8}, layer[3] = {1, 8, 8}, face = 8 * 8 * sizeof(float);
-    cm_region edge = cm_subarray(sizeof(float), extent, (size_t[]){14, 0, 0}, layer);
+    size_t start[3] = {14, 0, 0};
+    cm_region edge = cm_subarray(sizeof(float), extent, start, layer);
 
     cm_copy copies[3];
-    for (size_t i = 0; i < 3; i++)
-        copies[i] = (cm_copy){.target = message,
-                              .target_region = cm_range(i * face, face),
-                              .source = fields[i],
-                              .source_region = edge};
+    for (size_t i = 0; i < 3; i++) {
+        cm_copy copy = {.target = message,
+                        .target_region = cm_range(i * face, face),
+                        .source = fields[i],
+                        .source_region = edge};
+        copies[i] = copy;
+    }
     cm_plan *pack;
     CHECK(cm_plan_create(copies, 3, &pack));
     for (int step = 0; step < 10; step++)

@@ -6,13 +6,16 @@ void keep_particles(cm_stream stream)
     CHECK(cm_buffer_create(0, NULL, &mass));
     CHECK(cm_buffer_create(0, NULL, &id));
     CHECK(cm_buffer_create(3 * sizeof(int32_t), NULL, &order));
-    CHECK(cm_buffer_write(order, cm_all(), (int32_t[]){2, 0, 1}, stream));
+    int32_t ranking[] = {2, 0, 1};
+    CHECK(cm_buffer_write(order, cm_all(), ranking, stream));
 
     cm_column particles[] = {{mass, sizeof(float)}, {id, sizeof(int64_t)}};
     CHECK(cm_columns_resize(particles, 2, 5, stream));
-    CHECK(cm_buffer_write(id, cm_all(), (int64_t[]){10, 11, 12, 13, 14}, stream));
+    int64_t numbers[] = {10, 11, 12, 13, 14};
+    CHECK(cm_buffer_write(id, cm_all(), numbers, stream));
 
-    CHECK(cm_buffer_write(mass, cm_all(), (float[]){10, 11, 12, 13, 14}, stream));
+    float masses[] = {10, 11, 12, 13, 14};
+    CHECK(cm_buffer_write(mass, cm_all(), masses, stream));
 
     int32_t leavers[] = {1, 3};
     cm_region leaving = cm_indexed(leavers, sizeof *leavers, 2, 0);

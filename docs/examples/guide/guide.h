@@ -16,8 +16,12 @@ typedef struct axpy_args {
 
 CM_BEGIN_DECLS
 
-/* The kernel y += a * x. */
+/* The kernel y += a * x, and its launch for N floats. */
 void axpy(cm_stream stream, size_t count, axpy_args args);
+void launch_axpy(cm_stream stream, float a, const float *x, float *y);
+
+/* The kernel that sets a flag to 1. */
+void raise_flag(cm_stream stream, size_t count, int *args);
 
 /* A buffer of N floats that all hold `value`. */
 cm_buffer *floats(float value);
@@ -28,6 +32,10 @@ void use_on_the_host(cm_stream stream);
 void grow(cm_stream stream);
 void grow_in_place(cm_stream stream);
 void take_a_snapshot(cm_stream stream);
+
+void save_without_blocking(cm_stream stream);
+void poll_a_flag(cm_stream stream);
+void poll_a_running_kernel(cm_stream stream);
 
 void move_a_halo(cm_stream stream);
 void pick_by_index(cm_stream stream);

@@ -2,8 +2,9 @@
 
 cm_buffer *floats(float value)
 {
+    cm_buffer_options options = {.name = "floats"};
     cm_buffer *buffer;
-    CHECK(cm_buffer_create(N * sizeof(float), &(cm_buffer_options){.name = "floats"}, &buffer));
+    CHECK(cm_buffer_create(N * sizeof(float), &options, &buffer));
     CHECK(cm_buffer_fill(buffer, cm_all(), &value, sizeof value, NULL));
     return buffer;
 }
@@ -13,6 +14,12 @@ float element(cm_buffer *buffer, size_t index)
     float value;
     CHECK(cm_buffer_read(buffer, cm_range(index * sizeof value, sizeof value), &value, NULL));
     return value;
+}
+
+void launch_axpy(cm_stream stream, float a, const float *x, float *y)
+{
+    axpy_args args = {a, x, y};
+    axpy(stream, N, args);
 }
 
 int main(void)
@@ -25,6 +32,9 @@ int main(void)
     grow(stream);
     grow_in_place(stream);
     take_a_snapshot(stream);
+    save_without_blocking(stream);
+    poll_a_flag(stream);
+    poll_a_running_kernel(stream);
     move_a_halo(stream);
     pick_by_index(stream);
     keep_particles(stream);

@@ -27,7 +27,7 @@ void keep_plain_pointers(cm_stream stream)
         ((float *)host)[i] = 4;
     CHECK(cm_buffer_mark_modified(x, cm_all(), CM_HOST, NULL));
     CHECK(cm_buffer_host_to_device(x, cm_all(), stream));
-    axpy(stream, N, (axpy_args){1, device, device});
+    launch_axpy(stream, 1, (float *)device, (float *)device);
     CHECK(cm_buffer_mark_modified(x, cm_all(), CM_DEVICE, stream));
     CHECK(cm_buffer_device_to_host(x, cm_range(0, 10 * sizeof(float)), stream));
 

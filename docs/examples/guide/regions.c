@@ -16,8 +16,9 @@ void move_a_halo(cm_stream stream)
     cm_buffer *field = ramp(stream);
 
     size_t extent[3] = {16, 8, 8}, layer[3] = {1, 8, 8};
-    cm_region edge = cm_subarray(sizeof(float), extent, (size_t[]){14, 0, 0}, layer);
-    cm_region ghost = cm_subarray(sizeof(float), extent, (size_t[]){0, 0, 0}, layer);
+    size_t edge_start[3] = {14, 0, 0}, ghost_start[3] = {0, 0, 0};
+    cm_region edge = cm_subarray(sizeof(float), extent, edge_start, layer);
+    cm_region ghost = cm_subarray(sizeof(float), extent, ghost_start, layer);
     float face[8 * 8];
     CHECK(cm_buffer_read(field, edge, face, stream));   /* Packs 64 floats, */
     CHECK(cm_buffer_write(field, ghost, face, stream)); /* and unpacks them. */

@@ -3,20 +3,20 @@
 static void *allocate(size_t size, int device, void *bytes_in_use)
 {
     (void)device;
-    *(_Atomic size_t *)bytes_in_use += size;
+    __atomic_fetch_add((size_t *)bytes_in_use, size, __ATOMIC_RELAXED);
     return aligned_alloc(256, (size + 255) / 256 * 256);
 }
 
 static void deallocate(void *memory, size_t size, int device, void *bytes_in_use)
 {
     (void)device;
-    *(_Atomic size_t *)bytes_in_use -= size;
+    __atomic_fetch_sub((size_t *)bytes_in_use, size, __ATOMIC_RELAXED);
     free(memory);
 }
 
 void use_an_allocator(void)
 {
-    static _Atomic size_t bytes_in_use;
+    static size_t bytes_in_use;
     cm_allocator mine = {.allocate = allocate, .deallocate = deallocate, .user = &bytes_in_use};
     CHECK(cm_set_allocator(CM_HOST, &mine));
 
@@ -63,7 +63,7 @@ void test_without_a_gpu(void)
     CHECK(cm_release(&open));
     EXPECT(element(x, 0) == 2);
 
-    cm_sim_fail(1, true); /* Every fallible step fails from here. */
+    cm_sim_fail(1, true); /* All that can fail does, from here. */
     EXPECT(cm_buffer_resize(x, 1 << 20, NULL) != CM_OK);
     cm_sim_fail(0, false);
 

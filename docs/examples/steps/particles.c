@@ -11,12 +11,13 @@ typedef struct swarm {
 
 static cm_status move(const void *arguments, cm_stream stream)
 {
-    const swarm *s = arguments;
+    const swarm *s = (const swarm *)arguments;
     cm_request requests[] = {{.buffer = s->alive, .intent = CM_READ},
                              {.buffer = s->position, .intent = CM_READ_WRITE}};
     cm_access open[2];
     CHECK(cm_acquire_all(requests, 2, stream, open));
-    drift(stream, open[1].size / sizeof(double), (drift_args){open[0].data, open[1].data});
+    drift_args args = {(const uint64_t *)open[0].data, (double *)open[1].data};
+    drift(stream, open[1].size / sizeof(double), args);
     return cm_release_all(open, 2);
 }
 
@@ -25,7 +26,8 @@ static void make_room(cm_buffer *position, cm_stream stream)
 {
     size_t size = cm_buffer_size(position), more = size ? size : FIRST_ROOM * sizeof(double);
     CHECK(cm_buffer_resize(position, size + more, stream));
-    CHECK(cm_buffer_fill(position, cm_range(size, more), &(double){0}, sizeof(double), stream));
+    double zero = 0;
+    CHECK(cm_buffer_fill(position, cm_range(size, more), &zero, sizeof zero, stream));
 }
 
 void pad_particles(cm_stream stream)
@@ -33,9 +35,11 @@ void pad_particles(cm_stream stream)
     swarm s;
     cm_step *step;
     uint64_t alive = 0, replays = cm_count(NULL, CM_COUNT_STEP_REPLAYS);
-    CHECK(cm_buffer_create(sizeof alive, &(cm_buffer_options){.name = "alive"}, &s.alive));
-    CHECK(cm_buffer_create(0, &(cm_buffer_options){.name = "position"}, &s.position));
-    CHECK(cm_step_create(move, &(cm_step_options){.name = "move"}, &step));
+    cm_buffer_options of_alive = {.name = "alive"}, of_position = {.name = "position"};
+    cm_step_options of_step = {.name = "move"};
+    CHECK(cm_buffer_create(sizeof alive, &of_alive, &s.alive));
+    CHECK(cm_buffer_create(0, &of_position, &s.position));
+    CHECK(cm_step_create(move, &of_step, &step));
 
     for (int i = 0; i < RUNS; i++) {
         alive += BIRTHS;

@@ -6,16 +6,19 @@ typedef struct rod {
 
 static cm_buffer *zeros(const char *name, size_t count)
 {
+    cm_buffer_options options = {.name = name};
     cm_buffer *buffer;
-    CHECK(cm_buffer_create(count * sizeof(double), &(cm_buffer_options){.name = name}, &buffer));
-    CHECK(cm_buffer_fill(buffer, cm_all(), &(double){0}, sizeof(double), NULL));
+    double zero = 0;
+    CHECK(cm_buffer_create(count * sizeof zero, &options, &buffer));
+    CHECK(cm_buffer_fill(buffer, cm_all(), &zero, sizeof zero, NULL));
     return buffer;
 }
 
 static rod make_rod(void)
 {
     rod made = {zeros("heat", CELLS), zeros("next", CELLS), zeros("dt", 1), zeros("ends", 2)};
-    CHECK(cm_buffer_write(made.heat, cm_range(sizeof(double), sizeof(double)), &(double){1}, NULL));
+    double one = 1;
+    CHECK(cm_buffer_write(made.heat, cm_range(sizeof one, sizeof one), &one, NULL));
     return made;
 }
 
@@ -44,13 +47,14 @@ static void pick_dt(const rod *r, cm_stream stream)
                              {.buffer = r->dt, .intent = CM_OVERWRITE}};
     cm_access open[2];
     CHECK(cm_acquire_all(requests, 2, stream, open));
-    limit(stream, 1, (limit_args){open[0].data, open[1].data});
+    limit_args args = {(const double *)open[0].data, (double *)open[1].data};
+    limit(stream, 1, args);
     CHECK(cm_release_all(open, 2));
 }
 
 static cm_status advance(const void *arguments, cm_stream stream)
 {
-    const rod *r = arguments;
+    const rod *r = (const rod *)arguments;
     pick_dt(r, stream);
 
     cm_request requests[] = {{.buffer = r->dt, .intent = CM_READ},
@@ -58,7 +62,9 @@ static cm_status advance(const void *arguments, cm_stream stream)
                              {.buffer = r->next, .intent = CM_OVERWRITE}};
     cm_access open[3];
     CHECK(cm_acquire_all(requests, 3, stream, open));
-    diffuse(stream, CELLS, (diffuse_args){open[0].data, open[1].data, open[2].data});
+    diffuse_args args = {(const double *)open[0].data, (const double *)open[1].data,
+                         (double *)open[2].data};
+    diffuse(stream, CELLS, args);
     CHECK(cm_release_all(open, 3));
     return cm_buffer_swap(r->heat, r->next);
 }
@@ -68,8 +74,9 @@ void heat_a_rod(cm_stream stream)
     rod r = make_rod(), called = make_rod();
     uint64_t replays = cm_count(NULL, CM_COUNT_STEP_REPLAYS);
 
+    cm_step_options options = {.name = "advance"};
     cm_step *step;
-    CHECK(cm_step_create(advance, &(cm_step_options){.name = "advance"}, &step));
+    CHECK(cm_step_create(advance, &options, &step));
     for (int i = 0; i < RUNS; i++)
         CHECK(cm_step_run(step, &r, sizeof r, stream));
     cm_step_destroy(step);
@@ -89,14 +96,14 @@ static cm_region both_ends(size_t inset)
 
 static cm_status pack(const void *arguments, cm_stream stream)
 {
-    const rod *r = arguments;
+    const rod *r = (const rod *)arguments;
     CHECK(cm_buffer_copy(r->ends, cm_all(), r->heat, both_ends(1), stream));
     return cm_buffer_prefetch(r->ends, cm_all(), CM_HOST, stream);
 }
 
 static cm_status unpack_and_advance(const void *arguments, cm_stream stream)
 {
-    const rod *r = arguments;
+    const rod *r = (const rod *)arguments;
     CHECK(cm_buffer_prefetch(r->ends, cm_all(), CM_DEVICE, stream));
     CHECK(cm_buffer_copy(r->heat, both_ends(0), r->ends, cm_all(), stream));
     return advance(r, stream);
@@ -115,7 +122,8 @@ void split_at_an_exchange(cm_stream stream)
     rod r = make_rod(), called = make_rod();
     uint64_t replays = cm_count(NULL, CM_COUNT_STEP_REPLAYS);
     cm_step *before, *after;
-    CHECK(cm_step_create(pack, &(cm_step_options){.name = "pack"}, &before));
+    cm_step_options named = {.name = "pack"};
+    CHECK(cm_step_create(pack, &named, &before));
 
     cm_step_options options = {.name = "unpack and advance", .flags = CM_STEP_CONCURRENT};
     CHECK(cm_step_create(unpack_and_advance, &options, &after));
@@ -124,7 +132,7 @@ void split_at_an_exchange(cm_stream stream)
         cm_access ends;
         CHECK(cm_step_run(before, &r, sizeof r, stream));
         CHECK(cm_buffer_acquire_host(r.ends, cm_all(), CM_READ_WRITE, &ends));
-        exchange(ends.data);
+        exchange((double *)ends.data);
         CHECK(cm_release(&ends));
         CHECK(cm_step_run(after, &r, sizeof r, stream));
     }
