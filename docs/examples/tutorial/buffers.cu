@@ -1,0 +1,47 @@
+// Stage 2: buffers make the copies and the waits.
+#include "kernels.hpp"
+
+#include <cmbuffer.hpp>
+
+#include <array>
+
+using field = cm::buffer<float>;
+using fields = std::array<field, species>;
+
+static void advance(cm_stream stream, fields &u, fields &next)
+{
+    for (int t = 0; t < steps_per_sample; t++) {
+        for (field &f : u)
+            cm::launch(wrap, wrap_blocks, threads, stream, cm::inout(f));
+        cm::launch(react, react_blocks, threads, stream, cm::in(u[0]), cm::in(u[1]), cm::in(u[2]),
+                   cm::out(next[0]), cm::out(next[1]), cm::out(next[2]));
+        for (int s = 0; s < species; s++)
+            u[s].swap_contents(next[s]);
+    }
+}
+
+static void solve()
+{
+    cm::stream stream;
+    fields u, next;
+    for (int s = 0; s < species; s++) {
+        u[s] = field(cells, "u");
+        next[s] = field(cells, "next");
+        seed(s, u[s].host_overwrite().data());
+    }
+
+    results out;
+    for (int sample = 0; sample < samples; sample++) {
+        advance(stream, u, next);
+        out.add_sample(u[0].host_read({centre, 1})[0]);
+    }
+
+    for (const field &f : u)
+        out.add_field(f.host_read().data());
+    out.save("buffers");
+}
+
+int main()
+{
+    return report_errors(solve);
+}

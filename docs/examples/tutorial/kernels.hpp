@@ -1,0 +1,37 @@
+// The solver's two kernels, which no stage changes.
+#ifndef KERNELS_HPP
+#define KERNELS_HPP
+
+#include "model.hpp"
+
+// Copies each edge of a field into the halo on the opposite side.
+__global__ void wrap(float *u)
+{
+    int k = 1 + blockIdx.x * blockDim.x + threadIdx.x;
+    if (k > n)
+        return;
+    u[k] = u[n * width + k];
+    u[(n + 1) * width + k] = u[width + k];
+    u[k * width] = u[k * width + n];
+    u[k * width + n + 1] = u[k * width + 1];
+}
+
+// Advances all three species by one time step.
+__global__ void react(const float *a, const float *b, const float *c, float *next_a, float *next_b,
+                      float *next_c)
+{
+    int k = blockIdx.x * blockDim.x + threadIdx.x;
+    if (k >= n * n)
+        return;
+    int i = (1 + k / n) * width + 1 + k % n;
+    float new_a = evolve(a, b, c, i), new_b = evolve(b, c, a, i), new_c = evolve(c, a, b, i);
+    next_a[i] = new_a;
+    next_b[i] = new_b;
+    next_c[i] = new_c;
+}
+
+constexpr int threads = 256;
+constexpr int wrap_blocks = (n + threads - 1) / threads;
+constexpr int react_blocks = (n * n + threads - 1) / threads;
+
+#endif
