@@ -5,7 +5,9 @@ const char cm_met_failure[] = "has met a failure";
 
 static const char *judge_stream(const cm_queue *queue, cm_stream stream)
 {
-    return stream == queue->stream ? NULL : "uses another stream";
+    bool are_legacy =
+        (uintptr_t)stream <= 1 && (uintptr_t)queue->stream <= 1; /* it has two names */
+    return stream == queue->stream || are_legacy ? NULL : "uses another stream";
 }
 
 static const char *judge_buffer(cm_cast *cast, const cm_queue *queue, cm_buffer *buffer)

@@ -629,3 +629,16 @@ SUITE_TEST(bad_input_is_refused_and_the_body_is_not_called)
     assert_int_equal(empty_calls, 0);
     cm_step_destroy(NULL);
 }
+
+static cm_status name_the_legacy_stream(const world *w, cm_stream stream)
+{
+    return plain_work(w, stream ? stream : (cm_stream)1);
+}
+
+SUITE_TEST(both_names_of_the_legacy_stream_are_one_stream)
+{
+    twins *pair = new_twins(name_the_legacy_stream);
+    pair->stream = NULL;
+    settle(pair);
+    assert_alike(pair);
+}
