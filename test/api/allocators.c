@@ -123,6 +123,7 @@ BARE_TEST(unfinished_memory_is_held_until_a_later_allocation)
 
 BARE_TEST(finished_memory_goes_back_from_behind_unfinished_memory)
 {
+    needs_sim(); /* On a GPU, the pool's cudaFree() would wait for the gate. */
     const int counts[] = {4, 15, 40};
     foreach (stuck, counts) {
         note("%d unfinished blocks", *stuck);

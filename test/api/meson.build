@@ -2,7 +2,7 @@ late_exit = executable('late_exit', 'late_exit.c', dependencies: cmbuffer_dep)
 
 api_tests = executable('api_tests',
   files('columns.c', 'columns_refusals.c', 'columns_set.c', 'batches.c', 'plans.c',
-        'budget.c', 'aliasing.c', 'callbacks.c', 'ended_streams.c', 'failed_waits.c', 'graphs.c', 'held_back.c',
+        'budget.c', 'aliasing.c', 'callbacks.c', 'failed_waits.c', 'graphs.c', 'held_back.c',
         'lending.c', 'misplaced.c', 'stable.c', 'surplus.c',
         'threads.c', 'waits.c',
         'steps.c', 'steps_bodies.c', 'steps_concurrent.c', 'steps_mistakes.c', 'steps_twins.c',
@@ -30,3 +30,9 @@ test('api-gpu', api_tests, args: ['*', 'bare/*'], env: test_variants['gpu']['env
      suite: ['gpu', 'memcheck'], timeout: 300)
 test('api-bare-gpu', api_tests, args: 'bare/*', env: bare_gpu_env, suite: 'gpu',
      is_parallel: false, timeout: 120)
+
+# Alone, since it must give up if the driver does not use a stream's handle again.
+ended_streams = executable('ended_streams', 'ended_streams.c', dependencies: test_suite_dep)
+foreach name, variant : test_variants
+  test('ended-streams-' + name, ended_streams, kwargs: variant)
+endforeach
