@@ -2,10 +2,18 @@
 
 #include <string.h>
 
+static uint64_t difference(const cm_history *history, int one, int other)
+{
+    uint64_t a = history->gaps[one], b = history->gaps[other];
+    return (a > b ? a - b : b - a) + (history->wants[one] != history->wants[other] ? a / 2 : 0);
+}
+
 /* The shift under which the gaps best repeat themselves. Few gaps agree by chance, so a share of
  * their sum counts against each shift, and weighs most on the long ones. */
-static int find_period(const uint64_t *gaps, int count)
+static int find_period(const cm_history *history)
 {
+    const uint64_t *gaps = history->gaps;
+    int count = history->uses - 1;
     uint64_t doubt = 0, least = UINT64_MAX;
     int best = 1;
     for (int i = 0; i < count; i++)
@@ -13,8 +21,7 @@ static int find_period(const uint64_t *gaps, int count)
     for (int period = 1; period < count; period++) {
         uint64_t mismatch = doubt;
         for (int i = period; i < count; i++)
-            mismatch += gaps[i] > gaps[i - period] ? gaps[i] - gaps[i - period]
-                                                   : gaps[i - period] - gaps[i];
+            mismatch += difference(history, i, i - period);
         mismatch /= (uint64_t)(count - period);
         if (mismatch < least) {
             least = mismatch;
@@ -35,7 +42,7 @@ void cm_history_note(cm_history *history, uint64_t now, cm_want want)
     memmove(history->wants + 1, history->wants, CM_GAPS - 1);
     history->gaps[0] = gap;
     history->wants[0] = (uint8_t)want;
-    int period = find_period(history->gaps, history->uses - 1);
+    int period = find_period(history);
     history->next += history->gaps[period - 1];
     history->next_want = history->wants[period - 1];
 }

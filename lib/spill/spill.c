@@ -60,7 +60,8 @@ static bool spill_one(cm_search *search, cm_block **heir, cm_status *status)
     cm_block *block;
     cm_status spilled = cm_transit_out(victim, &block);
     await_borrowers(block);
-    if (heir && block && cm_search_fits(search, block) && !cm_checking() && !cm_lease_hides_work(block))
+    if (heir && block && cm_search_fits(search, block) && !cm_checking() &&
+        !cm_lease_hides_work(block))
         *heir = block;
     else
         cm_cache_give(block);
