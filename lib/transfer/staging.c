@@ -25,7 +25,7 @@ typedef struct chunk {
 static size_t chunk_size(cm_span window)
 {
     size_t threads = cm_settings[CM_SETTING_COPY_THREADS], size = SMALLEST_CHUNK;
-    size_t largest = cm_min(threads * threads * SMALLEST_CHUNK, LARGEST_CHUNK);
+    size_t largest = cm_min(cm_max(threads * threads * SMALLEST_CHUNK, CM_MIB), LARGEST_CHUNK);
     while (2 * size <= largest && size / SMALLEST_CHUNK * size < cm_span_size(window))
         size *= 2;
     return size;
