@@ -1,4 +1,4 @@
-// Work that needs fresh memory. Only grow-and-free times the freeing of what a run made.
+// Work that needs fresh memory. Only grow times the freeing of what a run made.
 #include "rows.hpp"
 
 #include <algorithm>
@@ -126,43 +126,6 @@ struct Growth {
     }
 };
 
-void grow_row(Report &report)
-{
-    Growth growth{large_size};
-    GrowingArray array;
-    report.row("grow",
-               {growth.with_library(), growth.baseline(by_hand("doubling on huge pages", 0.9),
-                                                       array, &GrowingArray::double_if_full)});
-}
-
-// It ends between two doublings, and gives all memory back. The peaks are of both sides together.
-void grow_and_free_row(Report &report)
-{
-    Growth growth{large_size / 8 * 5};
-    GrowingArray own, vector;
-    double peak = 0, usual_peak = 0;
-    auto free_buffer = [&](Seed seed) {
-        peak = held_bytes(CM_HOST) + held_bytes(CM_DEVICE);
-        emptying_caches(growth.buffer)(seed);
-    };
-    auto free_vector = [&](Seed) {
-        usual_peak = 2 * static_cast<double>(vector.peak_capacity);
-        vector = {};
-    };
-    report.row("grow-and-free", {growth.with_library().finishing(free_buffer),
-                                 growth
-                                     .baseline(by_hand("doubling on huge pages", 0.9).slow(3), own,
-                                               &GrowingArray::double_if_full)
-                                     .finishing([&](Seed) { own = {}; }),
-                                 growth
-                                     .baseline(usual("doubling with cudaHostAlloc").slow(1), vector,
-                                               &GrowingArray::double_as_a_vector)
-                                     .finishing(free_vector)});
-    report.figure("grow-and-free-memory", peak, "B");
-    if (usual_peak > 0)
-        report.figure("grow-and-free-usual-memory", usual_peak, "B");
-}
-
 } // namespace
 
 void rows::first_read(Report &report)
@@ -196,8 +159,30 @@ void rows::first_read(Report &report)
                                        [] { return plain->pinned_memory(large_size); })});
 }
 
+// It ends between two doublings, and gives all memory back. The peaks are of both sides together.
 void rows::grow(Report &report)
 {
-    grow_row(report);
-    grow_and_free_row(report);
+    Growth growth{large_size / 8 * 5};
+    GrowingArray own, vector;
+    double peak = 0, usual_peak = 0;
+    auto free_buffer = [&](Seed seed) {
+        peak = held_bytes(CM_HOST) + held_bytes(CM_DEVICE);
+        emptying_caches(growth.buffer)(seed);
+    };
+    auto free_vector = [&](Seed) {
+        usual_peak = 2 * static_cast<double>(vector.peak_capacity);
+        vector = {};
+    };
+    report.row("grow", {growth.with_library().finishing(free_buffer),
+                        growth
+                            .baseline(by_hand("doubling on huge pages", 0.9).slow(3), own,
+                                      &GrowingArray::double_if_full)
+                            .finishing([&](Seed) { own = {}; }),
+                        growth
+                            .baseline(usual("doubling with cudaHostAlloc").slow(1), vector,
+                                      &GrowingArray::double_as_a_vector)
+                            .finishing(free_vector)});
+    report.figure("grow-memory", peak, "B");
+    if (usual_peak > 0)
+        report.figure("grow-usual-memory", usual_peak, "B");
 }
