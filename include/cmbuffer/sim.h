@@ -38,11 +38,11 @@ CM_API cm_status cm_sim_launch_copy(cm_stream stream, void (*kernel)(void *), co
  * would hold is held until cm_trim(). */
 CM_API cm_status cm_sim_set_capturing(cm_stream stream, bool capturing);
 
-/** Fails the `nth` fallible step from now, and with `persistent` all after it; 0 stops. Steps
- * include the library's own small allocations. A call may get by without the step and succeed. */
+/** Fails the `nth` fallible operation from now, and with `persistent` all after it; 0 stops. The
+ * library's own small allocations count too. A call may get by without one and succeed. */
 CM_API void cm_sim_fail(uint64_t nth, bool persistent);
 
-/** Whether the step that the last cm_sim_fail() named was reached. */
+/** Whether the operation that the last cm_sim_fail() named was reached. */
 CM_API bool cm_sim_failed(void);
 
 CM_END_DECLS
