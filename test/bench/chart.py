@@ -1,124 +1,90 @@
-"""Draws the ratios in the CSV files of bench and frameworks.py."""
+"""Draws the main ratios of a file that collect.py wrote."""
 
 import argparse
 import csv
-from collections import defaultdict
-from collections.abc import Iterable
 from pathlib import Path
 
 import matplotlib.pyplot as plt
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-Ratios = dict[str, dict[str, float]]
+Line = dict[str, str]
+Workloads = list[tuple[str, str, str]]  # its words, its row, and how the baseline's name starts
 
 INK = "#24292f"
-FAINT = "#d8dee4"
-LOSS = "#b42318"
-KINDS = {
-    "by hand": ("hand-written CUDA", "#0b62c4"),
-    "usual": ("usual calls (a model of common mirror classes)", "#e8a33d"),
-    "framework": ("the faster of PyTorch and CuPy", "#7d8590"),
+COLOURS = ["#8fb8e8", "#0b62c4"]
+PANELS: dict[str, Workloads] = {
+    "Whole time steps, against plain kernel launches": [
+        ("64 small kernels, as a concurrent step", "step-small-concurrent", "bare launches"),
+        ("64 small kernels, as a step", "step-small", "bare launches"),
+        ("64 large kernels, as a concurrent step", "step-large-concurrent", "bare launches"),
+        ("Hydrodynamics on 30³ zones, as a step", "hydro-step-30", "bare launches"),
+        ("Hydrodynamics on 30³ zones, without a step", "hydro-30", "bare launches"),
+        ("Hydrodynamics on 150³ zones, without a step", "hydro-150", "bare launches"),
+    ],
+    "Moving data, against what most codes do": [
+        ("Pack a halo of 256³ cells (a kernel for each piece)", "halo-256-pack", "a kernel each"),
+        ("Cycle over 1.5 times what fits (evict the oldest)", "spill", "least recently used"),
+        ("Sort 20 million particles (gather, copy back)", "sort-nearby", "gather and copy back"),
+    ],
+    "Moving data, against CUDA written for that one case": [
+        ("Upload 1 GiB", "upload", ""),
+        ("Sort 20 million particles", "sort-nearby", "a rotating spare"),
+        ("Pack a halo of 256³ cells", "halo-256-pack", "one kernel"),
+        ("Add a halo to its owners", "halo-sum", ""),
+        ("Migrate 1% of 4 million particles", "migrate-large", ""),
+        ("Migrate 1% of 10,000 particles", "migrate-small", ""),
+        ("Upload 1,000 scattered writes", "scattered", "list and kernel"),
+    ],
 }
 
 
-def read_ratios(paths: Iterable[Path]) -> Ratios:
-    """Of several baselines of one kind, keeps the fastest."""
-    ratios: Ratios = defaultdict(dict)
-    for path in paths:
-        for line in csv.DictReader(path.read_text().splitlines()):
-            if line["kind"] in KINDS and line["ratio"]:
-                row, ratio = ratios[line["row"]], float(line["ratio"])
-                row[line["kind"]] = min(ratio, row.get(line["kind"], ratio))
-    return ratios
+def ratio_of(lines: list[Line], gpu: str, row: str, baseline: str) -> float:
+    for line in lines:
+        if (line["gpu"], line["row"]) == (gpu, row) and line["baseline"].startswith(baseline):
+            return float(line["ratio"])
+    raise SystemExit(f"there is no row {row} for the {gpu}")
 
 
-def ratio_text(ratio: float) -> str:
-    decimals = 2 if ratio < 2 else 1 if ratio < 10 else 0
-    return f"{ratio:,.{decimals}f}\N{MULTIPLICATION SIGN}"
-
-
-def draw_bar(axes: Axes, height: float, kind: str, ratio: float) -> None:
-    label, colour = KINDS[kind]
-    lost = round(ratio, 2) < 1
-    axes.plot([1, ratio], [height, height], color=colour, linewidth=2.5, solid_capstyle="butt")
-    axes.plot(ratio, height, "o", color=colour, markersize=5.5, label=label)
-    axes.annotate(
-        ratio_text(ratio),
-        (ratio, height),
-        xytext=(-6 if lost else 6, -0.5),
-        textcoords="offset points",
-        ha="right" if lost else "left",
-        va="center",
-        fontsize=8,
-        color=LOSS if lost else INK,
-    )
-
-
-def draw_rows(axes: Axes, ratios: Ratios) -> None:
-    """Each bar is one unit high; the rows with the largest gain come first."""
-    top, middles = 0.0, {}
-    for name, row in sorted(ratios.items(), key=lambda item: -max(item[1].values())):
-        for place, kind in enumerate(sorted(row, key=list(KINDS).index)):
-            draw_bar(axes, top + 0.75 + place, kind, row[kind])
-        middles[name] = top + (len(row) + 0.5) / 2
-        top += len(row) + 0.5
-        axes.axhline(top, color=FAINT, linewidth=0.5, zorder=0)
-    axes.set_ylim(top, 0)
-    axes.set_yticks(list(middles.values()), list(middles))
-
-
-def draw_scale(axes: Axes, values: list[float]) -> None:
-    left, right = min(1, *values) / 2.2, max(1, *values) * 2.2
-    ticks = [tick for tick in (0.01, 0.1, 0.5, 1, 2, 10, 100, 1000) if left <= tick <= right]
-    axes.set_xscale("log")
-    axes.set_xlim(left, right)
-    axes.set_xticks(ticks, [f"{tick:,g}\N{MULTIPLICATION SIGN}" for tick in ticks])
-    axes.minorticks_off()
+def draw_panel(axes: Axes, lines: list[Line], gpus: list[str], workloads: Workloads) -> None:
+    height = 0.8 / len(gpus)
+    for place, gpu in enumerate(gpus):
+        ratios = [ratio_of(lines, gpu, row, baseline) for _, row, baseline in workloads]
+        tops = [i - 0.4 + (place + 0.5) * height for i in range(len(workloads))]
+        bars = axes.barh(tops, ratios, height, color=COLOURS[place % len(COLOURS)], label=gpu)
+        labels = [f"{ratio:.{2 if ratio < 2 else 1}f}\N{MULTIPLICATION SIGN}" for ratio in ratios]
+        white = {"facecolor": "white", "edgecolor": "none", "pad": 0}
+        axes.bar_label(bars, labels, padding=3, fontsize=8, bbox=white)
+    axes.axvline(1, color=INK, linewidth=0.8, linestyle="--")
+    axes.set_yticks(range(len(workloads)), [words for words, _, _ in workloads])
+    axes.set_ylim(len(workloads) - 0.5, -0.5)
+    axes.set_xticks([1], ["same speed"])
+    axes.margins(x=0.08)
     axes.tick_params(length=0)
-    axes.grid(axis="x", color=FAINT, linewidth=0.5)
-    axes.axvspan(left, 1, color=LOSS, alpha=0.05, linewidth=0)
-    axes.axvline(1, color=INK, linewidth=0.8, zorder=1.8)
-    axes.set_xlabel("The baseline's time divided by cmbuffer's; in the shade, cmbuffer is slower")
     axes.spines[:].set_visible(False)
 
 
-def draw(ratios: Ratios, title: str) -> Figure:
-    values = [ratio for row in ratios.values() for ratio in row.values()]
-    height = 1.4 + 0.145 * (len(values) + len(ratios) / 2)
-    figure, axes = plt.subplots(figsize=(8.5, height))
-    figure.set_layout_engine("constrained", w_pad=0.15, h_pad=0.15)
-    draw_rows(axes, ratios)
-    draw_scale(axes, values)
-    handles, labels = axes.get_legend_handles_labels()
-    marks = dict(zip(labels, handles, strict=True))
-    shown = [label for label, _ in KINDS.values() if label in marks]
-    axes.legend(
-        [marks[label] for label in shown],
-        shown,
-        loc="lower left",
-        bbox_to_anchor=(-0.02, 1),
-        ncols=len(shown),
-        frameon=False,
-        fontsize=8.5,
-        handletextpad=0,
-        columnspacing=1,
-    )
-    axes.set_title(title, loc="left", pad=28, fontsize=12, fontweight="bold")
+def draw(lines: list[Line]) -> Figure:
+    gpus = list(dict.fromkeys(line["gpu"] for line in lines))
+    heights = [len(workloads) for workloads in PANELS.values()]
+    figure, panels = plt.subplots(len(PANELS), figsize=(8.5, 7.5), height_ratios=heights)
+    figure.set_layout_engine("constrained", w_pad=0.15, h_pad=0.08)
+    for axes, (title, workloads) in zip(panels, PANELS.items(), strict=True):
+        draw_panel(axes, lines, gpus, workloads)
+        axes.set_title(title, loc="left", fontsize=10, fontweight="bold")
+    panels[0].legend(loc="lower right", frameon=False)
+    figure.suptitle("Speed with cmbuffer; a longer bar is faster", fontsize=12)
     return figure
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("csv", nargs="+", type=Path)
+    parser.add_argument("csv", type=Path)
     parser.add_argument("-o", "--output", required=True, help="an .svg or .png file")
-    parser.add_argument("--title", default="Speed of cmbuffer relative to the alternatives")
     arguments = parser.parse_args()
-    ratios = read_ratios(arguments.csv)
-    if not ratios:
-        parser.error("the files hold no ratios")
+    lines = list(csv.DictReader(arguments.csv.read_text().splitlines()))
     plt.rcParams.update({"font.size": 9, "text.color": INK, "svg.hashsalt": "cmbuffer"})
-    draw(ratios, arguments.title).savefig(arguments.output, dpi=130, metadata={"Date": None})
+    draw(lines).savefig(arguments.output, dpi=130, metadata={"Date": None})
 
 
 if __name__ == "__main__":
