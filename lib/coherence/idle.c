@@ -3,6 +3,7 @@
 #include "coherence/validity.h"
 #include "geometry/region.h"
 #include "memory/budget.h"
+#include "storage/life.h"
 #include "storage/locks.h"
 #include "storage/opens.h"
 
@@ -167,8 +168,8 @@ bool cm_idle_acquire(const cm_request *requests, size_t count, cm_stream stream,
     return true;
 }
 
-/* Recording pauses only if memory runs out. It then lets go of the storages that are still to do.
- */
+/* Recording pauses only if something fails. It then lets go of the storages that are still to do,
+ * and another thread may drop them. */
 static cm_status end_all(cm_access *accesses, cm_storage **storages, size_t count,
                          const char *function)
 {
@@ -176,6 +177,7 @@ static cm_status end_all(cm_access *accesses, cm_storage **storages, size_t coun
     cm_locks_allow_pauses(&locks);
     cm_stamp stamp;
     bool reachable;
+    size_t orphans = 0;
     cm_status status =
         cm_stamp_begin_if_reachable(&stamp, &storages[0]->first_open.queue, &reachable);
     cm_blame(status, function, cm_name_of(storages[0]->owner));
@@ -192,11 +194,15 @@ static cm_status end_all(cm_access *accesses, cm_storage **storages, size_t coun
                 status = cm_blame(added, function, cm_name_of(storage->owner));
         }
         cm_opens_remove_first(storage);
+        if (!LIKELY(!cm_storage_is_over(storage)))
+            storages[orphans++] = storage;
         cm_locks_release_one(storage);
         accesses[i] = (cm_access){0};
     }
     cm_held_locks = NULL;
     cm_stamp_end(&stamp);
+    while (orphans > 0)
+        cm_storage_end_or_postpone(storages[--orphans]);
     return status;
 }
 
