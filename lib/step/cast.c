@@ -115,6 +115,14 @@ static bool is_lasting(const cm_role *role)
     return role->storage && !role->is_temporary;
 }
 
+static bool are_equal(const cm_facts *a, const cm_facts *b)
+{
+    return a->size == b->size && a->capacity == b->capacity &&
+           a->device_address == b->device_address && a->host_address == b->host_address &&
+           a->flags == b->flags && a->exposed == b->exposed && a->device == b->device &&
+           a->is_spilled == b->is_spilled;
+}
+
 bool cm_role_fits(const cm_role *role)
 {
     if (!is_lasting(role))
@@ -122,11 +130,17 @@ bool cm_role_fits(const cm_role *role)
     if (role->buffer->storage != role->storage)
         return false;
     cm_facts now = cm_facts_of(role->storage, role->uses_shadow);
-    const cm_facts *then = &role->facts;
-    return now.size == then->size && now.capacity == then->capacity &&
-           now.device_address == then->device_address && now.host_address == then->host_address &&
-           now.flags == then->flags && now.exposed == then->exposed && now.device == then->device &&
-           now.is_spilled == then->is_spilled;
+    return are_equal(&now, &role->facts);
+}
+
+bool cm_cast_agrees(const cm_cast *cast, const cm_cast *other)
+{
+    CM_EACH (role, cast->roles) {
+        const cm_role *twin = is_lasting(role) ? cm_cast_find(other, role->buffer) : NULL;
+        if (twin && (twin->storage != role->storage || !are_equal(&twin->facts, &role->facts)))
+            return false;
+    }
+    return true;
 }
 
 /* The storages may have changed places among the buffers. */

@@ -51,6 +51,9 @@ bool cm_role_fits(const cm_role *role);
 /* Reads the facts again, since a first run may have made sides. */
 void cm_cast_refresh(cm_cast *cast);
 
+/* Whether the buffers that are in both were the same to both. */
+bool cm_cast_agrees(const cm_cast *cast, const cm_cast *other);
+
 bool cm_cast_has_spilled(const cm_cast *cast);
 bool cm_cast_is_alive(const cm_cast *cast);
 

@@ -1,6 +1,7 @@
 #include "step/recorder.h"
 
 #include "base/digest.h"
+#include "memory/budget.h"
 #include "step/edges.h"
 #include "step/rules.h"
 #include "step/undo.h"
@@ -11,7 +12,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* Reusing a temporary's memory orders work, so a concurrent step first takes this much. */
+/* Reusing a temporary's memory orders work, so a concurrent step first takes this much. Under a
+ * budget that would spill buffers. */
 #define CONCURRENT_TEMPORARIES (64 * CM_MIB)
 
 /* An access is open on the stand-in and on the real buffer. The body gets the real one, which
@@ -75,7 +77,7 @@ static bool launch(void)
         !wanted)
         return false;
     take->took_temporaries = cm_stand_ins_settle(&current->stand_ins);
-    recording->skips_opens = current->accesses.count > 0;
+    recording->open_on = current->accesses.count > 0 ? take->own : NULL;
     cm_status status = cm_recording_play(recording, &take->errand->queue, &take->has_run);
     cm_stand_ins_return_leases(&current->stand_ins);
     current->status = take->has_run ? status : CM_OK;
@@ -102,6 +104,7 @@ static cm_status pass_on(const char *obstacle)
         cm_hooks.observer = NULL;
         if (launch()) {
             current->phase = PASSED_ON;
+            take->on_passing(take->step);
             drop_temporaries();
             return cm_first_failure(current->status,
                                     cm_queue_follow(take->own, &take->errand->queue));
@@ -484,9 +487,9 @@ cm_status cm_record_body(cm_take *take, cm_recording *recording)
     recorder own = {.take = take, .recording = recording, .queue = *take->own};
     own.queue.is_recorded = true;
     own.edges.queue = &own.queue;
-    own.stand_ins =
-        (cm_stand_ins){recording, take->temporaries, &take->errand->queue,
-                       .bytes_before_reuse = take->is_concurrent ? CONCURRENT_TEMPORARIES : 0};
+    own.stand_ins = (cm_stand_ins){
+        recording, take->temporaries, &take->errand->queue,
+        .bytes_before_reuse = take->is_concurrent && !cm_has_budget() ? CONCURRENT_TEMPORARIES : 0};
     find_guarded(&own);
     if (cm_backend->begin_recording(&own.queue) != CM_OK) {
         take->obstacle = cm_met_failure;

@@ -9,6 +9,9 @@ typedef struct cm_take {
     const cm_errand *errand;
     const cm_queue *own;    /* a stream of the step's, on which to record */
     cm_blocks *temporaries; /* the step's */
+    /* Is told when the body goes on by itself. The take needs no temporaries from then on. */
+    void (*on_passing)(void *step);
+    void *step;
     bool is_concurrent;
     bool is_rehearsal; /* nothing runs; it only gives the digest */
     /* The outcome. */

@@ -90,8 +90,11 @@ static cm_status admit(const cm_recording *recording, cm_claims *set, size_t *co
         cm_claim *claim = cm_claims_next(set);
         *claim = noted->claim;
         claim->storage = role->storage;
-        claim->exclusive = recording->skips_opens;
+        claim->exclusive = recording->open_on;
         CM_TRY(cm_claims_admit(set, claim));
+        if (recording->open_on && !(set->needs & CM_NEEDS_TURN))
+            CM_TRY(cm_opens_allow_but_for(claim->storage, claim->side, &claim->bytes, claim->boxes,
+                                          claim->writes, recording->open_on));
     }
     *count = set->count;
     CM_EACH (role, recording->cast.roles)

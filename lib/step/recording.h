@@ -19,8 +19,8 @@ typedef struct cm_recording {
     CM_ARRAY(cm_block *) tables;      /* its own scratch memory */
     bool downloads;
     bool has_run;
-    bool skips_opens; /* the body has accesses open, which its own work must not be refused by */
-    void *room;       /* for a replay's claims and locks */
+    const cm_queue *open_on; /* the body has accesses open there, which must not refuse its work */
+    void *room;              /* for a replay's claims and locks */
 } cm_recording;
 
 /* Notes a claim that the body made, as what a replay must claim. False if memory runs out. */

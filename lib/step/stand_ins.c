@@ -70,20 +70,30 @@ static cm_status take_table(cm_stand_ins *stand_ins, size_t size, cm_block **out
     return CM_OK;
 }
 
+static bool reuse(cm_stand_ins *stand_ins, cm_block_kind kind, size_t size, cm_block **out)
+{
+    CM_EACH (used, stand_ins->doubles)
+        if ((*used)->is_free && (*used)->block.kind == kind &&
+            (*used)->rounded_size == cm_bins_round(size) && (*used)->block.size >= size) {
+            (*used)->is_free = false;
+            *out = &(*used)->block;
+            return true;
+        }
+    return false;
+}
+
 cm_status cm_stand_ins_take(cm_stand_ins *stand_ins, cm_block_kind kind, size_t size,
                             cm_block **out)
 {
-    if (kind != CM_BLOCK_STAGING && size >= stand_ins->bytes_before_reuse)
-        CM_EACH (used, stand_ins->doubles)
-            if ((*used)->is_free && (*used)->block.kind == kind &&
-                (*used)->rounded_size == cm_bins_round(size) && (*used)->block.size >= size) {
-                (*used)->is_free = false;
-                *out = &(*used)->block;
-                return CM_OK;
-            }
+    if (size >= stand_ins->bytes_before_reuse && reuse(stand_ins, kind, size, out))
+        return CM_OK;
     cm_block *real;
-    CM_TRY(kind == CM_BLOCK_STAGING ? take_table(stand_ins, size, &real)
-                                    : borrow(stand_ins, kind, size, &real));
+    cm_status status = kind == CM_BLOCK_STAGING ? take_table(stand_ins, size, &real)
+                                                : borrow(stand_ins, kind, size, &real);
+    if (status != CM_OK) {
+        stand_ins->bytes_before_reuse = 0;
+        return reuse(stand_ins, kind, size, out) ? CM_OK : status;
+    }
     cm_double *made = add_double(stand_ins, real);
     if (!made)
         return CM_ERROR_HOST_MEMORY;

@@ -25,6 +25,8 @@ struct cm_step {
     cm_step_row *row;
     cm_link among_all;
     pthread_mutex_t lock; /* guards the rest */
+    bool is_away;         /* a run has let go of the lock while the body works */
+    pthread_cond_t is_back;
     long credit;
     cm_queue own; /* for recording; its id is 0 until it is made */
     cm_keys keys;
@@ -34,7 +36,6 @@ struct cm_step {
 static pthread_mutex_t lock_of_all = PTHREAD_MUTEX_INITIALIZER;
 static cm_link all_steps;
 static _Thread_local bool is_in_step;
-static _Thread_local cm_step *calling; /* this thread has its lock, but uses none of its keys */
 
 static void end_stream(cm_step *step)
 {
@@ -49,12 +50,10 @@ static void trim_steps(bool for_good)
     pthread_mutex_lock(&lock_of_all);
     for (cm_link *link = cm_list_first(&all_steps); link; link = cm_list_next(&all_steps, link)) {
         cm_step *step = CM_OWNER(link, cm_step, among_all);
-        if (step == calling)
-            cm_keys_trim(&step->keys, false);
         if (pthread_mutex_trylock(&step->lock) != 0)
             continue;
-        cm_keys_trim(&step->keys, for_good);
-        if (for_good)
+        cm_keys_trim(&step->keys, for_good && !step->is_away);
+        if (for_good && !step->is_away)
             end_stream(step);
         pthread_mutex_unlock(&step->lock);
     }
@@ -82,6 +81,7 @@ static cm_status create(cm_step_fn *body, const cm_step_options *options, const 
     step->credit = FIRST_CREDIT;
     memcpy(step->name, name, name_size);
     pthread_mutex_init(&step->lock, NULL);
+    pthread_cond_init(&step->is_back, NULL);
     pthread_mutex_lock(&lock_of_all);
     cm_list_append(&all_steps, &step->among_all);
     pthread_mutex_unlock(&lock_of_all);
@@ -108,6 +108,7 @@ void cm_step_destroy(cm_step *step)
     cm_keys_trim(&step->keys, true);
     end_stream(step);
     pthread_mutex_destroy(&step->lock);
+    pthread_cond_destroy(&step->is_back);
     cm_live_steps--;
     free(step);
 }
@@ -119,21 +120,35 @@ static cm_status call_body(cm_step *step, const cm_errand *errand, const char *o
     return step->body(errand->arguments, errand->queue.stream);
 }
 
-/* With the step's lock. Its recordings' memory must not keep the body from running. */
+/* While a body works by itself, any thread that is short of memory may take its recordings'. */
+static void go_away(void *context)
+{
+    cm_step *step = context;
+    step->is_away = true;
+    pthread_mutex_unlock(&step->lock);
+}
+
+static void come_back(cm_step *step)
+{
+    pthread_mutex_lock(&step->lock);
+    step->is_away = false;
+    pthread_cond_broadcast(&step->is_back);
+}
+
 static cm_status call_in_turn(cm_step *step, const cm_errand *errand, const char *obstacle)
 {
-    calling = step;
+    go_away(step);
     cm_status status = call_body(step, errand, obstacle);
-    calling = NULL;
+    come_back(step);
     return status;
 }
 
 static cm_status watch_in_turn(cm_step *step, const cm_errand *errand, cm_cast *cast,
                                const char **obstacle)
 {
-    calling = step;
+    go_away(step);
     cm_status status = cm_watch_body(errand, cast, obstacle);
-    calling = NULL;
+    come_back(step);
     return status;
 }
 
@@ -154,8 +169,8 @@ static cm_status make_stream(cm_step *step, int device)
 
 static cm_take take_for(cm_step *step, const cm_errand *errand)
 {
-    return (cm_take){errand, &step->own, &step->keys.temporaries,
-                     .is_concurrent = step->is_concurrent};
+    return (cm_take){errand,  &step->own, &step->keys.temporaries,
+                     go_away, step,       .is_concurrent = step->is_concurrent};
 }
 
 static void earn(cm_step *step, long credit)
@@ -178,6 +193,8 @@ static cm_status record(cm_step *step, cm_key *key, const cm_errand *errand)
     cm_take take = take_for(step, errand);
     cm_recording recording = {0};
     cm_status status = cm_record_body(&take, &recording);
+    if (step->is_away)
+        come_back(step);
     if (!take.obstacle) {
         count(&step->row->recordings, CM_COUNT_STEP_RECORDINGS);
         count(&step->row->replays, CM_COUNT_STEP_REPLAYS);
@@ -255,6 +272,8 @@ static cm_status rehearse(cm_step *step, const cm_errand *errand, size_t size)
     cm_recording recording = {0};
     take.is_rehearsal = true;
     cm_status status = cm_record_body(&take, &recording);
+    if (key && !cm_cast_agrees(&key->recording.cast, &recording.cast))
+        key = NULL; /* another thread has changed a buffer just now */
     if (key && !take.obstacle && key->digest != take.digest)
         status =
             cm_fail(CM_ERROR_CHECK,
@@ -313,6 +332,8 @@ cm_status cm_step_run(cm_step *step, const void *arguments, size_t size, cm_stre
         return call_body(step, &errand, "runs on a stream that captures, or has failed");
     }
     pthread_mutex_lock(&step->lock);
+    while (step->is_away)
+        pthread_cond_wait(&step->is_back, &step->lock);
     is_in_step = true;
     step->keys.runs++;
     status = cm_checking() ? run_and_check(step, &errand, size) : run(step, &errand, size);

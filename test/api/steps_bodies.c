@@ -466,6 +466,50 @@ SUITE_TEST(temporaries_are_given_up_when_memory_is_short)
     assert_alike(pair);
 }
 
+static size_t failed_calls;
+
+/* One temporary at a time, and each `hidden` times 32 KiB larger than the last. */
+static cm_status use_temporaries_in_turn(const world *w, cm_stream stream)
+{
+    cm_status status = CM_OK;
+    for (size_t i = 0; i < 3 && status == CM_OK; i++) {
+        cm_buffer *temporary = NULL;
+        status = cm_buffer_create(256 * KIB + i * w->hidden * 32 * KIB, NULL, &temporary);
+        status = status == CM_OK ? pass(temporary, w->a, stream) : status;
+        status = status == CM_OK ? mix(temporary, cm_range(0, SIZE), i, stream) : status;
+        status = status == CM_OK ? pass(w->a, temporary, stream) : status;
+        cm_buffer_decref(temporary);
+    }
+    failed_calls += status != CM_OK;
+    return status;
+}
+
+SUITE_TEST(temporaries_that_fit_in_turn_do_not_fail_for_being_recorded)
+{
+    for (int way = 0; way < 16; way++) {
+        const bool grows = way & 1, is_concurrent = way & 2, has_budget = way & 4, checks = way & 8;
+        if (on_gpu() && !has_budget)
+            continue;
+        note("way %d", way);
+        restart_with("check", checks ? "1" : "0", "device_budget", has_budget ? "500KiB" : "off",
+                     "sim_memory", has_budget ? "1G" : "500KiB");
+        twins *pair =
+            new_twins_with(use_temporaries_in_turn, NULL, is_concurrent ? CM_STEP_CONCURRENT : 0);
+        each_world (w, pair)
+            w->hidden = grows;
+        failed_calls = 0;
+        run_both(pair, 6);
+        assert_true(failed_calls == 0 || (checks && grows)); /* a rehearsal cannot go on */
+        assert_alike(pair);
+        for (int run = 0; run < 4; run++)
+            assert_ok(run_step(pair));
+        const size_t calls = pair->calls;
+        assert_ok(run_step(pair));
+        assert_true(pair->calls == calls || grows || checks);
+        release_owned();
+    }
+}
+
 /* ---- What cannot be recorded ---- */
 
 static cm_status host_access(const world *w, cm_stream stream)
@@ -680,6 +724,23 @@ SUITE_TEST(an_obstacle_that_only_the_recording_meets_loses_nothing)
                 assert_alike(pair);
                 release_owned();
             }
+}
+
+/* What is recorded before an obstacle runs late, but must be refused all the same. */
+SUITE_TEST(an_obstacle_within_an_access_lets_no_work_past_the_callers_accesses)
+{
+    for (int on_a = 0; on_a < 2; on_a++) {
+        twins *pair = new_twins(meet_it_in_an_access);
+        obstacle_in_force = NULL;
+        run_both(pair, 1);
+        each_world (w, pair)
+            open_host(on_a ? w->a : w->c, cm_all(), CM_READ);
+        obstacle_in_force = wait_for_the_stream;
+        assert_status(CM_ERROR_BUSY, call_twin(pair));
+        assert_status(CM_ERROR_BUSY, run_step(pair));
+        assert_alike(pair);
+        release_owned();
+    }
 }
 
 static cm_buffer *kept;

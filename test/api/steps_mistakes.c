@@ -1,6 +1,8 @@
 /* Bodies that break their promise, and failures beneath bodies that keep it. */
 #include "steps_twins.h"
 
+#include <pthread.h>
+
 static cm_status forget_the_stream(const world *w, cm_stream stream)
 {
     cm_access open;
@@ -77,6 +79,35 @@ BARE_TEST(checking_mode_finds_work_that_changes_behind_a_pointer)
     }
     assert_int_equal(replays(), 0);
     assert_reported("checked step", "checking mode");
+}
+
+static size_t calls_before_the_move;
+
+static void *move_memory(void *buffer)
+{
+    return cm_buffer_reserve(buffer, MIB, NULL) == CM_OK ? NULL : buffer;
+}
+
+static cm_status work_after_a_move(const world *w, cm_stream stream)
+{
+    pthread_t thread;
+    void *failed = NULL;
+    if (calls_before_the_move-- == 0 && (pthread_create(&thread, NULL, move_memory, w->a) != 0 ||
+                                         pthread_join(thread, &failed) != 0 || failed))
+        return CM_ERROR_INVALID;
+    return plain_work(w, stream);
+}
+
+BARE_TEST(checking_mode_does_not_blame_the_body_for_memory_that_another_thread_moves)
+{
+    restart_with("check", "1");
+    for (size_t calls = 0; calls < 6; calls++) {
+        twins *pair = new_twins(work_after_a_move);
+        calls_before_the_move = calls;
+        for (int run = 0; run < 4; run++)
+            assert_ok(run_step(pair));
+        assert_int_equal(cm_buffer_capacity(pair->worlds->a), MIB);
+    }
 }
 
 static void flip_bytes(void *argument)
