@@ -7,6 +7,8 @@ typedef struct cm_follower {
     sem_t turn;
 } follower;
 
+static _Thread_local int held_sets;
+
 static bool changes_bytes(const cm_claim *claim)
 {
     return claim->writes || claim->mirrors || claim->needs & CM_NEEDS_FETCH;
@@ -31,11 +33,17 @@ cm_claims *cm_turns_find_earlier(const cm_claims *set, const cm_claim *claim)
     return NULL;
 }
 
+bool cm_turns_holds_any(void)
+{
+    return held_sets > 0;
+}
+
 void cm_turns_hold(cm_claims *set)
 {
     if (set->is_held)
         return;
     set->is_held = true;
+    held_sets++;
     atomic_store_explicit(&set->followers, NULL, memory_order_relaxed);
     for (cm_claim *claim = set->items; claim < set->items + set->count; claim++) {
         claim->set = set;
@@ -49,6 +57,7 @@ void cm_turns_end(cm_claims *set)
     if (!set->is_held)
         return;
     set->is_held = set->is_queued = false;
+    held_sets--;
     for (size_t i = 0; i < set->locks.count; i++)
         for (cm_claim **link = &set->locks.storages[i]->held; *link;)
             if ((*link)->set == set)

@@ -12,8 +12,9 @@ struct cm_claims;
 struct cm_storage;
 
 typedef struct cm_spiller {
-    /* Spills until `size` more bytes fit once the cache is emptied, or nothing is left to spill.
-     * If `heir` is not NULL, it may get a victim's block instead. No lock may be held. */
+    /* Spills until `size` more bytes fit once the cache is emptied. CM_ERROR_DEVICE_MEMORY, with no
+     * message, if nothing is left to spill. If `heir` is not NULL, it may get a victim's block
+     * instead. No lock may be held. */
     cm_status (*make_room)(int device, size_t size, cm_block **heir);
     /* At the end of each attempt of a call: first with its locks, and then without. The second is
      * true if a call that ran out of memory should start again. */

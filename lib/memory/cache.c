@@ -158,34 +158,36 @@ static cm_status make_room(int device, size_t needed, cm_block **out)
 {
     cm_bins *bins = cm_bins_for(CM_BLOCK_DEVICE, device);
     bool extends = *out;
-    CM_TRY(cm_budget_allow(device, needed + (extends ? (*out)->size : 0)));
     if (cm_budget_room(device) >= needed)
         return CM_OK;
     cm_cache_give_quarantined(NULL);
     if (!extends && (*out = cm_bins_take_any(bins, CM_BLOCK_DEVICE, needed)))
         return CM_OK;
-    CM_TRY(CM_PAUSED(cm_spilling()->make_room(device, needed, extends ? NULL : out)));
+    cm_status status = CM_PAUSED(cm_spilling()->make_room(device, needed, extends ? NULL : out));
+    CM_TRY(status == CM_ERROR_DEVICE_MEMORY ? CM_OK : status);
     if (*out && !extends)
         count_in_use(*out, -(*out)->size);
     else
         cm_limits_empty(bins);
-    return CM_OK;
+    return status;
 }
 
-/* Other threads may take the room that was made. */
+/* Other threads may take the room that was made, any number of times. With nothing left to spill,
+ * create() can still free what steps and graphs have held. */
 static cm_status create_within_budget(cm_block_kind kind, int device, size_t size, cm_block **out)
 {
     if (kind != CM_BLOCK_DEVICE || !cm_spilling())
         return create(kind, device, size, out);
     const cm_block *stable = *out;
     size_t needed = stable ? cm_reservation_fit(stable->reservation, size) - stable->size : size;
-    for (int recoveries = 0;; recoveries++) {
-        CM_TRY(make_room(device, needed, out));
-        if (*out != stable)
-            return CM_OK;
-        bool had_room = cm_budget_room(device) >= needed;
+    CM_TRY(cm_budget_allow(device, needed + (stable ? stable->size : 0)));
+    for (int recoveries = 0;;) {
+        cm_status room = make_room(device, needed, out);
+        if (*out != stable || (room != CM_OK && room != CM_ERROR_DEVICE_MEMORY))
+            return room;
         cm_status status = create(kind, device, size, out);
-        if (status != CM_ERROR_DEVICE_MEMORY || !had_room || recoveries == RECOVERIES)
+        bool was_taken = room == CM_OK && cm_budget_room(device) < needed;
+        if (status != CM_ERROR_DEVICE_MEMORY || (!was_taken && recoveries++ == RECOVERIES))
             return status;
     }
 }

@@ -33,6 +33,7 @@ typedef struct forecast {
         *victims; /* the idle ones by their last use, then the rest by their next, backwards */
     cm_interval *deadlines; /* when those become idle */
     cm_interval *arrivals;  /* spilled ones, by their next use */
+    atomic_int arriving;    /* those in transit may have memory that shows nowhere yet */
 } forecast;
 
 static forecast forecasts[CM_MAX_DEVICES];
@@ -272,6 +273,7 @@ cm_storage *cm_forecast_choose_victim(cm_search *search)
         late->is_idle = true;
         rank(late);
     }
+    search->met_busy |= all->arriving > 0;
     cm_intervals_find(all->victims, (cm_span){0, SIZE_MAX}, consider, &context);
     cm_storage *victim = made.best ? begin_transit(made.best->storage) : NULL;
     cm_mutex_unlock(&all->lock);
@@ -295,6 +297,12 @@ cm_storage *cm_forecast_choose_due(int device, cm_want *want)
         else
             cm_unlock(next->storage);
     }
+    all->arriving += !!due;
     cm_mutex_unlock(&all->lock);
     return due;
+}
+
+void cm_forecast_end_arrival(int device)
+{
+    forecasts[device].arriving--;
 }

@@ -31,7 +31,9 @@ bool cm_search_fits(const cm_search *search, const cm_block *block);
 /* NULL if there is none. */
 cm_storage *cm_forecast_choose_victim(cm_search *search);
 
-/* A spilled storage that is about to be used; NULL if there is none. */
+/* A spilled storage that is about to be used; NULL if there is none. The second call follows its
+ * transit. */
 cm_storage *cm_forecast_choose_due(int device, cm_want *want);
+void cm_forecast_end_arrival(int device);
 
 #endif

@@ -1,6 +1,7 @@
 #include "spill/spill.h"
 
 #include "coherence/ensure.h"
+#include "coherence/turns.h"
 #include "memory/budget.h"
 #include "memory/cache.h"
 #include "memory/limits.h"
@@ -72,22 +73,37 @@ static bool spill_one(cm_search *search, cm_block **heir, cm_status *status)
     return goes_on;
 }
 
+/* Whether the search passed over another thread's call, which has now had time to end. */
+static bool outwait(cm_search *search, int round)
+{
+    if (!search->met_busy || round >= RETREATS)
+        return false;
+    search->met_busy = false;
+    nanosleep(&(struct timespec){.tv_nsec = (long)FIRST_NAP_NANOSECONDS << round}, NULL);
+    return true;
+}
+
+/* A call with claims must not wait for others, and retreats instead. */
 static cm_status make_room(int device, size_t size, cm_block **heir)
 {
     if (own.is_at_work)
-        return CM_OK;
+        return CM_ERROR_DEVICE_MEMORY;
     cm_search search = {device, size, .hands_on = heir};
     cm_block *block = NULL;
     cm_status status = CM_OK;
     begin_work();
-    while (!block && !has_room(device, size) && spill_one(&search, &block, &status))
-        continue;
+    bool goes_on = true;
+    for (int naps = 0; goes_on && !block && !has_room(device, size);)
+        goes_on = spill_one(&search, &block, &status) ||
+                  (status == CM_OK && !cm_turns_holds_any() && outwait(&search, ++naps));
     end_work();
     own.starved_device = device + 1;
     if (block)
         *heir = block;
-    if (block || has_room(device, size) || status == CM_OK)
+    if (block || goes_on || has_room(device, size))
         return CM_OK;
+    if (status == CM_OK)
+        return CM_ERROR_DEVICE_MEMORY;
     cm_note_subject("spilling");
     return status;
 }
@@ -106,8 +122,10 @@ static cm_block *find_early(int device, size_t size, const cm_queue *queue)
 static void look_ahead(int device)
 {
     cm_want want;
-    for (cm_storage *due; !cm_checking() && (due = cm_forecast_choose_due(device, &want));)
+    for (cm_storage *due; !cm_checking() && (due = cm_forecast_choose_due(device, &want));) {
         cm_transit_in(due, want, find_early);
+        cm_forecast_end_arrival(device);
+    }
 }
 
 /* The call has let go of its storages, and all others that could be spilled have been. So this
@@ -125,9 +143,7 @@ static bool retreat(cm_claims *set, int device)
            status == CM_OK)
         spilled++;
     cm_limits_empty(cm_bins_for(CM_BLOCK_DEVICE, device));
-    if (search.met_busy)
-        nanosleep(&(struct timespec){.tv_nsec = (long)FIRST_NAP_NANOSECONDS << round}, NULL);
-    return status == CM_OK && (spilled > 0 || search.met_busy);
+    return status == CM_OK && (outwait(&search, round) || spilled > 0);
 }
 
 static bool is_recorded(const cm_claims *set)

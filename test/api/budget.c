@@ -3,6 +3,8 @@
 #include "steps_twins.h"
 
 #include <errands.h>
+#include <stdatomic.h>
+#include <unistd.h>
 
 enum {
     FIELD = 64 * KIB,
@@ -520,6 +522,54 @@ SUITE_TEST(threads_spill_each_others_buffers)
         for (size_t i = 0; i < 3; i++)
             assert_words(share->fields[i], cm_all(), ROUNDS / 3);
     assert_within_budget();
+}
+
+static atomic_bool is_allocating;
+
+static void *allocate_slowly(size_t size, int device, void *user)
+{
+    (void)device, (void)user;
+    if (!atomic_exchange(&is_allocating, true))
+        usleep(20000);
+    return aligned_alloc(4096, (size + 4095) / 4096 * 4096);
+}
+
+static void deallocate(void *memory, size_t size, int device, void *user)
+{
+    (void)size, (void)device, (void)user;
+    free(memory);
+}
+
+static cm_status download(void *buffer)
+{
+    return cm_buffer_prefetch(buffer, cm_all(), CM_HOST, NULL);
+}
+
+SUITE_TEST(making_what_cannot_spill_outwaits_another_threads_call)
+{
+    needs_sim();
+    stop_runtime();
+    assert_ok(cm_set_allocator(CM_HOST, &(cm_allocator){allocate_slowly, deallocate, NULL, {0}}));
+    set_budget(FIELD);
+    for (int way = 0; way < 3; way++) {
+        note("way %d", way);
+        cm_buffer *busy_one = new_words(FIELD, 3, CM_DEVICE), *small = new_buffer(16);
+        is_allocating = false;
+        errand *other = start_errand(download, busy_one);
+        while (!is_allocating)
+            usleep(100);
+        if (way == 0)
+            new_buffer_with(FIELD, CM_BUFFER_RESIDENT);
+        else if (way == 1)
+            new_stable(FIELD, 0);
+        else
+            new_plan_of(&(cm_copy){small, cm_range(0, 8), small, .source_region = cm_range(8, 8)},
+                        1);
+        finish_errand(other);
+        assert_words(busy_one, cm_all(), 3);
+        release_owned();
+        assert_ok(cm_trim());
+    }
 }
 
 SUITE_TEST(the_setting_is_read_as_people_type_it)

@@ -19,10 +19,17 @@ enum {
 #define until_not_busy(call)                                                                       \
     do {                                                                                           \
         cm_status status;                                                                          \
-        while ((status = (call)) == CM_ERROR_BUSY)                                                 \
+        while (may_pass(status = (call)))                                                          \
             sched_yield();                                                                         \
         insist_ok(status);                                                                         \
     } while (0)
+
+static bool shares_too_little; /* the threads' open accesses may take all of the budget */
+
+static bool may_pass(cm_status status)
+{
+    return status == CM_ERROR_BUSY || (shares_too_little && status == CM_ERROR_DEVICE_MEMORY);
+}
 
 static void give_up(const char *condition, int line)
 {
@@ -535,10 +542,59 @@ static void pass_a_cell_on(const worker *self)
     cm_buffer_decref(fresh);
 }
 
+static cm_step *steps[THREADS];
+
+static void make_steps(cm_step_fn *body)
+{
+    for (size_t i = 0; i < THREADS; i++) {
+        const cm_step_options options = {.flags = i % 2 ? CM_STEP_CONCURRENT : 0};
+        assert_ok(cm_step_create(body, &options, &steps[i]));
+    }
+}
+
+static void destroy_steps(void)
+{
+    foreach (step, steps)
+        cm_step_destroy(*step);
+}
+
+typedef struct addition {
+    cm_buffer *buffer;
+    size_t offset;
+} addition;
+
+/* Only its last call changes the buffer, so one that fails can be run again. */
+static cm_status add_by_a_temporary(const void *arguments, cm_stream stream)
+{
+    const addition *own = arguments;
+    const cm_region words = cm_range(own->offset, BYTES);
+    cm_buffer *temporary = NULL;
+    cm_access open[2];
+    cm_status status = cm_buffer_create(BYTES, NULL, &temporary);
+    const cm_request requests[] = {{temporary, CM_OVERWRITE, cm_all()},
+                                   {own->buffer, CM_READ, words}};
+    if (status == CM_OK && (status = cm_acquire_all(requests, 2, stream, open)) == CM_OK) {
+        kernel_copy(stream, open[0].data, open[1].data, BYTES);
+        kernel_add(stream, open[0].data, WORDS, 1);
+        sched_yield();
+        insist_ok(cm_release_all(open, 2));
+        status = cm_buffer_copy(own->buffer, words, temporary, cm_all(), stream);
+    }
+    cm_buffer_decref(temporary);
+    return status;
+}
+
+static void step_a_cell(const worker *self)
+{
+    const addition own = {ledger, self->number * BYTES};
+    for (int i = 0; i < 3; i++, expected[self->number]++)
+        until_not_busy(cm_step_run(steps[self->number], &own, sizeof own, self->stream));
+}
+
 static void do_anything(const worker *self, uint32_t number)
 {
-    void (*const deeds[])(const worker *) = {change_a_cell, change_a_cell, change_a_cell,
-                                             handle_the_ledger, pass_a_cell_on};
+    void (*const deeds[])(const worker *) = {change_a_cell,     change_a_cell,  change_a_cell,
+                                             handle_the_ledger, pass_a_cell_on, step_a_cell};
     if (number == 0)
         dice = (unsigned)self->number;
     deeds[roll(COUNT_OF(deeds))](self);
@@ -546,29 +602,90 @@ static void do_anything(const worker *self, uint32_t number)
         audit(self, ledger);
 }
 
-static void mix_all_calls(void)
+static void set_budget(size_t bytes)
+{
+    char text[32];
+    snprintf(text, sizeof text, "%zu", bytes);
+    restart_with("device_budget", text);
+}
+
+static void mix_all_calls(bool has_budget)
 {
     const uint32_t kinds[] = {0, 0, CM_BUFFER_PAGEABLE, CM_BUFFER_SINGLE_COPY};
+    shares_too_little = has_budget;
     foreach (flags, kinds) {
         ledger_is_stable = flags == kinds;
+        if (has_budget) /* a stable ledger must fit beside its clone */
+            set_budget(ledger_is_stable ? 8 * LEDGER_BYTES + piece_size() : 4 * LEDGER_BYTES);
         ledger =
             ledger_is_stable ? new_stable(LEDGER_BYTES, 0) : new_buffer_with(LEDGER_BYTES, *flags);
         host_set(ledger, cm_all(), 0);
         memset(expected, 0, sizeof expected);
         for (size_t i = 0; i < 2; i++)
             host_set(shared[i] = new_buffer_with(BYTES, *flags), cm_all(), 0);
+        make_steps(add_by_a_temporary);
         run_threads(THREADS, do_anything);
+        destroy_steps();
+        if (has_budget && flags == kinds + 1)
+            assert_true(cm_count(NULL, CM_COUNT_SPILLS) > 0);
         release_owned();
     }
+    shares_too_little = false;
 }
 
 SUITE_TEST(calls_of_all_kinds_mix)
 {
-    mix_all_calls();
+    mix_all_calls(false);
+    assert_true(cm_count(NULL, CM_COUNT_STEP_REPLAYS) > 0);
 }
 
 SUITE_TEST(calls_of_all_kinds_mix_in_checking_mode)
 {
     restart_with("check", "1");
-    mix_all_calls();
+    mix_all_calls(false);
+}
+
+SUITE_TEST(calls_of_all_kinds_mix_under_a_tight_budget)
+{
+    mix_all_calls(true);
+}
+
+enum {
+    OWN_FIELDS = 4
+};
+
+static cm_buffer *fields[THREADS][OWN_FIELDS];
+
+/* No thread needs more than two buffers at once. */
+static void use_two_at_most(const worker *self, uint32_t number)
+{
+    const cm_buffer_options resident = {.flags = CM_BUFFER_RESIDENT};
+    const addition own = {fields[self->number][number % OWN_FIELDS], 0};
+    cm_buffer *pair[2] = {NULL, NULL};
+    if (self->number == 0) {
+        insist_ok(cm_step_run(steps[0], &own, sizeof own, self->stream));
+    } else if (self->number == 1) {
+        add_on_device(own.buffer, self->stream);
+        foreach (made, pair)
+            insist_ok(cm_buffer_create(BYTES, &resident, made));
+    } else {
+        insist_ok(add_by_a_temporary(&own, self->stream));
+    }
+    foreach (made, pair)
+        cm_buffer_decref(*made);
+}
+
+SUITE_TEST(threads_whose_needs_fit_in_the_budget_together_are_never_refused)
+{
+    for (size_t threads = 2; threads <= THREADS; threads *= 2) {
+        set_budget(threads * 2 * BYTES);
+        for (size_t i = 0; i < threads * OWN_FIELDS; i++)
+            fields[i / OWN_FIELDS][i % OWN_FIELDS] = new_words(BYTES, 0, CM_DEVICE);
+        make_steps(add_by_a_temporary);
+        run_threads(threads, use_two_at_most);
+        destroy_steps();
+        for (size_t i = 0; i < threads * OWN_FIELDS; i++)
+            assert_words(fields[i / OWN_FIELDS][i % OWN_FIELDS], cm_all(), ROUNDS / OWN_FIELDS);
+        release_owned();
+    }
 }
