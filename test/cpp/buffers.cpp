@@ -25,6 +25,22 @@ SUITE_TEST(a_second_number_is_a_value)
     assert_int_equal(state, CM_STATE_DEVICE_NEWER);
 }
 
+SUITE_TEST(members_that_take_a_range_keep_their_types)
+{
+    void (words::*fill)(const uint32_t &, cm_stream, cm::range) = &words::fill;
+    void (words::*write)(const uint32_t *, cm_stream, cm::range) = &words::write;
+    void (words::*read)(uint32_t *, cm_stream, cm::range) const = &words::read;
+    void (words::*copy_from)(const words &, cm_stream, cm::range) = &words::copy_from;
+    words numbers(4, 1);
+    uint32_t word = 3;
+    (numbers.*fill)(2, nullptr, {1, 1});
+    (numbers.*write)(&word, nullptr, {2, 1});
+    (numbers.*copy_from)(words(1, 4), nullptr, {3, 1});
+    (numbers.*read)(&word, nullptr, {1, 1});
+    assert_elements(numbers, 1, 2, 3, 4);
+    assert_int_equal(word, 2);
+}
+
 SUITE_TEST(a_value_may_be_larger_than_a_fill_pattern)
 {
     std::array<uint32_t, 100> record;

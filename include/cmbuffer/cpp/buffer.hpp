@@ -230,21 +230,44 @@ public:
         return on_device<T>(CM_READ_WRITE, part, stream);
     }
 
+    // The forms for a selection are templates, so that `{first, count}` is not ambiguous.
+
     /** cm_buffer_fill() with one element. */
-    void fill(const T &value, cm_stream stream = nullptr, const selection &part = {})
+    void fill(const T &value, cm_stream stream = nullptr, range part = {})
+    {
+        fill(value, stream, selection(part));
+    }
+
+    /** The same for a box or a list. */
+    template <class = void>
+    void fill(const T &value, cm_stream stream, const selection &part)
     {
         static_assert(sizeof(T) <= CM_MAX_PATTERN, "the element is too large for a fill");
         check(cm_buffer_fill(handle_, part.region<T>(), &value, sizeof(T), stream));
     }
 
     /** cm_buffer_write(). */
-    void write(const T *source, cm_stream stream = nullptr, const selection &part = {})
+    void write(const T *source, cm_stream stream = nullptr, range part = {})
+    {
+        write(source, stream, selection(part));
+    }
+
+    /** The same for a box or a list. */
+    template <class = void>
+    void write(const T *source, cm_stream stream, const selection &part)
     {
         check(cm_buffer_write(handle_, part.region<T>(), source, stream));
     }
 
     /** cm_buffer_read(). */
-    void read(T *target, cm_stream stream = nullptr, const selection &part = {}) const
+    void read(T *target, cm_stream stream = nullptr, range part = {}) const
+    {
+        read(target, stream, selection(part));
+    }
+
+    /** The same for a box or a list. */
+    template <class = void>
+    void read(T *target, cm_stream stream, const selection &part) const
     {
         check(cm_buffer_read(handle_, part.region<T>(), target, stream));
     }
@@ -259,8 +282,15 @@ public:
         return values;
     }
 
-    /** cm_buffer_copy() of `source_part` of `source` into `part`. */
-    void copy_from(const buffer &source, cm_stream stream = nullptr, const selection &part = {},
+    /** cm_buffer_copy() of all of `source` into `part`. */
+    void copy_from(const buffer &source, cm_stream stream = nullptr, range part = {})
+    {
+        copy_from(source, stream, selection(part));
+    }
+
+    /** The same for a box or a list, and for `source_part` of `source`. */
+    template <class = void>
+    void copy_from(const buffer &source, cm_stream stream, const selection &part,
                    const selection &source_part = {})
     {
         check(cm_buffer_copy(handle_, part.region<T>(), source.handle_, source_part.region<T>(),
