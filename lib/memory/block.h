@@ -49,4 +49,9 @@ static inline bool cm_block_is_stable(const cm_block *block)
     return block->kind == CM_BLOCK_DEVICE && block->reservation;
 }
 
+static inline bool cm_block_failed_to_pin(const cm_block *block)
+{
+    return block->kind == CM_BLOCK_PINNED && !block->place.mapped;
+}
+
 #endif

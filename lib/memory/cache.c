@@ -5,6 +5,7 @@
 #include "base/pause.h"
 #include "base/totals.h"
 #include "memory/budget.h"
+#include "memory/disposal.h"
 #include "memory/limits.h"
 #include "memory/pages.h"
 #include "memory/quarantine.h"
@@ -13,15 +14,6 @@
 #include "memory/sources.h"
 #include "memory/watch.h"
 #include "memory/withheld.h"
-
-#include <pthread.h>
-
-#define MOST_UNSEEN_BYTES (256 * CM_MIB)
-
-static atomic_size_t unseen_bytes;
-
-/* Blocks under review are in no list, so a thread that is short of memory must wait for them. */
-static pthread_mutex_t reviewing = PTHREAD_MUTEX_INITIALIZER;
 
 enum {
     RECOVERIES = 3 /* other threads may take what was freed */
@@ -34,84 +26,6 @@ static cm_block *count_in_use(cm_block *block, size_t change)
     if (block->kind == CM_BLOCK_PINNED && block->slab)
         cm_slab_count_user(block->slab, change == block->size ? 1 : -1);
     return block;
-}
-
-static bool failed_to_pin(const cm_block *block)
-{
-    return block->kind == CM_BLOCK_PINNED && !block->place.mapped;
-}
-
-static void dispose(cm_block *block)
-{
-    bool is_borrowed = block->kind == CM_BLOCK_WRAPPED && !block->owner;
-    if (block->has_unseen_work || (cm_is_leased(block) && !is_borrowed)) {
-        cm_withhold(block);
-        return;
-    }
-    if (block->lease)
-        cm_lease_end(block);
-    if (block->kind == CM_BLOCK_WRAPPED || block->kind == CM_BLOCK_STAGING || failed_to_pin(block))
-        cm_block_destroy(block);
-    else
-        cm_limits_keep(block);
-}
-
-/* What a review of the withheld blocks may do. Each includes those before it. */
-typedef enum reach {
-    MEMORY_ONLY, /* a call is under way, so no on_free may run */
-    OWNERS_TOO,
-    LEASES_TOO,
-} reach;
-
-/* Wrapped blocks that may go back to their owners are left in `wrapped`. */
-static cm_status sort_out(reach reach, bool waits, cm_link *wrapped)
-{
-    cm_status status = CM_OK;
-    cm_link blocks;
-    bool has_waited_for_everything = false;
-    if (waits)
-        unseen_bytes = 0;
-    cm_withheld_take_all(&blocks);
-    for (cm_link *link; (link = cm_list_first(&blocks));) {
-        cm_block *block = CM_OWNER(link, cm_block, in_bin);
-        cm_list_remove(link);
-        if (reach == LEASES_TOO && cm_is_leased(block)) {
-            block->has_unseen_work = true;
-            cm_lease_end(block);
-        }
-        block->has_unseen_work &= !has_waited_for_everything || cm_lease_hides_work(block);
-        bool is_leased = cm_is_leased(block);
-        bool sees = waits && block->has_unseen_work && !is_leased;
-        cm_status waited = waits && !is_leased ? cm_block_await(block) : CM_OK;
-        has_waited_for_everything |= sees && waited == CM_OK;
-        status = cm_first_failure(status, waited);
-        if (is_leased || waited != CM_OK ||
-            (reach == MEMORY_ONLY && block->kind == CM_BLOCK_WRAPPED))
-            cm_withhold(block);
-        else if (block->kind == CM_BLOCK_WRAPPED)
-            cm_list_append(wrapped, link);
-        else
-            dispose(block);
-    }
-    return status;
-}
-
-/* A review that must not wait gives way to one under way. An on_free may call the library. */
-static cm_status review(reach reach, bool waits)
-{
-    cm_status status = CM_OK;
-    cm_link wrapped = {0};
-    cm_pausable *paused = cm_pause();
-    if ((waits ? pthread_mutex_lock : pthread_mutex_trylock)(&reviewing) == 0) {
-        status = sort_out(reach, waits, &wrapped);
-        pthread_mutex_unlock(&reviewing);
-    }
-    for (cm_link *link; (link = cm_list_first(&wrapped));) {
-        cm_list_remove(link);
-        status = cm_first_failure(status, cm_block_destroy(CM_OWNER(link, cm_block, in_bin)));
-    }
-    cm_resume(paused);
-    return status;
 }
 
 static void trim_steps(bool for_good)
@@ -136,14 +50,15 @@ static cm_status create(cm_block_kind kind, int device, size_t size, cm_block **
         cm_status status =
             extends ? cm_block_extend(*out, size) : cm_block_create(kind, device, size, out);
         bool exhausted = status == CM_ERROR_DEVICE_MEMORY || status == CM_ERROR_HOST_MEMORY;
-        if (recoveries == RECOVERIES || (!exhausted && (status != CM_OK || !failed_to_pin(*out))))
+        if (recoveries == RECOVERIES ||
+            (!exhausted && (status != CM_OK || !cm_block_failed_to_pin(*out))))
             return status;
         bool released = cm_cache_give_quarantined(NULL);
         if (exhausted && !extends && (*out = cm_bins_take_any(bins, kind, size)))
             return CM_OK;
 
         trim_steps(false);
-        review(MEMORY_ONLY, true);
+        cm_review(CM_MEMORY_ONLY, true);
         cm_limits_empty(bins);
         if (!(kind != CM_BLOCK_DEVICE && cm_scratch_trim(NULL)) && cm_limits_freed() == freed &&
             !released)
@@ -252,15 +167,6 @@ void cm_cache_cut(cm_block *block, size_t size)
     count_in_use(block, block->size - before);
 }
 
-/* One wait for the device serves many blocks, as long as they are small and their cache has room.
- */
-static bool has_too_many_unseen(const cm_block *next)
-{
-    size_t share = cm_max(next->size, MOST_UNSEEN_BYTES / 16);
-    return atomic_fetch_add(&unseen_bytes, share) + share > MOST_UNSEEN_BYTES ||
-           !cm_limits_have_room(next) || cm_has_budget();
-}
-
 void cm_cache_give(cm_block *block)
 {
     if (!block)
@@ -273,11 +179,7 @@ void cm_cache_give(cm_block *block)
         cm_watch_stop(block);
     if (block->kind != CM_BLOCK_WRAPPED)
         count_in_use(block, -block->size);
-    block->has_unseen_work |= cm_lease_hides_work(block);
-    bool is_due = block->has_unseen_work && has_too_many_unseen(block);
-    dispose(block);
-    if (is_due)
-        review(MEMORY_ONLY, true);
+    cm_dispose(block);
 }
 
 bool cm_cache_give_quarantined(const void *owner)
@@ -291,7 +193,7 @@ bool cm_cache_give_quarantined(const void *owner)
 void cm_cache_tidy(void)
 {
     if (cm_withheld_have_news())
-        review(OWNERS_TOO, false);
+        cm_review(CM_OWNERS_TOO, false);
     cm_limits_tidy();
 }
 
@@ -303,7 +205,7 @@ cm_status cm_cache_trim(bool for_good)
     cm_cache_give_quarantined(NULL);
     cm_status status;
     do {
-        status = review(for_good ? LEASES_TOO : OWNERS_TOO, true);
+        status = cm_review(for_good ? CM_LEASES_TOO : CM_OWNERS_TOO, true);
         for (int device = 0; device < cm_backend_devices; device++)
             status =
                 cm_first_failure(status, cm_limits_empty(cm_bins_for(CM_BLOCK_DEVICE, device)));

@@ -3,10 +3,8 @@
 #include "base/digest.h"
 #include "memory/budget.h"
 #include "step/edges.h"
+#include "step/pairs.h"
 #include "step/rules.h"
-#include "step/undo.h"
-#include "storage/life.h"
-#include "storage/locks.h"
 #include "transfer/devices.h"
 
 #include <stdlib.h>
@@ -15,15 +13,6 @@
 /* Reusing a temporary's memory orders work, so a concurrent step first takes this much. Under a
  * budget that would spill buffers. */
 #define CONCURRENT_TEMPORARIES (64 * CM_MIB)
-
-/* An access is open on the stand-in and on the real buffer. The body gets the real one, which
- * therefore can outlive the recording. */
-typedef struct access {
-    cm_access real, own;
-    size_t nodes; /* in the graph when it began */
-    bool writes;
-    cm_saved saved;
-} access;
 
 typedef enum phase {
     RECORDING,
@@ -34,14 +23,13 @@ typedef enum phase {
 typedef struct recorder {
     cm_take *take;
     cm_recording *recording;
-    cm_queue queue;   /* the recorded one */
-    cm_queue guarded; /* with which launches that name no stream keep order; id 0 if none */
+    cm_queue queue; /* the recorded one */
     phase phase;
     cm_status status; /* of keeping the records of a launch */
     size_t digested;  /* nodes */
     cm_stand_ins stand_ins;
     cm_edges edges;
-    CM_ARRAY(access) accesses;
+    cm_pairs pairs;
 } recorder;
 
 static _Thread_local recorder *current;
@@ -77,7 +65,7 @@ static bool launch(void)
         !wanted)
         return false;
     take->took_temporaries = cm_stand_ins_settle(&current->stand_ins);
-    recording->open_on = current->accesses.count > 0 ? take->own : NULL;
+    recording->open_on = current->pairs.open.count > 0 ? take->own : NULL;
     cm_status status = cm_recording_play(recording, &take->errand->queue, &take->has_run);
     cm_stand_ins_return_leases(&current->stand_ins);
     current->status = take->has_run ? status : CM_OK;
@@ -206,92 +194,11 @@ static void give_memory(cm_block *block)
     cm_double_of(block)->is_free = block->kind != CM_BLOCK_STAGING;
 }
 
-static cm_storage *storage_of(const cm_access *access)
-{
-    return (cm_storage *)(uintptr_t)access->private_[0];
-}
-
-/* Without a use, since no work of it has been queued anywhere yet. */
-static void close_open(const cm_access *access)
-{
-    cm_storage *storage = storage_of(access);
-    if (!storage)
-        return;
-    cm_mutex_lock(&storage->lock);
-    cm_open *open = cm_opens_redeem(storage, access->private_[1]);
-    if (open)
-        cm_opens_remove(storage, open);
-    bool is_over = cm_storage_is_over(storage);
-    cm_unlock(storage);
-    if (is_over)
-        cm_storage_end(storage);
-}
-
-static void end_access(access *ended)
-{
-    cm_saved_free(&ended->saved);
-    close_open(&ended->own);
-    close_open(&ended->real);
-    *ended = current->accesses.items[--current->accesses.count];
-}
-
-static cm_claim claim_of(const cm_access *own, const cm_request *request)
-{
-    const cm_open *open = cm_opens_at(storage_of(own), own->private_[1]);
-    bool writes = cm_intent_writes(open->intent),
-         is_dense = open->bytes.rows == 1 && request->region.kind != CM_REGION_INDEXED;
-    return (cm_claim){.storage = storage_of(own),
-                      .bytes = open->bytes,
-                      .bounds = cm_grid_bounds(&open->bytes),
-                      .side = CM_DEVICE,
-                      .intent = open->intent,
-                      .outcome = writes ? CM_BECOMES_NEWER : CM_STAYS,
-                      .writes = writes,
-                      .fetches = open->intent != CM_OVERWRITE || !is_dense};
-}
-
-/* Whether it conflicts with another thread's shows when the graph is claimed. */
-static bool open_real(access *opened, const cm_claim *claim)
-{
-    const cm_role *role =
-        &current->recording->cast.roles.items[double_of(claim->storage, CM_DEVICE)->role];
-    cm_storage *real = cm_lock(role->buffer);
-    cm_open *open = real == role->storage ? cm_opens_add(real, claim->bounds, claim->intent) : NULL;
-    if (open) {
-        open->bytes = claim->bytes;
-        open->side = CM_DEVICE;
-        open->queue = *current->take->own;
-        opened->real =
-            (cm_access){opened->own.data, opened->own.size, {(uintptr_t)real, open->ticket}};
-    }
-    bool is_in_place = role->is_temporary || cm_role_fits(role);
-    cm_unlock(real);
-    opened->writes = claim->writes && claim->bytes.width > 0;
-    return open && is_in_place &&
-           (!opened->writes || !current->guarded.id || role->is_temporary ||
-            cm_save(real, claim->bounds, &current->guarded, &opened->saved) == CM_OK);
-}
-
-static bool open_all_real(const cm_request *requests, const cm_access *own, size_t count)
-{
-    size_t first = current->accesses.count, nodes = 0;
-    bool has_all = cm_backend->count_nodes(&current->queue, &nodes) == CM_OK;
-    for (size_t i = 0; i < count; i++) {
-        access *opened = &current->accesses.items[current->accesses.count++];
-        cm_claim claim = claim_of(&own[i], &requests[i]);
-        *opened = (access){.own = own[i], .nodes = nodes};
-        has_all = has_all && open_real(opened, &claim);
-    }
-    while (!has_all && current->accesses.count > first)
-        end_access(&current->accesses.items[current->accesses.count - 1]);
-    return has_all;
-}
-
 static void begin_accesses(const cm_request *requests, size_t count, cm_access *out)
 {
-    const access *opened = &current->accesses.items[current->accesses.count - count];
+    const cm_pair *opened = &current->pairs.open.items[current->pairs.open.count - count];
     for (size_t i = 0; i < count; i++) {
-        cm_claim claim = claim_of(&opened[i].own, &requests[i]);
+        cm_claim claim = cm_pair_claim(&opened[i], &requests[i]);
         if (sets_edges())
             succeeds(cm_edges_begin(&current->edges));
         touch(double_of(claim.storage, CM_DEVICE), &claim.bytes, NULL, claim.writes);
@@ -311,7 +218,7 @@ static bool substitute(cm_buffer **buffer, cm_deed deed)
 static const char *acquire_stand_ins(const cm_request *requests, size_t count, cm_access *out,
                                      cm_status *status)
 {
-    cm_request *own = CM_RESERVE(current->accesses, count)
+    cm_request *own = CM_RESERVE(current->pairs.open, count)
                           ? cm_reallocate(NULL, count * (sizeof *own + sizeof *out))
                           : NULL;
     bool has_all = own;
@@ -327,7 +234,7 @@ static const char *acquire_stand_ins(const cm_request *requests, size_t count, c
         cm_access *accesses = (void *)(own + count);
         cm_hooks.observer = NULL;
         *status = cm_acquire_all(own, count, current->queue.stream, accesses);
-        if (*status != CM_OK || !open_all_real(requests, accesses, count))
+        if (*status != CM_OK || !cm_pairs_open(&current->pairs, requests, accesses, count))
             obstacle = *status == CM_OK ? cm_out_of_memory : cm_met_failure;
         cm_hooks.observer = observer;
     }
@@ -348,39 +255,30 @@ static bool acquire(const cm_request *requests, size_t count, cm_stream stream, 
     return !obstacle || (*status = pass_on(obstacle)) != CM_OK;
 }
 
-static access *find_access(const cm_access *real)
-{
-    for (size_t i = current->accesses.count; i-- > 0;)
-        if (memcmp(current->accesses.items[i].real.private_, real->private_,
-                   sizeof real->private_) == 0)
-            return &current->accesses.items[i];
-    return NULL;
-}
-
 static bool release(cm_access *accesses, size_t count, cm_status *status)
 {
     for (size_t i = 0; i < count; i++)
-        if (storage_of(&accesses[i]) && !find_access(&accesses[i]))
+        if (accesses[i].private_[0] && !cm_pairs_find(&current->pairs, &accesses[i]))
             return (*status = pass_on("releases an access that it did not open")) != CM_OK;
 
     size_t nodes = 0;
     bool has_stray = false;
     succeeds(cm_backend->count_nodes(&current->queue, &nodes));
     for (size_t i = 0; i < count; i++) {
-        access *ended = find_access(&accesses[i]);
+        cm_pair *ended = cm_pairs_find(&current->pairs, &accesses[i]);
         accesses[i] = (cm_access){0};
         if (!ended)
             continue;
         if (ended->writes && ended->nodes == nodes) {
             has_stray = true;
-            current->status =
-                cm_first_failure(current->status, cm_restore(&ended->saved, &current->guarded));
+            current->status = cm_first_failure(current->status,
+                                               cm_restore(&ended->saved, &current->pairs.guarded));
         }
-        end_access(ended);
+        cm_pairs_end(&current->pairs, ended);
         if (sets_edges())
             succeeds(cm_edges_end(&current->edges));
     }
-    if (has_stray && current->guarded.id)
+    if (has_stray && current->pairs.guarded.id)
         discard(stray);
     else if (has_stray)
         pass_on(stray);
@@ -439,8 +337,8 @@ static cm_status call_body(void)
 /* A body that had no effect keeps no reference, and no access, either. */
 static void forget_body(void)
 {
-    while (current->accesses.count > 0)
-        end_access(current->accesses.items);
+    while (current->pairs.open.count > 0)
+        cm_pairs_end(&current->pairs, current->pairs.open.items);
     CM_EACH (role, current->recording->cast.roles)
         for (; role->references > role->is_temporary; role->references--)
             cm_buffer_decref(role->buffer);
@@ -456,7 +354,7 @@ static cm_status finish(cm_status status)
     if (current->phase == PASSED_ON)
         return cm_first_failure(status, cm_queue_follow(&take->errand->queue, take->own));
     const char *obstacle =
-        cm_judge_end(&current->recording->cast, (long)current->accesses.count, status);
+        cm_judge_end(&current->recording->cast, (long)current->pairs.open.count, status);
     if (!take->obstacle)
         take->obstacle = obstacle;
     digest_nodes(true);
@@ -465,7 +363,7 @@ static cm_status finish(cm_status status)
         take->has_run = current->status != CM_OK; /* what could not be undone */
         forget_body();
         status = CM_OK;
-    } else if (current->accesses.count > 0) {
+    } else if (current->pairs.open.count > 0) {
         status = cm_first_failure(status, cm_queue_follow(take->own, &take->errand->queue));
     }
     drop_temporaries();
@@ -476,16 +374,17 @@ static void find_guarded(recorder *own)
 {
     const cm_queue *queue = &own->take->errand->queue;
     if (cm_backend->follows_legacy(queue))
-        own->guarded = *queue;
+        own->pairs.guarded = *queue;
     else if (own->take->is_rehearsal &&
-             cm_backend->identify(NULL, queue->device, &own->guarded) != CM_OK)
-        own->guarded.id = 0;
+             cm_backend->identify(NULL, queue->device, &own->pairs.guarded) != CM_OK)
+        own->pairs.guarded.id = 0;
 }
 
 cm_status cm_record_body(cm_take *take, cm_recording *recording)
 {
     recorder own = {.take = take, .recording = recording, .queue = *take->own};
     own.queue.is_recorded = true;
+    own.pairs = (cm_pairs){&recording->cast, &own.queue, .unrecorded = take->own};
     own.edges.queue = &own.queue;
     own.stand_ins = (cm_stand_ins){
         recording, take->temporaries, &take->errand->queue,
@@ -497,13 +396,9 @@ cm_status cm_record_body(cm_take *take, cm_recording *recording)
     }
     current = &own;
     cm_status status = finish(call_body());
-    CM_EACH (left, own.accesses) {
-        cm_saved_free(&left->saved);
-        close_open(&left->own);
-    }
+    cm_pairs_free(&own.pairs);
     cm_stand_ins_free(&own.stand_ins);
     cm_edges_free(&own.edges);
-    free(own.accesses.items);
     cm_hooks = (struct cm_hooks){0};
     current = NULL;
     return status;
