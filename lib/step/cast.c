@@ -153,7 +153,7 @@ void cm_cast_refresh(cm_cast *cast)
         cm_role *first_owner = role;
         if (storage != role->storage)
             CM_EACH (other, cast->roles)
-                first_owner = other->storage == storage ? other : first_owner;
+                first_owner = is_lasting(other) && other->storage == storage ? other : first_owner;
         cm_facts now = cm_facts_of(storage, first_owner->uses_shadow);
         first_owner->facts.device_address = now.device_address;
         first_owner->facts.is_spilled = now.is_spilled;

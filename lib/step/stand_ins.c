@@ -230,7 +230,7 @@ bool cm_stand_ins_settle(cm_stand_ins *stand_ins)
         if (role->storage && role->stand_in)
             for (int i = 0; i < CM_TRAFFIC_COUNTERS; i++)
                 role->traffic[i] = role->stand_in->traffic.counters[i];
-        if (role->is_temporary && role->references == 0)
+        if (role->is_temporary && role->stand_in && role->references == 0)
             cm_stand_ins_retire(stand_ins, role);
         cm_role *first_owner = &roles[role->successor];
         cm_block *block =

@@ -484,7 +484,7 @@ static cm_status use_temporaries_in_turn(const world *w, cm_stream stream)
     return status;
 }
 
-SUITE_TEST(temporaries_that_fit_in_turn_do_not_fail_for_being_recorded)
+BARE_TEST(temporaries_that_fit_in_turn_do_not_fail_for_being_recorded)
 {
     for (int way = 0; way < 16; way++) {
         const bool grows = way & 1, is_concurrent = way & 2, has_budget = way & 4, checks = way & 8;
