@@ -68,7 +68,7 @@ cm_status cm_buffer_test(cm_buffer *buffer, cm_region region, bool *done)
     while (cm_call_attempt(&call))
         call.status = done ? collect(call.parts, &awaited, &finished) : cm_require(done);
     call.status = cm_first_failure(call.status, cm_awaited_poll(&awaited, &finished));
-    if (call.status == CM_OK)
+    if (call.status == CM_OK && done)
         *done = finished;
     return cm_call_end(&call, __func__);
 }

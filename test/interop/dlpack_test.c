@@ -258,7 +258,7 @@ SUITE_TEST(a_stable_buffer_grows_under_its_tensor)
     cm_buffer *buffer = new_stable(sizeof counting, 0), *imported;
     device_set(buffer, cm_all(), 1, NULL);
     DLManagedTensorVersioned *tensor;
-    assert_ok(cm_buffer_to_dlpack(buffer, &matrix, CM_DEVICE, CM_READ, NULL, &tensor));
+    assert_ok(cm_buffer_to_dlpack(buffer, &matrix, CM_DEVICE, CM_READ_WRITE, NULL, &tensor));
     assert_ok(cm_buffer_resize(buffer, 8 * MIB, NULL));
     assert_ok(cm_buffer_resize(buffer, sizeof counting, NULL));
     assert_status(CM_ERROR_BUSY, cm_buffer_shrink_to_fit(buffer, NULL));

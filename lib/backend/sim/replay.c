@@ -62,7 +62,7 @@ cm_status cm_sim_launch_graph(const cm_queue *queue, cm_graph *graph)
     size_t largest = 1;
     CM_EACH (node, graph->nodes)
         largest = cm_max(largest, (*node)->size);
-    launch work = {graph, malloc((graph->nodes.count + 1) * sizeof(turn)), malloc(largest)};
+    launch work = {graph, calloc(graph->nodes.count + 1, sizeof(turn)), malloc(largest)};
     graph->references++;
     cm_status status =
         work.turns && work.argument
