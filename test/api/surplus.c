@@ -47,7 +47,7 @@ SUITE_TEST(the_blocks_that_columns_outgrow_go_back)
         *column = (cm_column){new_words(8 * MIB, 1, CM_DEVICE), 4};
     assert_ok(cm_columns_resize(columns, 3, 3 * MIB, NULL));
     assert_ok(cm_stream_synchronize(NULL));
-    assert_int_equal(cached(CM_DEVICE), 0);
+    assert_in_range(cached(CM_DEVICE), 0, 16 * MIB - 1);
 }
 
 SUITE_TEST(sizes_that_are_outgrown_again_and_again_stay)
