@@ -27,7 +27,7 @@ SUITE_TEST(a_second_number_is_a_value)
 
 SUITE_TEST(members_that_take_a_range_keep_their_types)
 {
-    void (words::*fill)(const uint32_t &, cm_stream, cm::range) = &words::fill;
+    auto fill = &words::fill; // An overload would make this ambiguous.
     void (words::*write)(const uint32_t *, cm_stream, cm::range) = &words::write;
     void (words::*read)(uint32_t *, cm_stream, cm::range) const = &words::read;
     void (words::*copy_from)(const words &, cm_stream, cm::range) = &words::copy_from;
@@ -147,16 +147,17 @@ SUITE_TEST(boxes_count_elements_fastest_first)
     const int nx = 4;
     const size_t ny = 3;
     words grid = counting(nx * ny * 2), face(4);
-    face.copy_from(grid, nullptr, {}, cm::box({nx, ny, 2}, {3, 1, 0}, {1, 2, 2}));
+    face.copy_part_from(grid, nullptr, {}, cm::box({nx, ny, 2}, {3, 1, 0}, {1, 2, 2}));
     assert_elements(face, 7, 11, 19, 23);
 
     words plane(6, 0);
-    plane.fill(1, nullptr, cm::box({3, 2}, {1, 0}, {2, 2}));
-    plane.write(values{5, 6}.data(), nullptr, cm::box({3, 2}, {2, 0}, {1, 2}));
+    plane.fill_part(1, nullptr, cm::box({3, 2}, {1, 0}, {2, 2}));
+    plane.write_part(values{5, 6}.data(), nullptr, cm::box({3, 2}, {2, 0}, {1, 2}));
     assert_elements(plane, 0, 1, 5, 0, 1, 6);
 
-    assert_throws(CM_ERROR_RANGE, "", plane.fill(9, nullptr, cm::box({3, 2}, {2, 0}, {2, 1})));
-    assert_throws(CM_ERROR_RANGE, "", plane.fill(9, nullptr, cm::box({3, 2}, {-1, 0}, {1, 1})));
+    assert_throws(CM_ERROR_RANGE, "", plane.fill_part(9, nullptr, cm::box({3, 2}, {2, 0}, {2, 1})));
+    assert_throws(CM_ERROR_RANGE, "",
+                  plane.fill_part(9, nullptr, cm::box({3, 2}, {-1, 0}, {1, 1})));
     assert_elements(plane, 0, 1, 5, 0, 1, 6);
 }
 
@@ -164,19 +165,20 @@ SUITE_TEST(lists_count_elements)
 {
     words x = counting(6);
     values picked(2);
-    x.read(picked.data(), nullptr, cm::list(std::vector<size_t>{5, 2}));
+    x.read_part(picked.data(), nullptr, cm::list(std::vector<size_t>{5, 2}));
     assert_true(picked == (values{5, 2}));
 
     const int on_host[] = {0, 1};
     cm::buffer on_device(std::vector<int>{4, 5});
-    x.fill(7, nullptr, cm::list(on_host, 1));
-    x.fill(8, nullptr, cm::list(on_device));
-    x.fill(9, nullptr, cm::list(on_device, 1));
-    x.fill(0, nullptr, cm::list(std::vector<int>{}));
+    x.fill_part(7, nullptr, cm::list(on_host, 1));
+    x.fill_part(8, nullptr, cm::list(on_device));
+    x.fill_part(9, nullptr, cm::list(on_device, 1));
+    x.fill_part(0, nullptr, cm::list(std::vector<int>{}));
     assert_elements(x, 7, 1, 2, 3, 9, 8);
 
-    assert_throws(CM_ERROR_RANGE, "counting", x.fill(0, nullptr, cm::list(std::vector<int>{6})));
-    assert_throws(CM_ERROR_RANGE, "", x.fill(0, nullptr, cm::list(on_device, 3)));
+    assert_throws(CM_ERROR_RANGE, "counting",
+                  x.fill_part(0, nullptr, cm::list(std::vector<int>{6})));
+    assert_throws(CM_ERROR_RANGE, "", x.fill_part(0, nullptr, cm::list(on_device, 3)));
 }
 
 SUITE_TEST(a_stream_has_one_owner)

@@ -235,12 +235,11 @@ public:
     /** cm_buffer_fill() with one element. */
     void fill(const T &value, cm_stream stream = nullptr, range part = {})
     {
-        fill(value, stream, selection(part));
+        fill_part(value, stream, part);
     }
 
     /** The same for a box or a list. */
-    template <class = void>
-    void fill(const T &value, cm_stream stream, const selection &part)
+    void fill_part(const T &value, cm_stream stream, const selection &part)
     {
         static_assert(sizeof(T) <= CM_MAX_PATTERN, "the element is too large for a fill");
         check(cm_buffer_fill(handle_, part.region<T>(), &value, sizeof(T), stream));
@@ -249,12 +248,11 @@ public:
     /** cm_buffer_write(). */
     void write(const T *source, cm_stream stream = nullptr, range part = {})
     {
-        write(source, stream, selection(part));
+        write_part(source, stream, part);
     }
 
     /** The same for a box or a list. */
-    template <class = void>
-    void write(const T *source, cm_stream stream, const selection &part)
+    void write_part(const T *source, cm_stream stream, const selection &part)
     {
         check(cm_buffer_write(handle_, part.region<T>(), source, stream));
     }
@@ -262,12 +260,11 @@ public:
     /** cm_buffer_read(). */
     void read(T *target, cm_stream stream = nullptr, range part = {}) const
     {
-        read(target, stream, selection(part));
+        read_part(target, stream, part);
     }
 
     /** The same for a box or a list. */
-    template <class = void>
-    void read(T *target, cm_stream stream, const selection &part) const
+    void read_part(T *target, cm_stream stream, const selection &part) const
     {
         check(cm_buffer_read(handle_, part.region<T>(), target, stream));
     }
@@ -285,13 +282,12 @@ public:
     /** cm_buffer_copy() of all of `source` into `part`. */
     void copy_from(const buffer &source, cm_stream stream = nullptr, range part = {})
     {
-        copy_from(source, stream, selection(part));
+        copy_part_from(source, stream, part);
     }
 
     /** The same for a box or a list, and for `source_part` of `source`. */
-    template <class = void>
-    void copy_from(const buffer &source, cm_stream stream, const selection &part,
-                   const selection &source_part = {})
+    void copy_part_from(const buffer &source, cm_stream stream, const selection &part,
+                        const selection &source_part = {})
     {
         check(cm_buffer_copy(handle_, part.region<T>(), source.handle_, source_part.region<T>(),
                              stream));
