@@ -36,6 +36,16 @@ static cm_status wait_for(cm_call *call)
     return cm_waiter_await_at_end(waiter, part->storage, CM_HOST, &bytes, true);
 }
 
+/* CUDA keeps some 600 bytes for each event, and the next use may be far off. */
+static void return_events(const cm_buffer *buffer)
+{
+    cm_storage *storage = cm_lock(buffer);
+    for (cm_side side = CM_HOST; side <= CM_DEVICE; side++)
+        if (cm_own_block(storage, side))
+            cm_uses_prune(&cm_own_block(storage, side)->uses);
+    cm_unlock(storage);
+}
+
 cm_status cm_buffer_wait(cm_buffer *buffer, cm_region region)
 {
     cm_call call;
@@ -43,6 +53,8 @@ cm_status cm_buffer_wait(cm_buffer *buffer, cm_region region)
     call.notice.obstacle = "waits for a buffer, or tests one";
     while (cm_call_attempt(&call))
         call.status = wait_for(&call);
+    if (call.status == CM_OK)
+        return_events(buffer);
     return cm_cache_tidy_after(cm_call_end(&call, __func__));
 }
 

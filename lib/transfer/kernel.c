@@ -69,7 +69,7 @@ static cm_status launch_with_copied_lists(const cm_route *route, cm_span window)
     cm_block *scratch = cm_scratch_take(route->queue, starts[1] + sizes[1]);
     if (!scratch)
         return cm_move_row_by_row(route, window);
-    for (int i = 0; i < own.count; i++) {
+    for (int i = 0; i < 2; i++) {
         cm_index_list *list = &own.operands[i].shape.list;
         if (sizes[i] > 0) {
             memcpy(scratch->place.address + starts[i], list->indices, sizes[i]);

@@ -90,3 +90,16 @@ SUITE_TEST(process_and_unknown_counters_are_zero_for_a_buffer)
     assert_int_equal(cm_count(NULL, 1000), 0);
     assert_int_equal(cm_count(NULL, (cm_counter)-1), 0);
 }
+
+SUITE_TEST(a_wait_gives_the_events_of_finished_work_back)
+{
+    cm_stream stream = new_stream();
+    const uint64_t before = cm_count(NULL, CM_COUNT_EVENTS);
+    for (int i = 0; i < 3000; i++) {
+        cm_buffer *buffer = new_buffer(256);
+        host_set(buffer, cm_all(), 1);
+        assert_ok(try_acquire(buffer, CM_DEVICE, cm_all(), CM_READ, stream));
+        assert_ok(cm_buffer_wait(buffer, cm_all()));
+    }
+    assert_in_range(cm_count(NULL, CM_COUNT_EVENTS), 0, before + 16);
+}
