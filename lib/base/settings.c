@@ -137,10 +137,9 @@ static bool parse_size(word text, uint64_t *value)
     if (spells(suffix, "%"))
         return to_share(number.digits / (100 * number.divisor), value);
 
-    /* Nobody means bytes by 1.0 or 12.5, but it could be a share, a percentage or GiB. */
     double size = number.digits / number.divisor;
-    if (spells(suffix, "") && number.divisor > 1 && size <= 100)
-        return size < 1 && to_share(size, value);
+    if (spells(suffix, "") && size < 1)
+        return to_share(size, value);
 
     uint64_t unit;
     if (!find_word(suffix, units, &unit))
@@ -161,10 +160,11 @@ static bool parse_cache(word text, uint64_t *value)
     return is_off(text) || parse_size(text, value);
 }
 
-/* A budget of 0 is off. How much of a device to leave to others is the user's to say. */
+/* A budget of 0 is off. How much of a device to leave to others is the user's to say, and nobody
+ * means bytes by 1.0 or 80. */
 static bool parse_budget(word text, uint64_t *value)
 {
-    return parse_cache(text, value) && *value != CM_AUTOMATIC;
+    return parse_cache(text, value) && *value != CM_AUTOMATIC && (*value == 0 || *value > 100);
 }
 
 /* A limit that is off does not limit. */

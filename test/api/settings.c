@@ -58,7 +58,7 @@ SUITE_TEST(shares_and_words_read_as_people_type_them)
 {
     const char *const sizes[][2] = {{".5G", "512MiB"},  {"0.5", "50%"},     {".1", " 10 % "},
                                     {"0.125", "12.5%"}, {"0%", "0"},        {"0.0", "0"},
-                                    {"4096.0", "4KiB"}, {"4096.5", "4KiB"}, {"1.5 B", "1"}};
+                                    {"4096.0", "4KiB"}, {"4096.5", "4KiB"}, {"1.5", "1"}};
     const char *const keys[] = {"device_cache", "host_cache", "sim_memory"};
     foreach (key, keys)
         foreach (pair, sizes)
@@ -122,7 +122,7 @@ SUITE_TEST(a_bad_value_is_refused_with_its_key)
         {"copy_threads", "1000000"},   {"sim_devices", "0"},
         {"sim_devices", "4294967297"}, {"sim_seed", "seven"},
         {"sim_memory", "1 GiB x"},     {"sim_memory", "99999999999999999999999"},
-        {"device_cache", "1.0"},       {"device_cache", "1.5"},
+        {"device_budget", "1.0"},      {"device_budget", "80"},
         {"device_cache", "0,5"},       {"device_cache", "101%"},
         {"host_cache", "%"},           {"host_cache", "."},
         {"host_cache", "5%G"},         {"host_cache", "-0.5"},

@@ -230,8 +230,6 @@ public:
         return on_device<T>(CM_READ_WRITE, part, stream);
     }
 
-    // The forms for a selection are templates, so that `{first, count}` is not ambiguous.
-
     /** cm_buffer_fill() with one element. */
     void fill(const T &value, cm_stream stream = nullptr, range part = {})
     {
