@@ -198,6 +198,16 @@ SUITE_TEST(a_later_access_does_not_cover_a_kernel_queued_before_it)
     assert_reported_once(try_acquire(field, CM_DEVICE, cm_all(), CM_READ_WRITE, stream), 40);
 }
 
+SUITE_TEST(a_read_access_is_refused_behind_a_stray_kernel_of_its_stream)
+{
+    needs_sim();
+    start_checking();
+    make_field(SMALL);
+    queue_write(CM_DEVICE, released_pointer(CM_DEVICE, cm_all(), CM_READ_WRITE) + 40, 100, 8);
+    assert_reported_once(
+        cm_buffer_acquire_device(field, cm_all(), CM_READ, stream, new_accesses(1)), 40);
+}
+
 SUITE_TEST(a_pointer_kept_across_a_resize_or_an_eviction_is_reported)
 {
     start_checking();
@@ -394,6 +404,20 @@ BARE_TEST(checks_do_not_wait_for_work_on_other_bytes)
     assert_ok(cm_release(access));
     assert_int_equal(byte_at(599), 9);
     assert_int_equal(byte_at(600), 8);
+}
+
+BARE_TEST(a_read_access_does_not_wait_to_poison_bytes_that_queued_work_reads)
+{
+    needs_sim();
+    start_checking();
+    make_field(SMALL);
+    cm_buffer *copy = new_buffer(4);
+    cm_stream gated = new_gated_stream();
+    assert_ok(cm_buffer_copy(copy, cm_all(), field, cm_range(500, 4), gated));
+    assert_ok(try_acquire(field, CM_DEVICE, cm_all(), CM_READ, stream));
+    assert_gate_closed();
+    open_gate();
+    assert_words(copy, cm_all(), 0x07070707);
 }
 
 static cm_status host_function_status;
