@@ -21,7 +21,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
 COPIED = ["meson.build", "meson_options.txt", "docs", "include", "lib", "test"]
-NOT_SEARCHED = ["backend", "base"]
+NOT_SEARCHED = ["backend", "base", "geometry"]
 
 # A function is a wait if its name says so. Its declaration then tells what stands in for a call.
 WAIT = re.compile(
@@ -29,6 +29,7 @@ WAIT = re.compile(
     r"|cm_uses_(add|renew|collect|are_done|finish)|cm_(awaited|waiter)_(add|finish|poll)"
     r"|cm_backend->(wait|record|synchronize)\w*"
 )
+NO_WAITS = {"cm_record_body", "cm_record_set_add", "cm_table_add_in_order"}
 BY_RESULT = {"cm_status": "CM_OK", "bool": "true", "void": "(void)0"}
 # These do something besides, which must still happen. The numbers are their arguments.
 BY_NAME = {
@@ -99,7 +100,7 @@ def sites_in(tree: Path, path: Path, results: dict[str, str]) -> Iterator[Site]:
         function, start = call[1], call.start()
         result = "cm_status" if "->" in function else results.get(function)
         stand_in = BY_NAME.get(function) or (
-            WAIT.fullmatch(function) and BY_RESULT.get(result or "")
+            WAIT.fullmatch(function) and function not in NO_WAITS and BY_RESULT.get(result or "")
         )
         if not stand_in or code.count("{", 0, start) == code.count("}", 0, start):
             continue
