@@ -140,7 +140,7 @@ static cm_status do_the_most_copies(void *copies)
     return status == CM_OK ? do_batch(ONCE, copies, CM_MAX_COPIES, NULL) : status;
 }
 
-SUITE_TEST(the_most_copies_work_on_a_small_stack)
+BARE_TEST(the_most_copies_work_on_a_small_stack)
 {
     cm_buffer *target = new_words(8 * CM_MAX_COPIES, 1, CM_DEVICE),
               *source = new_words(8, 2, CM_DEVICE);

@@ -149,7 +149,7 @@ SUITE_TEST(the_legacy_stream_is_refused_while_a_blocking_stream_captures)
 }
 
 /* CUDA crashes on a destroyed stream's handle until that is reused, so the release waits for it. */
-SUITE_TEST(a_release_notices_that_its_streams_handle_was_reused)
+BARE_TEST(a_release_notices_that_its_streams_handle_was_reused)
 {
     cm_buffer *buffer = new_words(SIZE, 0, CM_DEVICE);
     cudaStream_t first = NULL, next = NULL;

@@ -20,7 +20,7 @@ CM_BEGIN_DECLS
 #define SUITE_TEST(name) REGISTERED_TEST("", name)
 
 /* Defines "bare/<file>/<name>", which cannot run under compute-sanitizer: it needs kernels to
- * overlap, huge sizes, or a CUDA call that fails. */
+ * overlap, huge sizes, a small stack, or the driver as it is. */
 #define BARE_TEST(name) REGISTERED_TEST("bare/", name)
 
 #define REGISTERED_TEST(prefix, name)                                                              \
