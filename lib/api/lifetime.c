@@ -37,8 +37,7 @@ static cm_status read_options(const cm_buffer_options *options, size_t size, int
         return cm_fail(CM_ERROR_INVALID, "flags 0x%x are unknown", options->flags & ~ALL_FLAGS);
     if (options->flags & CM_BUFFER_PAGEABLE && options->flags & PINNING_FLAGS)
         return cm_fail(CM_ERROR_INVALID, "CM_BUFFER_PAGEABLE contradicts a flag that pins");
-    if (strnlen(name_in(options), CM_MAX_NAME + 1) > CM_MAX_NAME)
-        return cm_fail(CM_ERROR_INVALID, "the name is longer than %d bytes", CM_MAX_NAME);
+    CM_TRY(cm_require_name(name_in(options)));
     if (!(options->flags & CM_BUFFER_ON_DEVICE) && options->device != 0 &&
         options->device != CM_CURRENT_DEVICE)
         return cm_fail(CM_ERROR_INVALID, "device %d is named without CM_BUFFER_ON_DEVICE",

@@ -72,6 +72,13 @@ cm_status cm_require_side(cm_side side)
     return CM_OK;
 }
 
+cm_status cm_require_name(const char *name)
+{
+    if (strnlen(name, CM_MAX_NAME + 1) > CM_MAX_NAME)
+        return cm_fail(CM_ERROR_INVALID, "the name is longer than %d bytes", CM_MAX_NAME);
+    return CM_OK;
+}
+
 cm_status cm_require_zeros(const uint64_t *reserved, size_t count)
 {
     for (size_t i = 0; i < count; i++)

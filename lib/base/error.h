@@ -47,6 +47,7 @@ static inline const char *cm_side_name(cm_side side)
 }
 
 cm_status cm_require_side(cm_side side);
+cm_status cm_require_name(const char *name);
 cm_status cm_require_zeros(const uint64_t *reserved, size_t count);
 #define cm_require(pointer) ((pointer) ? CM_OK : cm_fail(CM_ERROR_INVALID, #pointer " is NULL"))
 

@@ -1,5 +1,5 @@
 /* Each device's storages in the order of their next use, and the choice of which to move. One that
- * is chosen is *in transit*, which keeps it alive until cm_transit_end(). */
+ * is chosen is *in transit*, which keeps it alive until a call in transit.h has moved it. */
 #ifndef CM_SPILL_FORECAST_H
 #define CM_SPILL_FORECAST_H
 

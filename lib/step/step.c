@@ -69,9 +69,8 @@ static cm_status create(cm_step_fn *body, const cm_step_options *options, const 
     if (options->flags & ~(uint64_t)CM_STEP_CONCURRENT)
         return cm_fail(CM_ERROR_INVALID, "flags 0x%llx are unknown",
                        (unsigned long long)options->flags & ~1ULL);
-    size_t name_size = strnlen(name, CM_MAX_NAME + 1) + 1;
-    if (name_size > CM_MAX_NAME + 1)
-        return cm_fail(CM_ERROR_INVALID, "the name is longer than %d bytes", CM_MAX_NAME);
+    CM_TRY(cm_require_name(name));
+    size_t name_size = strlen(name) + 1;
     cm_step *step = cm_allocate_zeroed(sizeof *step + name_size);
     if (!step)
         return CM_ERROR_HOST_MEMORY;

@@ -98,12 +98,17 @@ static void print_bytes(page *page, uint64_t bytes)
     print(page, " %6.1f %s", (double)bytes / (double)(UINT64_C(1) << 10 * unit), units[unit - 1]);
 }
 
-static void print_name(page *page, const cm_report_row *row)
+static void print_label(page *page, const char *name, bool takes_further_names)
 {
-    if (row == &rows[NAMES])
+    if (takes_further_names)
         print(page, "(other names)");
     else
-        print(page, "%s", *row->name ? cm_quote(row->name).text : "(unnamed)");
+        print(page, "%s", *name ? cm_quote(name).text : "(unnamed)");
+}
+
+static void print_name(page *page, const cm_report_row *row)
+{
+    print_label(page, row->name, row == &rows[NAMES]);
 }
 
 static void print_row(page *page, const cm_report_row *row)
@@ -120,10 +125,7 @@ static void print_row(page *page, const cm_report_row *row)
 
 static void print_step_name(page *page, const cm_step_row *row)
 {
-    if (row == &step_rows[NAMES])
-        print(page, "(other names)");
-    else
-        print(page, "%s", *row->name ? cm_quote(row->name).text : "(unnamed)");
+    print_label(page, row->name, row == &step_rows[NAMES]);
 }
 
 static void print_steps(page *page)
