@@ -6,18 +6,6 @@
 
 #include <math.h>
 
-static void destroy_plan(void *plan)
-{
-    cm_plan_destroy(plan);
-}
-
-cm_plan *new_plan(const cm_copy *copies, size_t count)
-{
-    cm_plan *plan = NULL;
-    assert_ok(cm_plan_create(copies, count, &plan));
-    return own(OWNED_BUFFER, plan, destroy_plan);
-}
-
 cm_status do_batch(way how, const cm_copy *copies, size_t count, cm_stream stream)
 {
     if (how == ONCE)

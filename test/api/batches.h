@@ -25,8 +25,7 @@ enum {
         assert_int_equal(cm_count(NULL, CM_COUNT_LAUNCHES) - launches_before, expected);           \
     } while (0)
 
-/* The teardown releases both. */
-cm_plan *new_plan(const cm_copy *copies, size_t count);
+/* The teardown releases them. */
 cm_copy *new_copies(size_t count);
 
 /* By cm_copy_all(), or by a plan that is destroyed at once. */

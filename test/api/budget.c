@@ -440,7 +440,7 @@ SUITE_TEST(plans_that_exceed_the_budget_run_all_the_same)
                                   cm_all(),
                                   way & 2 ? CM_COMBINE_SUM : CM_COMBINE_REPLACE,
                                   .type = CM_TYPE_UINT32};
-        cm_plan *plan = new_plan_of(copies, FIELDS);
+        cm_plan *plan = new_plan(copies, FIELDS);
         for (int run = 0; run < 3; run++) {
             assert_ok(cm_plan_run(plan, busy(own.stream)));
             run_cycles(&own, 1, 1);
@@ -563,8 +563,7 @@ SUITE_TEST(making_what_cannot_spill_outwaits_another_threads_call)
         else if (way == 1)
             new_stable(FIELD, 0);
         else
-            new_plan_of(&(cm_copy){small, cm_range(0, 8), small, .source_region = cm_range(8, 8)},
-                        1);
+            new_plan(&(cm_copy){small, cm_range(0, 8), small, .source_region = cm_range(8, 8)}, 1);
         finish_errand(other);
         assert_words(busy_one, cm_all(), 3);
         release_owned();

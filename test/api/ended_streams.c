@@ -8,8 +8,7 @@
 enum {
     SIZE = 4000,
     LONG_MICROSECONDS = 30000,
-    MOST_TRIES = 512,
-    EXIT_SKIPPED = 77
+    MOST_TRIES = 512
 };
 
 static void destroy_in_library(cm_stream stream)

@@ -274,9 +274,9 @@ SUITE_TEST(a_new_plan_is_not_taken_for_one_that_has_ended)
     twins *pair = new_twins(run_plan);
     for (size_t round = 0; round < 5; round++) {
         each_world (w, pair)
-            w->plan = new_plan_of(&(cm_copy){w->b, cm_range(100 * round, 100), w->a,
-                                             .source_region = cm_range(8, 100)},
-                                  1);
+            w->plan = new_plan(&(cm_copy){w->b, cm_range(100 * round, 100), w->a,
+                                          .source_region = cm_range(8, 100)},
+                               1);
         assert_int_equal(run_both(pair, 10), 2);
         each_world (w, pair)
             drop(w->plan);

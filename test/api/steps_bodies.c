@@ -194,7 +194,7 @@ static twins *new_equipped_twins(work_fn *work, uint64_t step_flags, uint32_t bu
         w->extra = new_buffer(ROWS * sizeof(int32_t));
         shuffle_list(w, 1);
         list_copies(w, list);
-        w->plan = new_plan_of(list, COPIES);
+        w->plan = new_plan(list, COPIES);
     }
     return pair;
 }

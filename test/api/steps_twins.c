@@ -24,18 +24,6 @@ cm_step *new_step(cm_step_fn *body, const char *name, uint64_t flags)
     return own(OWNED_BUFFER, step, destroy_step);
 }
 
-static void destroy_plan(void *plan)
-{
-    cm_plan_destroy(plan);
-}
-
-cm_plan *new_plan_of(const cm_copy *copies, size_t count)
-{
-    cm_plan *plan = NULL;
-    assert_ok(cm_plan_create(copies, count, &plan));
-    return own(OWNED_BUFFER, plan, destroy_plan);
-}
-
 static void renew(cm_buffer **buffer, const uint8_t *bytes, uint32_t flags)
 {
     if (*buffer)

@@ -47,7 +47,6 @@ typedef struct twins {
 cm_step *new_step(cm_step_fn *body, const char *name, uint64_t flags);
 twins *new_twins(work_fn *work);
 twins *new_twins_with(work_fn *work, const char *name, uint64_t flags);
-cm_plan *new_plan_of(const cm_copy *copies, size_t count);
 
 /* Replaces `a`, `b` and `c`. */
 void renew_buffers(twins *pair, uint32_t flags);

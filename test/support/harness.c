@@ -4,10 +4,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum {
-    EXIT_SKIPPED = 77
-};
-
 static const char *const setting_keys[] = {
     "backend",     "check",      "report",   "device_cache", "host_cache",   "copy_threads",
     "sim_devices", "sim_memory", "sim_seed", "steps",        "device_budget"};

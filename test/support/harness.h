@@ -16,6 +16,10 @@ CM_BEGIN_DECLS
 #define GIB ((size_t)1 << 30)
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
 
+enum {
+    EXIT_SKIPPED = 77
+};
+
 #define assert_status(expected, call) check_status((expected), (call), #call, __FILE__, __LINE__)
 #define assert_ok(call) check_status(CM_OK, (call), #call, __FILE__, __LINE__)
 

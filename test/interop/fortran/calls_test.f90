@@ -13,6 +13,7 @@ contains
 end module
 
 program calls_test
+    use checks, only: expect
     use cmbuffer
     use free_callback
     implicit none
@@ -41,13 +42,6 @@ program calls_test
     call cm_check(cm_shutdown())
 
 contains
-
-    subroutine expect(condition, what)
-        logical, intent(in) :: condition
-        character(*), intent(in) :: what
-
-        if (.not. condition) error stop what
-    end subroutine
 
     subroutine count_into_x()
         call cm_check(cm_buffer_write(x, cm_all(), [1, 2, 3, 4, 5, 6, 7, 8], stream))

@@ -123,6 +123,18 @@ cm_buffer *new_wrap(cm_side side, void *memory, size_t size, uint32_t flags)
     return own_buffer(wrap);
 }
 
+static void destroy_plan(void *plan)
+{
+    cm_plan_destroy(plan);
+}
+
+cm_plan *new_plan(const cm_copy *copies, size_t count)
+{
+    cm_plan *plan = NULL;
+    assert_ok(cm_plan_create(copies, count, &plan));
+    return own(OWNED_BUFFER, plan, destroy_plan);
+}
+
 #ifdef HAVE_CUDA
 static void free_pinned(void *memory)
 {

@@ -36,6 +36,7 @@ cm_buffer *new_stable(size_t size, size_t max_size);
 cm_buffer *new_view(cm_buffer *parent, cm_region range);
 cm_buffer *new_clone(cm_buffer *source, cm_stream stream);
 cm_buffer *new_wrap(cm_side side, void *memory, size_t size, uint32_t flags);
+cm_plan *new_plan(const cm_copy *copies, size_t count);
 
 /* The caller's own memory. On the simulated device, only a buffer can supply what is not pageable.
  */
