@@ -15,7 +15,7 @@ typedef struct job {
     const cm_flow *flow;
     const cm_queue *queue, *ordered_on;
     bool blocks; /* the host waits for the uses that it touches */
-    int runs, count;
+    int count;
     struct touch {
         cm_uses *uses;
         cm_grid bytes;
@@ -48,17 +48,21 @@ static void touch_list(job *job, const cm_endpoint *end)
     touch(job, part->storage->owner->skipped, cm_all_bytes, false); /* kernels may share it */
 }
 
-static bool touch_run(void *context, cm_span run)
+static void touch_runs(job *job, const cm_ranges *filter)
 {
-    job *job = context;
     const cm_endpoint *target = job->flow->target, *source = job->flow->source;
-    cm_span from = source->operand.shape.bounds;
-    if (++job->runs == EXACT_RUNS)
-        run.end = from.end;
-    size_t shift = target->operand.shape.bounds.start - from.start;
-    touch(job, source->block, cm_grid_of(run), false);
-    touch(job, target->block, cm_grid_of((cm_span){run.start + shift, run.end + shift}), true);
-    return job->runs < EXACT_RUNS;
+    cm_span rest = source->operand.shape.bounds, runs[EXACT_RUNS];
+    size_t shift = target->operand.shape.bounds.start - rest.start;
+    size_t count = cm_ranges_take(filter, &rest, job->flow->only, runs, EXACT_RUNS);
+    if (rest.start < rest.end)
+        runs[count - 1].end = rest.end;
+    if (count > 1 && source->block) /* or each run would be compared with work that has finished */
+        cm_uses_prune(&source->block->uses);
+    for (const cm_span *run = runs; run < runs + count; run++) {
+        touch(job, source->block, cm_grid_of(*run), false);
+        touch(job, target->block, cm_grid_of((cm_span){run->start + shift, run->end + shift}),
+              true);
+    }
 }
 
 static void find_touches(job *job, const cm_ranges *filter)
@@ -66,7 +70,7 @@ static void find_touches(job *job, const cm_ranges *filter)
     const cm_endpoint *target = job->flow->target, *source = job->flow->source;
     if (filter && cm_shape_is_dense(&target->operand.shape) &&
         cm_shape_is_dense(&source->operand.shape)) {
-        cm_ranges_visit(filter, source->operand.shape.bounds, job->flow->only, touch_run, job);
+        touch_runs(job, filter);
         return;
     }
     if (source)
@@ -202,7 +206,7 @@ static cm_status run(const cm_flow *flow, const cm_ranges *filter, size_t *moved
 {
     job job; /* too large to zero */
     job.flow = flow;
-    job.runs = job.count = 0;
+    job.count = 0;
     cm_queue service;
     CM_TRY(choose_queue(&job, &service));
     job.blocks = !is_left_queued(&job);

@@ -8,6 +8,10 @@
 
 bool cm_awaited_add(cm_awaited *awaited, cm_fence *fence)
 {
+    if (cm_awaited_covers(awaited, fence))
+        return true;
+    if (awaited->count > 0 && cm_fence_follows(fence, awaited->fences[awaited->count - 1]))
+        cm_fence_drop(awaited->fences[--awaited->count], 1);
     if (awaited->count == awaited->capacity) {
         bool on_heap = awaited->fences != awaited->few;
         cm_fence **fences = cm_reallocate(on_heap ? awaited->fences : NULL,

@@ -21,6 +21,13 @@ static inline void cm_awaited_init(cm_awaited *awaited)
     awaited->fences = awaited->few;
 }
 
+/* Each wait is a call of the back end, even for an event that has passed. So of a stream's fences
+ * that come in a row, only the latest is kept. */
+static inline bool cm_awaited_covers(const cm_awaited *awaited, const cm_fence *fence)
+{
+    return awaited->count > 0 && cm_fence_follows(awaited->fences[awaited->count - 1], fence);
+}
+
 /* Takes a reference. False if memory runs out. */
 bool cm_awaited_add(cm_awaited *awaited, cm_fence *fence);
 

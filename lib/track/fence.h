@@ -39,6 +39,13 @@ static inline cm_fence *cm_fence_hold(cm_fence *fence)
 
 void cm_fence_drop(cm_fence *fence, int references); /* NULL is fine */
 
+/* Whether `earlier` has certainly passed once `later` has. */
+static inline bool cm_fence_follows(const cm_fence *later, const cm_fence *earlier)
+{
+    return later->event && later->stream_id == earlier->stream_id &&
+           (later == earlier || later->covers >= earlier->ticket);
+}
+
 /* What is known without asking the back end. */
 bool cm_fence_known_done(cm_fence *fence);
 

@@ -43,6 +43,14 @@ static bool is_mixed(cm_states states)
     return states & (states - 1);
 }
 
+/* Otherwise its lines would miss in turn. */
+static inline void prefetch(const node *wanted)
+{
+#pragma GCC unroll 8
+    for (size_t line = 0; line < sizeof *wanted; line += CM_CACHE_LINE)
+        __builtin_prefetch((const char *)wanted + line);
+}
+
 static node *take_spare(cm_ranges *ranges, int level)
 {
     node *taken = ranges->spares;
@@ -251,9 +259,7 @@ static bool paint_inside_run(const stroke *stroke)
         if (!is_mixed(in->states[i]))
             return false;
         path[depth + 1] = in->children[i];
-#pragma GCC unroll 8
-        for (size_t line = 0; line < sizeof(node); line += CM_CACHE_LINE)
-            __builtin_prefetch((char *)in->children[i] + line); /* or they would miss in turn */
+        prefetch(in->children[i]);
     }
 
     node *leaf = path[depth];
@@ -322,59 +328,57 @@ cm_states cm_ranges_search(const cm_ranges *ranges, cm_span span, cm_states want
 }
 
 typedef struct tour {
-    cm_span span, run; /* a run is held back until it is known to end */
+    cm_span span;
     cm_states wanted;
-    cm_run_visitor *visit;
-    void *context;
+    cm_span *next, *end; /* the room for runs, which are not yet cut to the span */
+    size_t last_end;
 } tour;
 
+/* False once a run finds no room, and so the last one is known to be whole. */
 static bool walk(tour *tour, const node *in, size_t start)
 {
-    cm_span span = tour->span;
-    int i = start < span.start ? find_entry(in, span.start) : 0;
-    for (start = i > 0 ? in->ends[i - 1] : start; i < in->count && start < span.end;
+    const size_t stop = tour->span.end;
+    const cm_states wanted = tour->wanted;
+    const int count = in->count;
+    int i = start < tour->span.start ? find_entry(in, tour->span.start) : 0;
+    for (start = i > 0 ? in->ends[i - 1] : start; i < count && start < stop;
          start = in->ends[i++]) {
-        if (!(in->states[i] & tour->wanted))
+        if (!(in->states[i] & wanted))
             continue;
-        if (in->states[i] & ~tour->wanted) {
+        if (in->states[i] & ~wanted) {
+            if (i + 1 < count && is_mixed(in->states[i + 1]))
+                prefetch(in->children[i + 1]);
             if (!walk(tour, in->children[i], start))
                 return false;
             continue;
         }
-        if (start > tour->run.end) {
-            if (tour->run.start < tour->run.end && !tour->visit(tour->context, tour->run))
+        if (start != tour->last_end) {
+            if (tour->next == tour->end)
                 return false;
-            tour->run.start = start;
+            tour->next++->start = start;
         }
-        tour->run.end = cm_min(in->ends[i], span.end);
+        tour->next[-1].end = tour->last_end = in->ends[i];
     }
     return true;
 }
 
-void cm_ranges_visit(const cm_ranges *ranges, cm_span span, cm_states wanted, cm_run_visitor *visit,
-                     void *context)
+size_t cm_ranges_take(const cm_ranges *ranges, cm_span *rest, cm_states wanted, cm_span *runs,
+                      size_t room)
 {
+    cm_span span = *rest;
+    rest->start = span.end;
     if (!(ranges->states & wanted) || span.start == span.end)
-        return;
+        return 0;
     if (!ranges->root) {
-        visit(context, span);
-        return;
+        *runs = span;
+        return 1;
     }
-    tour tour = {span, {span.start, span.start}, wanted, visit, context};
-    if (walk(&tour, ranges->root, 0) && tour.run.start < tour.run.end)
-        visit(context, tour.run);
-}
-
-static bool take_first(void *first, cm_span run)
-{
-    *(cm_span *)first = run;
-    return false;
-}
-
-bool cm_ranges_next(const cm_ranges *ranges, cm_span *rest, cm_states wanted, cm_span *run)
-{
-    *run = (cm_span){rest->end, rest->end};
-    cm_ranges_visit(ranges, *rest, wanted, take_first, run);
-    rest->start = run->end;
-    return run->start < run->end;
+    tour tour = {span, wanted, runs, runs + room, SIZE_MAX};
+    if (!walk(&tour, ranges->root, 0))
+        rest->start = tour.last_end;
+    if (tour.next > runs) {
+        runs->start = cm_max(runs->start, span.start);
+        tour.next[-1].end = cm_min(tour.last_end, span.end);
+    }
+    return (size_t)(tour.next - runs);
 }

@@ -61,14 +61,15 @@ static inline cm_states cm_ranges_find(const cm_ranges *ranges, cm_span span, cm
     return ranges->root ? cm_ranges_search(ranges, span, wanted) : wanted;
 }
 
-/* Visits, in order, the longest runs of `span` whose states are all in `wanted`, until the visitor
- * returns false. */
-typedef bool cm_run_visitor(void *context, cm_span run);
-void cm_ranges_visit(const cm_ranges *ranges, cm_span span, cm_states wanted, cm_run_visitor *visit,
-                     void *context);
+/* Takes up to `room` runs off the front of `rest`, and tells how many. A run is a longest span
+ * whose states are all in `wanted`. The tree may change between calls. */
+size_t cm_ranges_take(const cm_ranges *ranges, cm_span *rest, cm_states wanted, cm_span *runs,
+                      size_t room);
 
-/* Takes the first such run off `rest`; false if there is none. A loop that pauses must use this,
- * since the tree may change. */
-bool cm_ranges_next(const cm_ranges *ranges, cm_span *rest, cm_states wanted, cm_span *run);
+static inline bool cm_ranges_next(const cm_ranges *ranges, cm_span *rest, cm_states wanted,
+                                  cm_span *run)
+{
+    return cm_ranges_take(ranges, rest, wanted, run, 1) > 0;
+}
 
 #endif

@@ -76,15 +76,15 @@ cm_status cm_uses_order_boxes(cm_uses *uses, const cm_grid *bytes, cm_boxes *box
 
 bool cm_uses_collect(const cm_uses *uses, const cm_grid *bytes, bool writes, cm_awaited *awaited)
 {
-    const cm_fence *last = NULL;
     for (uint32_t i = uses->count; i-- > 0;) {
         cm_fence *fence = uses->items[i].fence;
-        if ((last && last->event && last->stream_id == fence->stream_id) ||
-            !conflicts(&uses->items[i], bytes, NULL, writes) || cm_fence_known_done(fence))
-            continue;
-        if (!cm_awaited_add(awaited, fence))
+        if (cm_awaited_covers(awaited, fence)) {
+            if (uses->stream_id == fence->stream_id) /* the rest are older still */
+                break;
+        } else if (conflicts(&uses->items[i], bytes, NULL, writes) && !cm_fence_known_done(fence) &&
+                   !cm_awaited_add(awaited, fence)) {
             return false;
-        last = fence;
+        }
     }
     return true;
 }

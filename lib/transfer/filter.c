@@ -6,7 +6,7 @@
 
 enum {
     WINDOWS = 256,
-    GAP_RUNS = 4 /* between two rows; with more, a new search is quicker */
+    STRIDED_RUNS = 8 /* at a time, since a new search is quicker than many runs between two rows */
 };
 
 /* Windows are collected from the tree, and moved in a pause. */
@@ -14,35 +14,9 @@ typedef struct filter {
     const cm_ranges *ranges;
     cm_states wanted;
     cm_piecework work;
-    cm_grid rows;    /* the part of the source being visited, which ascends */
-    size_t position; /* of its first byte */
-    size_t resume;   /* the offset from which it is still to be visited */
-    size_t moved, gap_runs, count;
+    size_t moved, count;
     cm_span windows[WINDOWS];
 } filter;
-
-static inline size_t bytes_below(const cm_grid *rows, size_t offset)
-{
-    return rows->rows == 1 ? offset - rows->offset : cm_grid_bytes_below(rows, offset);
-}
-
-static bool collect_run(void *context, cm_span run)
-{
-    filter *filter = context;
-    size_t start = bytes_below(&filter->rows, run.start), end = bytes_below(&filter->rows, run.end);
-    if (start == end) {
-        if (++filter->gap_runs % GAP_RUNS)
-            return true;
-        filter->resume = cm_grid_locate(&filter->rows, end);
-        return false;
-    }
-    filter->gap_runs = 0;
-    filter->moved += end - start;
-    filter->windows[filter->count++] = (cm_span){filter->position + start, filter->position + end};
-    if (filter->count == WINDOWS)
-        filter->resume = run.end;
-    return filter->count < WINDOWS;
-}
 
 static cm_status send_windows(filter *filter, bool are_last)
 {
@@ -51,13 +25,45 @@ static cm_status send_windows(filter *filter, bool are_last)
     return are_last ? cm_piecework_finish(&filter->work) : status;
 }
 
+static void collect_in_range(filter *filter, cm_span *rest, size_t offset, size_t position)
+{
+    cm_span *windows = filter->windows + filter->count;
+    size_t count =
+        cm_ranges_take(filter->ranges, rest, filter->wanted, windows, WINDOWS - filter->count);
+    size_t moved = 0;
+    for (cm_span *window = windows; window < windows + count; window++) {
+        moved += cm_span_size(*window);
+        *window = (cm_span){window->start - offset + position, window->end - offset + position};
+    }
+    filter->moved += moved;
+    filter->count += count;
+}
+
+static void collect_in_rows(filter *filter, cm_span *rest, const cm_grid *rows, size_t position)
+{
+    cm_span runs[STRIDED_RUNS];
+    size_t count = cm_ranges_take(filter->ranges, rest, filter->wanted, runs,
+                                  cm_min(STRIDED_RUNS, WINDOWS - filter->count));
+    for (const cm_span *run = runs; run < runs + count; run++) {
+        size_t start = cm_grid_bytes_below(rows, run->start),
+               end = cm_grid_bytes_below(rows, run->end);
+        if (start == end) {
+            rest->start = cm_max(rest->start, cm_grid_locate(rows, end));
+            continue;
+        }
+        filter->moved += end - start;
+        filter->windows[filter->count++] = (cm_span){position + start, position + end};
+    }
+}
+
+/* `rows` is a part of the source that ascends, and `position` that of its first byte. */
 static void add_rows(filter *filter, cm_grid rows, size_t position)
 {
-    filter->rows = rows;
-    filter->position = position;
-    for (cm_span rest = cm_grid_bounds(&rows); rest.start < rest.end; rest.start = filter->resume) {
-        filter->resume = rest.end;
-        cm_ranges_visit(filter->ranges, rest, filter->wanted, collect_run, filter);
+    for (cm_span rest = cm_grid_bounds(&rows); rest.start < rest.end;) {
+        if (rows.rows == 1)
+            collect_in_range(filter, &rest, rows.offset, position);
+        else
+            collect_in_rows(filter, &rest, &rows, position);
         if (filter->count == WINDOWS && CM_PAUSED(send_windows(filter, false)) != CM_OK)
             return;
     }
@@ -80,7 +86,7 @@ cm_status cm_move_filtered(const cm_route *route, const cm_ranges *ranges, cm_st
     filter filter;
     filter.ranges = ranges;
     filter.wanted = wanted;
-    filter.moved = filter.gap_runs = filter.count = 0;
+    filter.moved = filter.count = 0;
     cm_status status;
     if (!source->list.size && cm_grid_ascends(&source->grid)) {
         cm_piecework_begin(&filter.work, route);

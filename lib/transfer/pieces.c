@@ -198,10 +198,31 @@ static inline void add_window(cm_piecework *work, cm_span window)
             add_row(work, row.target, row.source, row.size);
 }
 
+/* The short way for thousands of tiny windows. It stops at the first that is more than one further
+ * piece of the list, and gives that. */
+static const cm_span *list_tiny(cm_piecework *work, const cm_span *window, const cm_span *end)
+{
+    const size_t target = work->route.target->shape.grid.offset,
+                 source = work->route.source->shape.grid.offset, most_bytes = work->most_bytes;
+    size_t bytes = work->pieces.bytes;
+    cm_piece *next = work->next;
+    end = window + cm_min((size_t)(end - window), (size_t)(work->end - next));
+    for (; window < end && bytes < most_bytes && cm_span_size(*window) <= LARGEST_PIECE; window++) {
+        *next = (cm_piece){target + window->start, source + window->start, cm_span_size(*window)};
+        bytes += next++->size;
+    }
+    work->pieces.bytes = bytes;
+    work->next = next;
+    return window;
+}
+
 cm_status cm_piecework_add(cm_piecework *work, const cm_span *windows, size_t count)
 {
-    for (size_t i = 0; i < count && work->status == CM_OK; i++)
-        add_window(work, windows[i]);
+    for (const cm_span *end = windows + count; windows < end && work->status == CM_OK;) {
+        add_window(work, *windows++);
+        if (work->dense && work->rows > CM_SEVERAL)
+            windows = list_tiny(work, windows, end);
+    }
     return work->status;
 }
 

@@ -11,7 +11,7 @@ typedef struct cm_piecework {
     bool listable; /* a kernel can take its pieces */
     bool staged;   /* one end is pageable, so the bytes pass through `block` too */
     bool dense;    /* each window is one piece */
-    size_t rows;   /* added so far; the first few are held back whole */
+    size_t rows;   /* counts the first few, which are held back whole */
     cm_piece first[CM_SEVERAL];
     cm_block *block; /* holds the list, once that outgrows the launch's arguments */
     cm_piece *next, *end;
