@@ -1,13 +1,12 @@
 #include "backend/cuda/drain.h"
 
-#include "base/mutex.h"
 #include "base/settings.h"
 
+#include <pthread.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
 static struct drain {
-    cm_mutex lock;
     void *page;
     bool armed;
 } drains[CM_MAX_DEVICES];
@@ -49,9 +48,10 @@ static CUresult drain_alone(int device)
 
 CUresult cm_cuda_drain(int device)
 {
-    cm_mutex_lock(&drains[device].lock);
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    pthread_mutex_lock(&lock);
     CUresult result = drain_alone(device);
-    cm_mutex_unlock(&drains[device].lock);
+    pthread_mutex_unlock(&lock);
     return result;
 }
 
