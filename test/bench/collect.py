@@ -1,4 +1,5 @@
-"""Joins the CSV files of bench and frameworks.py from several GPUs, without their targets."""
+"""Joins the CSV files of bench and frameworks.py from several GPUs, without their targets
+and the sweeps' single points."""
 
 import argparse
 import csv
@@ -29,7 +30,8 @@ def main() -> None:
     output.writeheader()
     for gpu, _, path in runs:
         for line in csv.DictReader(Path(path).read_text().splitlines()):
-            output.writerow(line | {"gpu": gpu})
+            if " " not in line["row"]:
+                output.writerow(line | {"gpu": gpu})
 
 
 if __name__ == "__main__":

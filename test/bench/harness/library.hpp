@@ -39,7 +39,8 @@ inline cm_copy make_copy(cm_buffer *target, const cm_region &target_region, cm_b
     return {target, target_region, source, source_region, CM_COMBINE_REPLACE, CM_TYPE_BYTES, {}};
 }
 
-// In use or cached. What is dropped stays in the cache, so this is the peak since cm_trim().
+// In use or cached. What is dropped stays in the cache, so unless a buffer has outgrown its memory,
+// this is the peak since cm_trim().
 inline double held_bytes(cm_side side)
 {
     bool host = side == CM_HOST;

@@ -78,17 +78,30 @@ struct Growth {
     Stream stream = make_stream();
     char *source = pageable_scratch();
     std::shared_ptr<Buffer> buffer = std::make_shared<Buffer>();
+    double peak = 0;
 
     Step load() const
     {
         return [this](Seed seed) { generate(CM_HOST, source, end, seed); };
     }
 
-    Contender with_library() const
+    // Outgrown memory may be gone when the call returns, so it is counted before.
+    void resize(size_t size)
+    {
+        double before = held_bytes(CM_HOST) + held_bytes(CM_DEVICE);
+        size_t capacity = cm_buffer_capacity(*buffer);
+        ok(cm_buffer_resize(*buffer, size, stream));
+        uint64_t taken =
+            cm_count(*buffer, CM_COUNT_HOST_BYTES) + cm_count(*buffer, CM_COUNT_DEVICE_BYTES);
+        if (cm_buffer_capacity(*buffer) != capacity)
+            peak = std::max(peak, before + static_cast<double>(taken));
+    }
+
+    Contender with_library()
     {
         auto step = [this](size_t size, size_t next) {
             if (size)
-                ok(cm_buffer_resize(*buffer, next, stream));
+                resize(next);
             else
                 *buffer = make_buffer(next);
             with_access(*buffer, CM_HOST, cm_range(size, next - size), CM_OVERWRITE, nullptr,
@@ -164,16 +177,12 @@ void rows::grow(Report &report)
 {
     Growth growth{large_size / 8 * 5};
     GrowingArray own, vector;
-    double peak = 0, usual_peak = 0;
-    auto free_buffer = [&](Seed seed) {
-        peak = held_bytes(CM_HOST) + held_bytes(CM_DEVICE);
-        emptying_caches(growth.buffer)(seed);
-    };
+    double usual_peak = 0;
     auto free_vector = [&](Seed) {
         usual_peak = 2 * static_cast<double>(vector.peak_capacity);
         vector = {};
     };
-    report.row("grow", {growth.with_library().finishing(free_buffer),
+    report.row("grow", {growth.with_library().finishing(emptying_caches(growth.buffer)),
                         growth
                             .baseline(by_hand("doubling on huge pages", 0.9).slow(3), own,
                                       &GrowingArray::double_if_full)
@@ -182,7 +191,7 @@ void rows::grow(Report &report)
                             .baseline(usual("doubling with cudaHostAlloc").slow(1), vector,
                                       &GrowingArray::double_as_a_vector)
                             .finishing(free_vector)});
-    report.figure("grow-memory", peak, "B");
+    report.figure("grow-memory", growth.peak, "B");
     if (usual_peak > 0)
         report.figure("grow-usual-memory", usual_peak, "B");
 }

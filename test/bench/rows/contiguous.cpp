@@ -232,7 +232,12 @@ void rows::sweep_sizes(Report &report)
         {"pageable-write", [](size_t size) { return pageable_contest(CM_DEVICE, size); }},
         {"pageable-read", [](size_t size) { return pageable_contest(CM_HOST, size); }},
     };
-    for (const auto &[name, make] : operations)
+    Sweep pinned("sweep-sizes"), pageable("sweep-sizes-pageable");
+    for (const auto &[name, make] : operations) {
+        Sweep &sweep = name.rfind("pageable", 0) == 0 ? pageable : pinned;
         for (size_t size = 8; size <= large_size; size *= size >= KiB / 2 && size < 4 * MiB ? 2 : 4)
-            report.sweep_point(name + " " + size_text(size), make(size));
+            sweep.note(report.sweep_point(name + " " + size_text(size), make(size)));
+    }
+    pinned.finish(report);
+    pageable.finish(report);
 }

@@ -158,6 +158,7 @@ void rows::sweep_rects(Report &report)
     Buffer field = Mirrored(large_size).buffer;
     for (cm_side side : {CM_HOST, CM_DEVICE})
         exposed(field, side);
+    Sweep sweep("sweep-rects");
     for (const Route &route : routes)
         for (size_t width : {8, 32, 128, 512, 4096, 65536})
             for (size_t total : {4 * KiB, 128 * KiB, 2 * MiB, 32 * MiB}) {
@@ -165,7 +166,9 @@ void rows::sweep_rects(Report &report)
                 if (rows < 2 || 2 * total > large_size)
                     continue;
                 size_t pitch = std::max(2 * width, std::min(4 * KiB, large_size / rows));
-                report.sweep_point(route.name + " " + size_text(total) + " by " + size_text(width),
-                                   rect_contest(route, field, width, rows, pitch));
+                std::string name = route.name + " " + size_text(total) + " by " + size_text(width);
+                sweep.note(
+                    report.sweep_point(name, rect_contest(route, field, width, rows, pitch)));
             }
+    sweep.finish(report);
 }

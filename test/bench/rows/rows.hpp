@@ -4,7 +4,7 @@
 #include "../harness/host.hpp"
 #include "../harness/library.hpp"
 #include "../harness/plain.hpp"
-#include "../harness/report.hpp"
+#include "../harness/sweep.hpp"
 
 #include <algorithm>
 

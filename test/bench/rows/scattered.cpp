@@ -137,20 +137,6 @@ Contest movement_contest(const Mirrored &mirrored, const std::shared_ptr<Ranges>
     return contest;
 }
 
-// The most that a sweep's contenders of `kind` took, in times the best method by hand.
-struct Worst {
-    Kind kind;
-    double ratio = 0;
-
-    void note(const std::vector<Result> &point)
-    {
-        for (const Result &own : point)
-            for (const Result &method : point)
-                if (own.kind == kind && method.kind == Kind::by_hand)
-                    ratio = std::max(ratio, own.median() / method.median());
-    }
-};
-
 // Writes every other slot of a synced buffer.
 struct ManyWrites {
     static constexpr size_t width = 16, pitch = 2 * width;
@@ -259,7 +245,8 @@ void rows::sweep_scattered(Report &report)
     Mirrored mirrored(large_size);
     for (cm_side to : {CM_DEVICE, CM_HOST}) {
         std::string way = to == CM_DEVICE ? "upload" : "download";
-        Worst moving{Kind::ours}, marking{Kind::reference};
+        Sweep moving("sweep-scattered-" + way);
+        Sweep marking("sweep-scattered-" + way + "-marking", Kind::reference);
         for (size_t width : {8, 64, 512, 4096, 65536})
             for (size_t count : counts) {
                 if (count * width > large_size || count > sized(SIZE_MAX, 1000))
@@ -271,7 +258,7 @@ void rows::sweep_scattered(Report &report)
                 moving.note(point);
                 marking.note(point);
             }
-        report.figure("sweep-scattered-" + way, moving.ratio, "x", tolerance);
-        report.figure("sweep-scattered-" + way + "-marking", marking.ratio, "x", tolerance);
+        moving.finish(report, tolerance);
+        marking.finish(report, tolerance);
     }
 }

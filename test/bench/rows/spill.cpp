@@ -213,7 +213,7 @@ void spill_row(Report &report, const std::string &name, const Workload &workload
         uploads.push_back(cm_count(nullptr, CM_COUNT_UPLOADS) - before);
     };
     report.brief_row(name, {library.running(counting_uploads),
-                            without.timing(usual("least recently used", 2.5).slow(1), cycles)});
+                            without.timing(usual("least recently used", 2.5).slow(5), cycles)});
     if (uploads.size() > 1) {
         uint64_t most = *std::max_element(uploads.begin() + 1, uploads.end());
         report.figure(name + "-uploads", static_cast<double>(most) / cycles, "count", 6);
