@@ -8,6 +8,10 @@
  *   ::CM_ERROR_DEVICE are the bytes that the call was to change undefined; a call that only
  *   relocates bytes loses none, though it may have brought some up to date.
  * - Any call may come from any thread. Calls on the same bytes take turns.
+ * - A call that "does not block" waits for no work on its bytes. It may still wait for memory: when
+ *   a cache or a budget has to free some, or 256 MiB of pinned staging memory are in use. Checking
+ *   mode adds waits of its own.
+ * - Freeing memory, like any wait for the whole device, holds up every thread's launches.
  * - The library never aborts, and leaves the thread's current device as it is. It prints one thing
  *   unasked: a line on standard error, if `backend` is unset and the device has to be simulated.
  */

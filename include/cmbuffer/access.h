@@ -9,8 +9,9 @@
  * just read. The rest is ::CM_ERROR_BUSY. On one side, ranges, rects and boxes of one array overlap
  * only if they intersect; all other pairs are compared by bounding range.
  *
- * A call that waits holds up no other thread's call on other bytes. A call that conflicts with one
- * that is moving bytes on another thread waits for its turn, even if it otherwise does not block.
+ * A call that waits for work on its bytes holds up no other thread's call on other bytes. A call
+ * that conflicts with one that is moving bytes on another thread waits for its turn, even if it
+ * otherwise does not block.
  */
 #ifndef CMBUFFER_ACCESS_H
 #define CMBUFFER_ACCESS_H
@@ -62,7 +63,9 @@ CM_API cm_status cm_buffer_acquire_device(cm_buffer *buffer, cm_region region, c
  *
  * If the stream began capturing after the acquire, the status is ::CM_ERROR_CAPTURE and the next
  * conflicting use, or cm_buffer_test(), waits for the whole device. That wait also follows a
- * release of `cudaStreamPerThread` by another thread, or of a stream that has been replaced.
+ * release of `cudaStreamPerThread` by another thread, or of a stream that has ended. The latter is
+ * a mistake: ::CM_ERROR_CHECK in checking mode, and ::CM_ERROR_INVALID on the simulated device
+ * unless a new stream has its handle.
  *
  * A host access may be released in a stream's host function, where this calls no CUDA function. If
  * that ends the buffer, the next call that makes or ends one, or cm_trim(), does the freeing. */

@@ -10,10 +10,14 @@
  * repeat an index: each value takes part. Any other byte that a batch writes twice is undefined,
  * and checking mode reports it.
  *
- * A plan's run is one kernel, if all its memory is pinned or on one device, each source is current
- * on one side, and no source overlaps a target. Only a contiguous copy of 4 MiB or more across the
- * bus is queued on its own. Any other batch goes copy by copy, and blocks only where
- * cm_buffer_copy() would. A default stream is that of the first target's device.
+ * A batch is one kernel, unless:
+ * - its memory is pageable, or on several devices;
+ * - a source is partly unwritten, is not all current on one side, or overlaps a target; or
+ * - it combines into host memory through an index buffer.
+ *
+ * It then goes copy by copy, and blocks only where cm_buffer_copy() would. A contiguous copy of
+ * 4 MiB or more across the bus is always queued on its own, for the copy engine. A default stream
+ * is that of the first target's device.
  */
 #ifndef CMBUFFER_BATCH_H
 #define CMBUFFER_BATCH_H

@@ -29,7 +29,7 @@ CM_API void cm_lease_destroy(cm_lease *lease);
 CM_API cm_status cm_stream_follow(cm_stream stream, cm_stream leader, int device);
 
 /** Waits for all work on `device`, which may be ::CM_CURRENT_DEVICE. Unlike
- * `cudaDeviceSynchronize`, it harms no capture. */
+ * `cudaDeviceSynchronize`, it harms no capture, but holds up other threads' launches. */
 CM_API cm_status cm_device_synchronize(int device);
 
 CM_END_DECLS

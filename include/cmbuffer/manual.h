@@ -5,9 +5,8 @@
  * cannot see what happens to it, so it takes no shortcuts there: unwritten bytes count as current
  * on it, a fill reaches it too (on the host, before the call returns, and without making either
  * side newer), a resize carries all its bytes, and it cannot be evicted. Moving it waits for the
- * whole device, and other threads' launches wait meanwhile. When its buffer ends it is held back,
- * and one such wait frees it with others of its kind. Wrapped memory waits only for the buffer's
- * queued work, unless the library must unpin it.
+ * whole device. When its buffer ends it is held back, and one such wait frees it with others of its
+ * kind. Wrapped memory waits only for the buffer's queued work, unless the library must unpin it.
  */
 #ifndef CMBUFFER_MANUAL_H
 #define CMBUFFER_MANUAL_H

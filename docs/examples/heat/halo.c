@@ -10,8 +10,16 @@ static void make_plans(struct halo *halo, const struct block *block, cm_buffer *
         cm_region message = cm_range(link->offset, link->size);
         cm_region edge = block_region(block, layer_inside(block->owned, link->face));
         cm_region ghost = block_region(block, layer_outside(block->owned, link->face));
-        packs[i] = (cm_copy){halo->outgoing, message, .source = field, edge};
-        unpacks[i] = (cm_copy){field, ghost, .source = halo->incoming, message};
+        cm_copy pack = {.target = halo->outgoing,
+                        .target_region = message,
+                        .source = field,
+                        .source_region = edge};
+        cm_copy unpack = {.target = field,
+                          .target_region = ghost,
+                          .source = halo->incoming,
+                          .source_region = message};
+        packs[i] = pack;
+        unpacks[i] = unpack;
     }
     CHECK(cm_plan_create(packs, halo->count, &halo->pack));
     CHECK(cm_plan_create(unpacks, halo->count, &halo->unpack));

@@ -40,10 +40,16 @@ void plan_edges(struct domain *domain)
 {
     cm_buffer *grid = domain->buffers[GRID], *out = domain->edges_out, *in = domain->edges_in;
     cm_region first = row(0), last = row(domain->own.rows);
-    cm_copy packs[] = {{out, row(DOWN), .source = grid, first},
-                       {out, row(UP), .source = grid, last}};
-    cm_copy sums[] = {{grid, last, in, row(DOWN), .combine = CM_COMBINE_SUM, CM_TYPE_INT64},
-                      {grid, first, in, row(UP), .combine = CM_COMBINE_SUM, CM_TYPE_INT64}};
+    cm_copy packs[] = {
+        {.target = out, .target_region = row(DOWN), .source = grid, .source_region = first},
+        {.target = out, .target_region = row(UP), .source = grid, .source_region = last}};
+    cm_copy sums[] = {
+        {.target = grid, .target_region = last, .source = in, .source_region = row(DOWN)},
+        {.target = grid, .target_region = first, .source = in, .source_region = row(UP)}};
+    for (int i = 0; i < 2; i++) {
+        sums[i].combine = CM_COMBINE_SUM;
+        sums[i].type = CM_TYPE_INT64;
+    }
     CHECK(cm_plan_create(packs, 2, &domain->pack_edges));
     CHECK(cm_plan_create(sums, 2, &domain->add_edges));
 }

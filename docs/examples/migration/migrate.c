@@ -20,7 +20,11 @@ static void take_out(struct domain *domain, size_t leaving)
     cm_copy copies[COLUMNS];
     for (int c = 0; c < COLUMNS; c++) {
         cm_region part = cm_range(c * leaving * RECORD, leaving * RECORD);
-        copies[c] = (cm_copy){domain->leavers, part, .source = domain->buffers[c], list};
+        cm_copy copy = {.target = domain->leavers,
+                        .target_region = part,
+                        .source = domain->buffers[c],
+                        .source_region = list};
+        copies[c] = copy;
     }
     CHECK(cm_buffer_resize(domain->leavers, leaving * sizeof(particle), domain->stream));
     CHECK(cm_copy_all(copies, COLUMNS, domain->stream));
@@ -52,7 +56,11 @@ static void append(struct domain *domain, size_t arriving)
     cm_copy copies[COLUMNS];
     for (int c = 0; c < COLUMNS; c++) {
         cm_region part = cm_range(c * arriving * RECORD, arriving * RECORD);
-        copies[c] = (cm_copy){domain->buffers[c], end, .source = domain->arrivals, part};
+        cm_copy copy = {.target = domain->buffers[c],
+                        .target_region = end,
+                        .source = domain->arrivals,
+                        .source_region = part};
+        copies[c] = copy;
     }
     CHECK(cm_columns_resize(domain->columns, COLUMNS, staying + arriving, domain->stream));
     CHECK(cm_copy_all(copies, COLUMNS, domain->stream));
