@@ -2,6 +2,8 @@
 
 import dataclasses
 import gc
+import itertools
+import sys
 
 import numpy as np
 import pytest
@@ -133,6 +135,32 @@ def test_an_exception_comes_through_after_the_work_before_it(error, failing_call
     runs.clear()
     step.run()
     assert_holds(x, [failing_call + 1])
+
+
+@needs_sim  # elsewhere it would also interrupt PyTorch and CuPy as they switch streams
+@pytest.mark.parametrize("earlier_runs", [0, 1])
+def test_an_interrupt_at_any_call_comes_through_and_spoils_no_later_run(earlier_runs):
+    def interrupt(frame, event, argument):
+        if next(calls) == fatal_call:
+            raise KeyboardInterrupt
+
+    x = Array(1)
+    for fatal_call in itertools.count():
+        step, calls = Step(lambda stream: x.fill(1)), itertools.count()
+        for _ in range(earlier_runs):
+            step.run()
+        try:
+            sys.settrace(interrupt)
+            step.run()
+            sys.settrace(None)
+        except KeyboardInterrupt:
+            assert gc.isenabled() and cmbuffer._core.current_body() is None
+        else:
+            assert next(calls) <= fatal_call
+            break
+        x.fill(0)
+        step.run()
+        assert_holds(x, [1])
 
 
 def test_what_a_body_makes_ends_with_it():

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Literal, TypeAlias, overload
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from cmbuffer import _body, _core, _runtime, _streams
+from cmbuffer import _core, _runtime, _streams
 from cmbuffer._core import Region
 from cmbuffer._device import DeviceArray
 from cmbuffer._elements import Elements, Storage
@@ -221,8 +221,7 @@ class Array(Elements):
         if not is_exact and intent == _core.INTENTS["w"]:  # the gaps must be kept
             intent = _core.INTENTS["rw"]
         region = layout.region() if is_exact else layout.bounds()
-        access = _core.Access(self._storage.buffer, region, _side(side), intent, stream)
-        return _body.note(access), layout
+        return _core.Access(self._storage.buffer, region, _side(side), intent, stream), layout
 
     @contextmanager
     def host(self, mode: Mode | Literal["snapshot"]) -> Iterator[NDArray[Any]]:

@@ -7,7 +7,7 @@ import operator
 from collections.abc import Iterable
 from typing import Literal, NamedTuple, TypeAlias
 
-from cmbuffer import _body, _core
+from cmbuffer import _core
 from cmbuffer._array import Array, IndexList, Indices
 from cmbuffer._elements import Elements
 from cmbuffer._errors import choose
@@ -65,7 +65,7 @@ class Plan:
     _serials = itertools.count()
 
     def __init__(self, copies: Iterable[_CopyLike]) -> None:
-        self._plan = _body.note(_core.Plan(_entries(copies)))
+        self._plan = _core.Plan(_entries(copies))
         self._serial = next(Plan._serials)
 
     def run(self, stream: StreamLike = None) -> None:

@@ -15,7 +15,9 @@ from libc.string cimport memset
 
 from cmbuffer._c cimport *
 
+import gc
 import threading
+import weakref
 
 from cmbuffer._errors import error_for
 
@@ -176,6 +178,9 @@ cdef class Buffer:
 
     cdef cm_buffer *it
     cdef object __weakref__
+
+    def __cinit__(self):
+        end_with_body(self)
 
     def __dealloc__(self):
         with nogil: cm_buffer_decref(self.it)
@@ -377,6 +382,7 @@ cdef class Access:
         self.size = self.it.size
         self.readonly = intent == CM_READ or intent == CM_SNAPSHOT
         self.streams = []
+        end_with_body(self)
 
     def __dealloc__(self):
         with nogil: cm_release(&self.it)
@@ -470,6 +476,7 @@ cdef class Plan:
         cdef size_t length = len(copies)
         with nogil: status = cm_plan_create(entries, length, &self.it)
         check(status)
+        end_with_body(self)
 
     def __dealloc__(self):
         with nogil: cm_plan_destroy(self.it)
@@ -511,15 +518,74 @@ cdef class Columns:
         check(status)
 
 
-# The key's bytes cannot carry the body, which is a new object at each run.
-cdef object running = threading.local()
+@cython.no_gc
+cdef class Body:
+    """A step's body during one run. What a call of it makes ends with that call.
+
+    The library may discard a call, and then takes back its buffers and accesses itself. An object
+    that was still alive, in a traceback or a list, would end them a second time.
+
+    This is compiled code because a signal's handler may raise between any two lines of Python.
+    """
+
+    cdef readonly uintptr_t stream
+    cdef readonly object owner  # of the stream
+    cdef object function, failure
+    cdef list made
+
+    cdef call(self):
+        # An unrelated array that ended within a body would count as that body's doing.
+        collects, outer = gc.isenabled(), current_body()
+        try:
+            gc.disable()
+            this_thread.body = self
+            self.function(self.stream)
+        finally:
+            this_thread.body = outer
+            try:
+                self.close_all()
+            finally:
+                if collects:
+                    gc.enable()
+
+    cdef close_all(self):
+        try:
+            while self.made:
+                if (left := self.made.pop()()) is not None:
+                    left.close()
+        finally:
+            if self.made:
+                self.close_all()
+
+
+cdef object this_thread = threading.local()
+
+
+cpdef Body current_body():
+    return getattr(this_thread, "body", None)
+
+
+cdef end_with_body(made):
+    if (body := current_body()) is not None:
+        body.made.append(weakref.ref(made))
 
 
 cdef cm_status call_body(const void *key, cm_stream stream) noexcept with gil:
-    body = running.body
-    succeeded = body(<uintptr_t>stream)
-    running.body = body  # it may have run another step
-    return CM_OK if succeeded else CM_ERROR_INVALID
+    # The key's bytes cannot carry the body, which is a new object at each run.
+    cdef Body body = this_thread.running
+    # A call that the library has discarded is repeated; only an interrupt outlasts it.
+    if isinstance(body.failure, Exception):
+        body.failure = None
+    try:
+        body.stream = <uintptr_t>stream
+        body.call()
+    except BaseException as failure:
+        if body.failure is None:
+            body.failure = failure
+        return CM_ERROR_INVALID
+    finally:
+        this_thread.running = body  # it may have run another step
+    return CM_OK
 
 
 cdef class Step:
@@ -536,10 +602,15 @@ cdef class Step:
     def __dealloc__(self):
         with nogil: cm_step_destroy(self.it)
 
-    def run(self, body, bytes key not None, uintptr_t stream):
+    def run(self, function, bytes key not None, uintptr_t stream, stream_owner):
         cdef const char *data = key
         cdef size_t size = len(key)
-        running.body = body
+        cdef Body body = Body()
+        body.function, body.owner, body.made = function, (self, stream_owner), []
+        this_thread.running = body
         with nogil: status = cm_step_run(self.it, data, size, <cm_stream>stream)
-        running.body = None
+        this_thread.running = None
+        failure, body.failure = body.failure, None
+        if failure is not None and (status != CM_OK or not isinstance(failure, Exception)):
+            raise failure
         check(status)

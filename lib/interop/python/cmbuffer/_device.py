@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from cmbuffer import _body, _core, _runtime, _streams
+from cmbuffer import _core, _runtime, _streams
 from cmbuffer._layout import Layout, Shape
 
 if TYPE_CHECKING:
@@ -143,7 +143,7 @@ class DeviceArray:
 
     def _lend_copy(self, side: str) -> _core.Loan:
         """The memory of a buffer that has ended, which only the loan keeps."""
-        if _body.current():
+        if _core.current_body():
             raise BufferError("a step's body cannot export a copy; use a temporary Array")
         size, stream = self._access.size, self._stream.handle
         buffer = _core.Buffer.create(size, "DLPack copy", _core.FLAGS["lazy_device"], self._device)
@@ -179,7 +179,7 @@ class DeviceArray:
             # PyTorch refuses memory that is marked read-only.
             "data": (self._access.address if self._access.size else 0, False),
             # Consumers wait for this stream, which would spoil a recording.
-            "stream": None if _body.current() else self._stream.handle or 1,
+            "stream": None if _core.current_body() else self._stream.handle or 1,
         }
 
     def __copy__(self) -> DeviceArray:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from cmbuffer import _body, _core
+from cmbuffer import _core
 from cmbuffer._core import Region
 from cmbuffer._layout import Layout, Order, Shape, slowest_first
 from cmbuffer._streams import StreamLike, handle_of
@@ -23,7 +23,7 @@ class Storage:
     def __init__(
         self, buffer: _core.Buffer, shape: Shape, dtype: np.dtype[Any], order: Order
     ) -> None:
-        self.buffer, self.dtype, self.order = _body.note(buffer), dtype, order
+        self.buffer, self.dtype, self.order = buffer, dtype, order
         self._last = Layout.dense(shape, dtype.itemsize, order)
 
     @property

@@ -5,20 +5,17 @@ from __future__ import annotations
 import dataclasses
 import enum
 import functools
-import gc
 import hashlib
 import struct
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from typing import Any, Generic, TypeVarTuple
 
 import numpy as np
 
-from cmbuffer import _body, _core, _streams
+from cmbuffer import _core, _streams
 from cmbuffer._array import Array
 from cmbuffer._batch import Columns, Plan
 from cmbuffer._elements import Storage
-from cmbuffer._errors import Error
 from cmbuffer._streams import Stream, StreamLike, handle_of
 
 _Arguments = TypeVarTuple("_Arguments")
@@ -56,18 +53,6 @@ def _key(value: Any) -> object:
     )
 
 
-@contextmanager
-def _no_collection() -> Iterator[None]:
-    """An unrelated array that ended within a body would count as that body's doing."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
-
-
 class Step(Generic[*_Arguments]):
     """`body(stream, *arguments)`, which becomes a CUDA graph once its arguments repeat.
 
@@ -90,33 +75,14 @@ class Step(Generic[*_Arguments]):
     def run(self, *arguments: *_Arguments, stream: StreamLike = None) -> None:
         """Has the effect of calling the body, and raises what that raises."""
         key = hashlib.blake2b(repr((Storage.reshapes, _key(arguments))).encode()).digest()
-        failures: list[BaseException] = []
 
-        def call(handle: int) -> bool:
-            # A call that the library has discarded is repeated; only an interrupt outlasts it.
-            failures[:] = [failure for failure in failures if not isinstance(failure, Exception)]
-            try:
-                self._call(Stream._borrow(handle, (self._step, stream)), arguments)
-            except BaseException as failure:
-                failures.append(failure)
-                return False
-            return True
+        def call(handle: int) -> None:
+            self._call(Stream._borrow(handle, (self._step, stream)), arguments)
 
-        try:
-            try:
-                self._step.run(call, key, handle_of(stream))
-            except Error:
-                if not failures:
-                    raise
-            else:
-                failures[:] = [each for each in failures if not isinstance(each, Exception)]
-            if failures:
-                raise failures[0]
-        finally:
-            failures.clear()  # their tracebacks lead back here
+        self._step.run(call, key, handle_of(stream), stream)
 
     def _call(self, stream: Stream, arguments: tuple[*_Arguments]) -> None:
-        with _no_collection(), _body.Body(stream.handle, stream), _streams.made_current(stream):
+        with _streams.made_current(stream):
             body: Callable[..., object] = self._body
             if body(stream, *arguments) is not None:
                 raise TypeError("a step's body returned a value, which a replay could not")

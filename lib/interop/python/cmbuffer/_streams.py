@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any, Protocol, TypeAlias
 
-from cmbuffer import _body, _core, _runtime
+from cmbuffer import _core, _runtime
 
 LEGACY, PER_THREAD = 0, 2
 _CURRENT_DEVICE = -1
@@ -78,7 +78,7 @@ class Stream:
 def handle_of(stream: StreamLike) -> int:
     """The legacy stream has two handles, 0 and 1. This always gives the first."""
     if stream is None:
-        body = _body.current()
+        body = _core.current_body()
         return body.stream if body else LEGACY
     handle: Any = stream
     if hasattr(stream, "__cuda_stream__"):
@@ -117,7 +117,7 @@ def owner_of(handle: int, device: int) -> object | None:
     """What keeps a stream alive, where that can be found from its handle alone."""
     if handle <= PER_THREAD:
         return handle
-    if (body := _body.current()) and body.stream == handle:
+    if (body := _core.current_body()) and body.stream == handle:
         return body.owner
     return _ours.get(handle) or current_streams(device).get(handle)
 

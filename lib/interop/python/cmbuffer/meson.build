@@ -17,9 +17,9 @@ package_dir = python.get_install_dir() / 'cmbuffer'
 in_package = {'install': true, 'install_dir': package_dir, 'install_tag': 'python-runtime'}
 
 python_package = []
-foreach file : ['__init__.py', '__main__.py', '_array.py', '_batch.py', '_body.py', '_core.pyi',
-                '_device.py', '_elements.py', '_errors.py', '_layout.py', '_runtime.py', '_step.py',
-                '_streams.py', 'py.typed']
+foreach file : ['__init__.py', '__main__.py', '_array.py', '_batch.py', '_core.pyi', '_device.py',
+                '_elements.py', '_errors.py', '_layout.py', '_runtime.py', '_step.py', '_streams.py',
+                'py.typed']
   python_package += import('fs').copyfile(file, kwargs: in_package)
 endforeach
 
