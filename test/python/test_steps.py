@@ -83,6 +83,45 @@ def test_whatever_changes_in_the_arguments_is_seen():
                 assert target.read()[-1].tobytes() == target.dtype.type(value).tobytes()
 
 
+class Tagged(list):
+    pass
+
+
+@pytest.mark.parametrize("make", [lambda: Settings(None, {}), Tagged])
+def test_an_attribute_that_is_no_field_or_item_is_seen(make):
+    x, settings = Array(1), make()
+    step = Step(lambda stream, settings: x.fill(settings.dt))
+    for settings.dt in range(5):
+        step.run(settings)
+        assert_holds(x, [settings.dt])
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        lambda stream, arrays, settings: arrays.reverse(),
+        lambda stream, arrays, settings: setattr(settings, "target", arrays[1]),
+        lambda stream, arrays, settings: settings.values.update(time=1.0),
+    ],
+)
+def test_a_body_that_changes_its_arguments_is_refused(body):
+    x, y, step = Array(1), Array(1), Step(body)
+    for _ in range(4):
+        with pytest.raises(ValueError, match="changed its arguments"):
+            step.run([x, y], Settings(x, {"time": 0.0}))
+
+
+def test_a_body_may_swap_and_resize_its_arguments():
+    def body(stream, x, y):
+        x.swap(y)
+        x.resize(len(x) + 1)
+
+    x, y, step = Array(1), Array(10), Step(body)
+    for _ in range(4):
+        step.run(x, y)
+    assert (len(x), len(y)) == (3, 12)
+
+
 @unchecked
 def test_a_swap_of_single_numbers_replays():
     x, y, before = array_of(1.0), array_of(2.0), replays()

@@ -24,33 +24,39 @@ _Arguments = TypeVarTuple("_Arguments")
 _dtype_key = functools.lru_cache(repr)  # a dtype's repr is slow
 
 
-def _key(value: Any) -> object:
-    """Plain data whose repr differs whenever a body could tell two arguments apart."""
+def _key(value: Any, shapes: bool = True) -> object:
+    """Plain data whose repr differs whenever a body could tell two arguments apart.
+
+    Without `shapes`, it leaves out what a swap or a resize changes.
+    """
     kind = type(value)
+    if value is None or kind in (bool, int, str, bytes, range):
+        return value
     if isinstance(value, Array):
-        return "array", value._storage.buffer.handle, *value._layout(), _dtype_key(value.dtype)
+        layout = tuple(value._layout()) if shapes else value._slice
+        return "array", value._storage.buffer.handle, layout, _dtype_key(value.dtype)
     if isinstance(value, np.generic):
         return _dtype_key(value.dtype), value.tobytes()
     if isinstance(value, enum.Enum):
-        return kind, value.name, _key(value.value)
-    if isinstance(value, float | complex):  # a NaN's repr hides its bits
-        return kind, struct.pack("dd", value.real, value.imag)
-    if value is None or kind in (bool, int, str, bytes, range):
-        return value
-    if isinstance(value, tuple | list):
-        return kind, [_key(item) for item in value]
-    if isinstance(value, dict):
-        return kind, _key(list(value.items()))
+        return kind, value.name, _key(value.value, shapes)
     if isinstance(value, Plan):
         return "plan", value._serial
-    if isinstance(value, Columns):
-        return kind, _key(value.arrays)
-    if dataclasses.is_dataclass(kind):
-        return kind, [_key(getattr(value, field.name)) for field in dataclasses.fields(value)]
-    raise TypeError(
-        f"a step cannot tell whether an argument of type {kind.__name__} has changed; "
-        "pass numbers, strings, Arrays, Plans or Columns, or containers or dataclasses of those"
-    )
+    attributes = getattr(value, "__dict__", {})
+    content: object = None
+    if isinstance(value, float | complex):  # a NaN's repr hides its bits
+        content = struct.pack("dd", value.real, value.imag)
+    elif isinstance(value, tuple | list | dict):
+        items = value.items() if isinstance(value, dict) else value
+        content = [_key(item, shapes) for item in items]
+    elif dataclasses.is_dataclass(kind):
+        fields = dataclasses.fields(value)
+        attributes = {field.name: getattr(value, field.name) for field in fields} | attributes
+    elif not isinstance(value, Columns):
+        raise TypeError(
+            f"a step cannot tell whether an argument of type {kind.__name__} has changed; "
+            "pass numbers, strings, Arrays, Plans or Columns, or containers or dataclasses of those"
+        )
+    return kind, content, {name: _key(item, shapes) for name, item in attributes.items()}
 
 
 class Step(Generic[*_Arguments]):
@@ -82,7 +88,13 @@ class Step(Generic[*_Arguments]):
         self._step.run(call, key, handle_of(stream), stream)
 
     def _call(self, stream: Stream, arguments: tuple[*_Arguments]) -> None:
+        before = _key(arguments, shapes=False)
         with _streams.made_current(stream):
             body: Callable[..., object] = self._body
             if body(stream, *arguments) is not None:
                 raise TypeError("a step's body returned a value, which a replay could not")
+        if _key(arguments, shapes=False) != before:
+            raise ValueError(
+                "a step's body changed its arguments, which a replay would not; "
+                "exchange arrays with swap(), and change values outside the step"
+            )
