@@ -133,6 +133,12 @@ def test_assignments_broadcast_convert_and_may_overlap():
         Array(1, "u1").fill(256)
 
 
+def test_an_array_is_a_key_by_identity_and_numpy_compares_its_values():
+    x = array_of([1, 2])
+    assert weakref.WeakKeyDictionary({x: 1})[x] == 1 and x in [None, x] and x not in {x.copy()}
+    assert (x == np.array([1, 3])).tolist() == [True, False]
+
+
 def test_lists_and_masks_pick_records():
     model = np.arange(12.0).reshape(4, 3)
     x = array_of(model)
@@ -174,6 +180,11 @@ def test_lists_and_masks_pick_records():
         (lambda x: x[:2][Array(1, "i4")], ValueError, "ends early"),
         (lambda x: Array((2, 2), order="F")[[0]], IndexError, "records"),
         (lambda x: x[1:].resize(9), ValueError, "a slice cannot"),
+        (lambda x: x.resize(array_of([2])[0]), TypeError, "integer"),
+        (lambda x: sum(x[0, 0]), TypeError, "no dimensions"),
+        (lambda x: x[0, 0] == 1, TypeError, "compares no values"),
+        (lambda x: x[[0]] != x[[1]], TypeError, "compares no values"),
+        (lambda x: 1 in x[0], TypeError, "compares no values"),
         (lambda x: x.swap(Array((4, 3), "f4")), ValueError, "cannot swap"),
         (lambda x: x.host("a").__enter__(), ValueError, "'a', not one of 'r', 'w', 'rw'"),
         (lambda x: x.device("snapshot").__enter__(), ValueError, "'snapshot'"),

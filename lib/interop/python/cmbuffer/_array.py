@@ -270,6 +270,9 @@ class Array(Elements):
     ) -> None:
         self[key].write(values)
 
+    def __iter__(self) -> Iterator[Array]:
+        return (self[index] for index in range(len(self)))
+
     def records(self, indices: Indices) -> Records:
         """Picks along the slowest axis: the first in C order, and the last in Fortran order."""
         return Records(self, indices)

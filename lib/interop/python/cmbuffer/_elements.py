@@ -87,6 +87,15 @@ class Elements:
             raise TypeError("an array of no dimensions has no length")
         return shape[0]
 
+    def __eq__(self, other: object) -> bool:
+        """Python's own answer to `x[0] == 1` would be False, whatever the value."""
+        kinds = (int, float, complex, str, bytes, list, tuple, Elements)
+        if isinstance(other, kinds) and other is not self:
+            raise TypeError("a cmbuffer array compares no values; use np.asarray(x) or x.item()")
+        return NotImplemented
+
+    __hash__ = object.__hash__
+
     def fill(self, value: Any, stream: StreamLike = None) -> None:
         """Sets every element to `value`."""
         element = np.zeros((), self.dtype)
