@@ -245,11 +245,11 @@ def test_a_swap_exchanges_lengths_too():
     assert (x.read().tolist(), y.read().tolist()) == ([4], [1, 2, 3])
 
 
-@pytest.mark.parametrize("key", [None, np.s_[:, 1:]])
+@pytest.mark.parametrize("pick", [lambda x: x, lambda x: x[:, 1:], lambda x: x.records([1, 0])])
 @pytest.mark.parametrize("how", [copy.copy, copy.deepcopy, lambda x: pickle.loads(pickle.dumps(x))])
-def test_a_copy_is_independent(how, key):
+def test_a_copy_is_independent(how, pick):
     x = array_of([[1, 2], [3, 4]], name="first", order="F")
-    original = x[key] if key else x
+    original = pick(x)
     expected, made = original.read(), how(original)
     x.fill(0)
     del x, original

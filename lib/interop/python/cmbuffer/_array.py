@@ -345,19 +345,10 @@ class Array(Elements):
 
     def copy(self, stream: StreamLike = None) -> Array:
         """An independent, contiguous array with the same values and name."""
-        shape, dtype, order = self.shape, self.dtype, self.order
-        if not self._slice:
-            clone = self._storage.buffer.clone(handle_of(stream))
-            return Array._on(Storage(clone, shape, dtype, order))
-        made = Array(shape, dtype, name=self.name, order=order, device=self.device_id)
-        made.write(self, stream)
-        return made
-
-    def __copy__(self) -> Array:
-        return self.copy()
-
-    def __deepcopy__(self, memo: object) -> Array:
-        return self.copy()
+        if self._slice:
+            return _copy_of(self, stream)
+        clone = self._storage.buffer.clone(handle_of(stream))
+        return Array._on(Storage(clone, self.shape, self.dtype, self.order))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _unpickle, (self.read(), self.name, self.order)
@@ -368,6 +359,13 @@ class Array(Elements):
             return f"<{kind} {self.name!r} {self.shape} {self.dtype}, order {self.order}>"
         except ValueError as error:
             return f"<{kind}: {error}>"
+
+
+def _copy_of(source: Elements, stream: StreamLike) -> Array:
+    name, device = source._storage.buffer.name, source._storage.buffer.device
+    made = Array(source.shape, source.dtype, name=name, order=source.order, device=device)
+    made.write(source, stream)
+    return made
 
 
 def _unpickle(values: NDArray[Any], name: str, order: Order) -> Array:
@@ -447,6 +445,13 @@ class Records(Elements):
     def _region(self) -> Region:
         self._array._layout()  # refuses an array that has changed its shape
         return self._list.region(*self._place)
+
+    def copy(self, stream: StreamLike = None) -> Array:
+        """An independent, contiguous array with the same values and name."""
+        return _copy_of(self, stream)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _unpickle, (self.read(), self._array.name, self.order)
 
     def __repr__(self) -> str:
         return f"<{self._list.count} records of {self._array!r}>"

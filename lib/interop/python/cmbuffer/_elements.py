@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
@@ -12,6 +12,9 @@ from cmbuffer import _core
 from cmbuffer._core import Region
 from cmbuffer._layout import Layout, Order, Shape, slowest_first
 from cmbuffer._streams import StreamLike, handle_of
+
+if TYPE_CHECKING:
+    from cmbuffer._array import Array
 
 
 class Storage:
@@ -61,6 +64,15 @@ class Elements:
 
     def _region(self) -> Region:
         raise NotImplementedError
+
+    def copy(self, stream: StreamLike = None) -> Array:
+        raise NotImplementedError
+
+    def __copy__(self) -> Array:
+        return self.copy()
+
+    def __deepcopy__(self, memo: object) -> Array:
+        return self.copy()
 
     @property
     def dtype(self) -> np.dtype[Any]:
