@@ -86,6 +86,7 @@ def test_bad_columns_are_refused():
         (Columns, ValueError),
         (lambda: Columns(x, [1]), TypeError),
         (lambda: Columns(x[1:]), ValueError),
+        (lambda: Columns(Array(())), ValueError),
         (lambda: Columns(x, Array(4)).resize(9), cmbuffer.InvalidError),
         (lambda: Columns(x, x).resize(9), cmbuffer.InvalidError),
         (lambda: Columns(x).resize(-1), ValueError),

@@ -114,8 +114,7 @@ class Array(Elements):
         """
         interface = getattr(source, "__cuda_array_interface__", None)
         if interface is None:
-            takes_dlpack = hasattr(source, "__dlpack__") and not isinstance(source, np.ndarray)
-            source = np.from_dlpack(source) if takes_dlpack else np.asarray(source, copy=False)
+            source = _numpy_view(source)
         elif not _runtime.on_gpu():
             raise BufferError("the simulated device cannot wrap GPU memory")
         side: Side = "host" if interface is None else "device"
@@ -372,6 +371,16 @@ def _unpickle(values: NDArray[Any], name: str, order: Order) -> Array:
     made = Array(values.shape, values.dtype, name=name, order=order)
     made.write(values)
     return made
+
+
+def _numpy_view(source: Any) -> NDArray[Any]:
+    if hasattr(source, "__dlpack__") and not isinstance(source, np.ndarray):
+        return np.from_dlpack(source)
+    try:
+        return np.asarray(source, copy=False)
+    except ValueError as error:
+        kind = type(source).__name__
+        raise TypeError(f"{kind} has no memory to wrap; make an Array and assign to it") from error
 
 
 def _order_of(shape: Shape, strides: Shape | None, itemsize: int) -> Order:

@@ -82,7 +82,8 @@ class Columns:
         for number, array in enumerate(arrays):
             if not isinstance(array, Array):
                 raise TypeError(f"columns[{number}] is {type(array).__name__}, not an Array")
-            array._whole("be a column")
+            if array._whole("be a column").record_shape is None:
+                raise ValueError(f"columns[{number}] has no dimensions, and so no records")
         self.arrays = arrays
 
     def __len__(self) -> int:

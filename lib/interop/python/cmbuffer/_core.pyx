@@ -7,8 +7,8 @@ before it, which a stream under an open access depends on.
 
 cimport cython
 from cpython.buffer cimport PyBuffer_FillInfo
-from cpython.pycapsule cimport (PyCapsule_GetContext, PyCapsule_GetPointer, PyCapsule_New,
-                                PyCapsule_SetContext)
+from cpython.pycapsule cimport (PyCapsule_GetContext, PyCapsule_GetPointer, PyCapsule_IsValid,
+                                PyCapsule_New, PyCapsule_SetContext)
 from cpython.ref cimport Py_DECREF, Py_INCREF
 from libc.stdint cimport int64_t, uint64_t, uintptr_t
 from libc.string cimport memset
@@ -16,6 +16,7 @@ from libc.string cimport memset
 from cmbuffer._c cimport *
 
 import gc
+import operator
 import threading
 import weakref
 
@@ -164,7 +165,7 @@ cdef cm_buffer_options options_of(bytes name, int flags, device) except *:
     memset(&options, 0, sizeof(options))
     options.name, options.flags = name, flags
     if device is not None:
-        options.flags, options.device = flags | CM_BUFFER_ON_DEVICE, device
+        options.flags, options.device = flags | CM_BUFFER_ON_DEVICE, operator.index(device)
     return options
 
 
@@ -230,8 +231,10 @@ cdef class Buffer:
         cdef Buffer made = Buffer()
         if isinstance(source, int):
             made.it = cm_buffer_incref(<cm_buffer *><uintptr_t>source)
-        else:
+        elif PyCapsule_IsValid(source, "cm_buffer"):
             made.it = cm_buffer_incref(<cm_buffer *>PyCapsule_GetPointer(source, "cm_buffer"))
+        else:
+            raise TypeError(f"{source!r} is neither a capsule named cm_buffer nor an int")
         return made
 
     def capsule(self):
