@@ -75,3 +75,31 @@ def test_the_tour_runs():
 def test_an_extension_shares_the_runtime_whichever_comes_first(first):
     script = f"import {first}, runpy; runpy.run_path({str(EXAMPLES / 'with_extension.py')!r})"
     assert "'readings' (3,)" in run_python("-c", script).stdout
+
+
+@needs_sim
+def test_a_forked_child_is_refused_once_the_runtime_is_in_use():
+    script = """
+import cmbuffer, os, sys
+def fork(*deeds):
+    if os.fork():
+        assert os.wait()[1] == 0
+        return
+    for deed in deeds:
+        try:
+            deed()
+            print("done")
+        except cmbuffer.Error as error:
+            print("'spawn'" in str(error))
+    sys.exit()
+fork(lambda: cmbuffer.Array(1).fill(1))
+x, stream = cmbuffer.Array(1 << 20), cmbuffer.Stream()
+plan = cmbuffer.Plan([(x[:1], x[1:2])])
+step = cmbuffer.Step(lambda stream: x.fill(2))
+with x.host("w") as a:
+    a[:] = 1
+    fork(x.read, lambda: cmbuffer.Array(1), plan.run, step.run, stream.synchronize, cmbuffer.trim)
+assert x.read().sum() == 1 << 20
+"""
+    done = run_python("-W", "ignore::DeprecationWarning", "-c", script, CM_CHECK="0")
+    assert (done.stdout.split(), done.stderr) == (["done"] + ["True"] * 6, "")

@@ -17,6 +17,7 @@ from cmbuffer._c cimport *
 
 import gc
 import operator
+import os
 import threading
 import weakref
 
@@ -38,6 +39,27 @@ TYPES = {"bytes": CM_TYPE_BYTES, "int32": CM_TYPE_INT32, "uint32": CM_TYPE_UINT3
          "int64": CM_TYPE_INT64, "uint64": CM_TYPE_UINT64, "float32": CM_TYPE_FLOAT,
          "float64": CM_TYPE_DOUBLE}
 MAX_PATTERN = CM_MAX_PATTERN
+
+
+# A forked child has none of the runtime's threads or pinned memory, so it must leave all alone.
+cdef bint started = False, forked = False
+
+
+def _note_fork():
+    global forked
+    forked = started
+
+
+os.register_at_fork(after_in_child=_note_fork)
+
+
+cdef int enter() except -1:
+    global started
+    if forked:
+        raise error_for("CM_ERROR_UNSUPPORTED", "cmbuffer was in use before this process was "
+                        "forked; give multiprocessing the start method 'spawn' or 'forkserver'")
+    started = True
+    return 0
 
 
 cdef int check(cm_status status) except -1:
@@ -63,6 +85,7 @@ def configure(key, value):
 
 
 def backend():
+    enter()
     with nogil: status = cm_init()
     check(status)
     return cm_backend_name().decode()
@@ -78,6 +101,7 @@ def version():
 
 
 def trim():
+    enter()
     with nogil: status = cm_trim()
     check(status)
 
@@ -96,16 +120,19 @@ def report():
 
 
 def synchronize(uintptr_t stream):
+    enter()
     with nogil: status = cm_stream_synchronize(<cm_stream>stream)
     check(status)
 
 
 def synchronize_device(int device):
+    enter()
     with nogil: status = cm_device_synchronize(device)
     check(status)
 
 
 def follow(uintptr_t stream, uintptr_t leader, int device):
+    enter()
     with nogil: status = cm_stream_follow(<cm_stream>stream, <cm_stream>leader, device)
     check(status)
 
@@ -122,12 +149,14 @@ cdef class Stream:
 
     def __cinit__(self, int device):
         cdef cm_stream made
+        enter()
         with nogil: status = cm_stream_create(device, &made)
         check(status)
         self.handle = <uintptr_t>made
 
     def __dealloc__(self):
-        with nogil: cm_stream_destroy(<cm_stream>self.handle)
+        if not forked:
+            with nogil: cm_stream_destroy(<cm_stream>self.handle)
 
 
 @cython.no_gc
@@ -181,10 +210,12 @@ cdef class Buffer:
     cdef object __weakref__
 
     def __cinit__(self):
+        enter()
         end_with_body(self)
 
     def __dealloc__(self):
-        with nogil: cm_buffer_decref(self.it)
+        if not forked:
+            with nogil: cm_buffer_decref(self.it)
 
     def close(self):
         cdef cm_buffer *ended = self.it
@@ -192,6 +223,7 @@ cdef class Buffer:
         with nogil: cm_buffer_decref(ended)
 
     cdef cm_buffer *get(self) except NULL:
+        enter()
         if not self.it:
             raise ValueError("the array was made in a step's body, and has ended with it")
         return self.it
@@ -388,8 +420,9 @@ cdef class Access:
         end_with_body(self)
 
     def __dealloc__(self):
-        with nogil: cm_release(&self.it)
-        cm_lease_destroy(self.lease)
+        if not forked:
+            with nogil: cm_release(&self.it)
+            cm_lease_destroy(self.lease)
 
     @property
     def is_open(self):
@@ -398,7 +431,7 @@ cdef class Access:
     def close(self):
         """If no lease can be had, the access stays open until its loans are gone."""
         buffer, self.buffer = self.buffer, None
-        if buffer is None:
+        if buffer is None or forked:
             return
         cdef cm_buffer *it = (<Buffer>buffer).get()
         if self.loans:
@@ -423,7 +456,7 @@ cdef class Loan:
         access.loans += 1
 
     def __dealloc__(self):
-        if self.access is not None:
+        if self.access is not None and not forked:
             self.access.loans -= 1
             if not self.access.loans:
                 cm_lease_destroy(self.access.lease)
@@ -482,7 +515,8 @@ cdef class Plan:
         end_with_body(self)
 
     def __dealloc__(self):
-        with nogil: cm_plan_destroy(self.it)
+        if not forked:
+            with nogil: cm_plan_destroy(self.it)
 
     def close(self):
         cdef cm_plan *ended = self.it
@@ -490,6 +524,7 @@ cdef class Plan:
         with nogil: cm_plan_destroy(ended)
 
     def run(self, uintptr_t stream):
+        enter()
         if not self.it:
             raise ValueError("the plan was made in a step's body, and has ended with it")
         with nogil: status = cm_plan_run(self.it, <cm_stream>stream)
@@ -603,11 +638,13 @@ cdef class Step:
         check(status)
 
     def __dealloc__(self):
-        with nogil: cm_step_destroy(self.it)
+        if not forked:
+            with nogil: cm_step_destroy(self.it)
 
     def run(self, function, bytes key not None, uintptr_t stream, stream_owner):
         cdef const char *data = key
         cdef size_t size = len(key)
+        enter()
         cdef Body body = Body()
         body.function, body.owner, body.made = function, (self, stream_owner), []
         this_thread.running = body
