@@ -103,3 +103,20 @@ assert x.read().sum() == 1 << 20
 """
     done = run_python("-W", "ignore::DeprecationWarning", "-c", script, CM_CHECK="0")
     assert (done.stdout.split(), done.stderr) == (["done"] + ["True"] * 6, "")
+
+
+@needs_sim
+def test_the_default_stream_of_an_access_is_that_of_its_device():
+    """Simulated devices share their default streams, so this also looks at the calls."""
+    script = """
+import cmbuffer, numpy as np
+follow, devices = cmbuffer._core.follow, []
+cmbuffer._core.follow = lambda *arguments: (devices.append(arguments[2]), follow(*arguments))
+x = cmbuffer.Array(1, device=1)
+x.fill(5)
+with x.device("r") as d:
+    print(np.from_dlpack(d)[0])
+    d.stream.follow(cmbuffer.Stream(1))
+print(devices)
+"""
+    assert run_python("-c", script, CM_SIM_DEVICES="2").stdout == "5.0\n[1, 1]\n"

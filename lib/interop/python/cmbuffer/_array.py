@@ -242,7 +242,7 @@ class Array(Elements):
         intent, handle = choose("the mode", mode, _DEVICE_INTENTS), handle_of(stream)
         device = self.device_id
         owner = _streams.owner_of(handle, device) if isinstance(stream, int | None) else stream
-        borrowed = _streams.Stream._borrow(handle, owner)
+        borrowed = _streams.Stream._borrow(handle, owner, device)
         lent = DeviceArray(*self._open("device", intent, handle), self.dtype, device, borrowed)
         try:
             yield lent

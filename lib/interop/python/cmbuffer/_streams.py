@@ -42,11 +42,12 @@ class Stream:
         _ours[made.handle] = self
 
     _owner: object
+    _device = _CURRENT_DEVICE  # whose default streams are meant
 
     @classmethod
-    def _borrow(cls, handle: int, owner: object) -> Stream:
+    def _borrow(cls, handle: int, owner: object, device: int = _CURRENT_DEVICE) -> Stream:
         stream = cls.__new__(cls)
-        stream._handle, stream._owner = handle, owner
+        stream._handle, stream._owner, stream._device = handle, owner, device
         return stream
 
     @property
@@ -59,11 +60,17 @@ class Stream:
 
     def synchronize(self) -> None:
         """Waits for all its work."""
-        _core.synchronize(self._handle)
+        if self._handle <= PER_THREAD and _core.device_count() > 1:
+            # The C call would wait for the current device's stream of that handle.
+            waiter = _core.Stream(self._device)
+            _core.follow(waiter.handle, self._handle, self._device)
+            _core.synchronize(waiter.handle)
+        else:
+            _core.synchronize(self._handle)
 
     def follow(self, leader: StreamLike) -> None:
         """Makes its later work wait for what is now queued on `leader`, without blocking."""
-        _core.follow(self._handle, handle_of(leader), _CURRENT_DEVICE)
+        _core.follow(self._handle, handle_of(leader), self._device)
 
     def __copy__(self) -> Stream:
         return self
