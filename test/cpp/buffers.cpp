@@ -84,6 +84,14 @@ SUITE_TEST(a_vector_is_copied)
     assert_true(words(values{}).empty());
 }
 
+SUITE_TEST(a_vector_of_bits_goes_both_ways)
+{
+    cm::buffer mask(std::vector<bool>{true, false, false});
+    mask.fill(true, nullptr, {2, 1});
+    assert_elements(mask, true, false, true);
+    assert_true(cm::buffer(std::vector<bool>{}).to_vector().empty());
+}
+
 SUITE_TEST(wrapped_memory_is_borrowed)
 {
     uint32_t memory[] = {1, 2, 3};

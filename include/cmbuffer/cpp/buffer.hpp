@@ -9,6 +9,7 @@
 #include <cmbuffer/cpp/access.hpp>
 #include <cmbuffer/cpp/region.hpp>
 
+#include <algorithm>
 #include <memory>
 #include <string>
 #include <utility>
@@ -119,7 +120,13 @@ public:
                     cm_stream stream = nullptr)
         : buffer(values.size(), options.get())
     {
-        write(values.data(), stream);
+        if constexpr (std::is_same_v<T, bool>) { // Such a vector holds bits.
+            auto flat = std::make_unique<bool[]>(values.size());
+            std::copy(values.begin(), values.end(), flat.get());
+            write(flat.get(), stream);
+        } else {
+            write(values.data(), stream);
+        }
     }
 
     /** cm_buffer_create_stable(): `count` unwritten elements that can grow to `max_count` at one
@@ -272,8 +279,15 @@ public:
     std::vector<Element> to_vector(cm_stream stream = nullptr) const
     {
         std::vector<Element> values(size());
-        if (!values.empty())
+        if (values.empty())
+            return values;
+        if constexpr (std::is_same_v<Element, bool>) {
+            auto flat = std::make_unique<bool[]>(values.size());
+            read(flat.get(), stream);
+            std::copy_n(flat.get(), values.size(), values.begin());
+        } else {
             read(values.data(), stream);
+        }
         return values;
     }
 
