@@ -7,6 +7,18 @@ __global__ void writes(cm::device_span<float>) {}
 __global__ void writes_through_pointer(float *) {}
 #endif
 
+struct grid : std::vector<float> {
+    double dt;
+};
+
+struct state {
+    struct key {
+        int cells;
+        double dt;
+    };
+    key step_key() const;
+};
+
 // clang-format off
 void mistakes(cm::buffer<float> &x, const cm::buffer<float> &constant, double dt)
 {
@@ -28,5 +40,7 @@ void mistakes(cm::buffer<float> &x, const cm::buffer<float> &constant, double dt
     cm::step captures([dt](cm_stream) { (void)dt; }); // host: captures nothing
     step.run(nullptr, &dt); // host: behind this pointer
     step.run(nullptr, [&dt] { return dt; }); // host: give its class a step_key
+    step.run(nullptr, grid{}); // host: only a container's elements
+    step.run(nullptr, state{}); // host: whose padding would be compared
 #endif
 }

@@ -56,6 +56,24 @@ SUITE_TEST(a_changed_value_is_never_replayed)
         });
 }
 
+SUITE_TEST(a_class_that_extends_a_container_says_what_else_counts)
+{
+    struct renamed : values {
+        using values::values;
+    };
+    assert_sees_change(
+        renamed{1}, [](cm_stream stream, words &x, renamed &terms) { add(stream, x, terms[0]); },
+        [](renamed &terms) { terms[0] = 10; });
+
+    struct scaled : values {
+        uint32_t term = 1;
+        auto step_key() const { return std::tuple(size(), term); }
+    };
+    assert_sees_change(
+        scaled{}, [](cm_stream stream, words &x, scaled &grid) { add(stream, x, grid.term); },
+        [](scaled &grid) { grid.term = 10; });
+}
+
 SUITE_TEST(another_buffer_or_type_is_another_key)
 {
     words x(1, 0), y(1, 0);

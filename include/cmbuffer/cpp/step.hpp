@@ -59,6 +59,25 @@ inline constexpr bool is_container<
     std::void_t<typename Value::value_type, decltype(std::declval<const Value &>().begin())>> =
     true;
 
+// Whether a class adds members to the container that it derives from.
+template <class Count, class Base>
+Base *declarer_of(Count (Base::*size)() const);
+template <class Value>
+using sized_base = std::remove_pointer_t<decltype(declarer_of(&Value::size))>;
+template <class Value, class = void>
+inline constexpr bool extends_container = false;
+template <class Value>
+inline constexpr bool extends_container<Value, std::void_t<sized_base<Value>>> =
+    is_container<sized_base<Value>> && sizeof(sized_base<Value>) < sizeof(Value);
+
+// The padding of a new struct differs from one to the next, as if the body had changed it.
+template <class Value>
+inline constexpr bool may_be_padded =
+    std::conjunction_v<std::is_class<Value>, std::is_trivially_copy_assignable<Value>,
+                       std::negation<std::is_empty<Value>>,
+                       std::negation<std::has_unique_object_representations<Value>>> &&
+    !is_container<Value> && !has_step_key<Value>;
+
 class step_key
 {
 public:
@@ -80,8 +99,13 @@ private:
     void add(const Value &value)
     {
         if constexpr (has_step_key<Value>) {
+            static_assert(!may_be_padded<decltype(value.step_key())>,
+                          "step_key() returns a new struct, whose padding would be compared; "
+                          "return a std::tie or a std::tuple");
             add(value.step_key());
         } else if constexpr (is_container<Value>) {
+            static_assert(!extends_container<Value>,
+                          "only a container's elements are compared; give its class a step_key()");
             add(std::distance(std::begin(value), std::end(value)));
             for (const auto &element : value)
                 add(element);
