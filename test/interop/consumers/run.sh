@@ -74,6 +74,14 @@ with_cmake() {
     [[ ! -e build/c_static ]] || expect_static build/c_static
 }
 
+# finds VERSIONS
+finds() {
+    mkdir -p range
+    printf 'cmake_minimum_required(VERSION 3.19)\nproject(range NONE)\n%s\n' \
+        "find_package(cmbuffer $1 REQUIRED)" >range/CMakeLists.txt
+    cmake -S range -B range/build -DCMAKE_PREFIX_PATH="$PWD/moved prefix" >/dev/null 2>&1
+}
+
 # with_moved_prefix PREFIX LANGUAGES
 with_moved_prefix() {
     mv "$1" "$PWD/moved prefix"
@@ -81,6 +89,10 @@ with_moved_prefix() {
         fail "the CMake package names this machine's toolkit"
     fi
     with_cmake cmake-installed "$2" -DCMAKE_PREFIX_PATH="$PWD/moved prefix"
+    finds "1.0...$version" || fail "a range that ends with this version is refused"
+    if finds "1.0...<$version" || finds 1.0...1.0.9; then
+        fail "a range that ends before this version is accepted"
+    fi
 }
 
 # What a program can tell of a shared library without running it.
