@@ -1043,6 +1043,7 @@ contains
         whole = int(extent, c_size_t)
         start = int(first, c_size_t) - 1
         count = max(int(last, c_size_t) - start, 0_c_size_t)
+        where (count == 0) start = 0 ! An empty section may have any bounds.
         section_64 = cm_subarray(element_size, whole, start, count)
     end function
 
@@ -1267,7 +1268,12 @@ contains
     integer(c_size_t) function bytes_in(value)
         class(*), intent(in) :: value
 
-        bytes_in = storage_size(value, c_size_t)/8
+        select type (value)
+        type is (character(*)) ! Without its type, gfortran 12 measures one character.
+            bytes_in = len(value, c_size_t)
+        class default
+            bytes_in = storage_size(value, c_size_t)/8
+        end select
     end function
 
     type(cm_region) function list_from_one(indices, index_size, count) result(list)

@@ -13,17 +13,21 @@ module cmbuffer_arrays
     private :: read_float_complexes, read_double_complexes, write_floats, write_doubles
     private :: write_int32s, write_int64s, write_float_complexes, write_double_complexes
     private :: wrap_floats, wrap_doubles, wrap_int32s, wrap_int64s, wrap_float_complexes
-    private :: wrap_double_complexes
+    private :: wrap_double_complexes, point_floats_32, point_doubles_32, point_int32s_32
+    private :: point_int64s_32, point_float_complexes_32, point_double_complexes_32
 
     real(c_double), parameter :: MAX_BYTES = 2.0_c_double**48 ! CM_MAX_SIZE
     integer, parameter :: MAX_RANK = 15
 
     ! `call cm_array(access, x, shape, stat)` points x, of any rank, at the start of an open access.
     ! A shape that does not fit nullifies x, and stops the program unless `stat` is given.
+    ! The shape is not class(*), through which gfortran 12 misreads a component such as axes%n.
     ! gfortran may leave the rank of an undefined pointer undefined too.
     interface cm_array
         module procedure point_floats, point_doubles, point_int32s, point_int64s
         module procedure point_float_complexes, point_double_complexes
+        module procedure point_floats_32, point_doubles_32, point_int32s_32, point_int64s_32
+        module procedure point_float_complexes_32, point_double_complexes_32
     end interface
 
     ! `(buffer, region, array, stream)`: the array must have exactly the region's bytes. For
@@ -171,7 +175,7 @@ contains
     type(c_ptr) function fitted(access, rank, element_bits, shape, n, stat) result(start)
         type(cm_access), intent(in) :: access
         integer, intent(in) :: rank, element_bits
-        class(*), intent(in) :: shape(:)
+        integer(c_int64_t), intent(in) :: shape(:)
         integer(c_size_t), intent(out) :: n(MAX_RANK)
         integer(c_int), intent(out), optional :: stat
         integer(c_size_t) :: room
@@ -182,23 +186,14 @@ contains
         status = CM_ERROR_INVALID
         cause = ""
         n = 1
-        if (size(shape) == rank .and. rank > 0) then
-            select type (shape)
-            type is (integer(c_int32_t))
-                n(:rank) = int(shape, c_size_t)
-            type is (integer(c_int64_t))
-                n(:rank) = shape
-            class default
-                cause = "the shape is not made of 4- or 8-byte integers"
-            end select
-        end if
+        if (size(shape) == rank) n(:rank) = shape
 
         if (size(shape) /= rank) then
             write (cause, "(2(a, i0), a)") "the pointer has rank ", rank, ", but the shape has ", &
                 size(shape), " extents; if that is not its rank, nullify it first"
         else if (any(n < 0)) then
             cause = "the shape has a negative extent"
-        else if (cause == "" .and. product(real(n, c_double)) > real(room, c_double)) then
+        else if (product(real(n, c_double)) > real(room, c_double)) then
             status = CM_ERROR_RANGE
             write (cause, "(2(a, i0), a)") "the shape does not fit in ", room, " elements of ", &
                 element_bits/8, " bytes"
@@ -244,10 +239,19 @@ contains
         status = wrap_elements(array, storage_size(array, c_size_t)/8, out, name, flags)
     end function
 
+    subroutine point_floats_32(access, array, shape, stat)
+        type(cm_access), intent(in) :: access
+        real(c_float), pointer, intent(inout) :: array(..)
+        integer(c_int32_t), intent(in) :: shape(:)
+        integer(c_int), intent(out), optional :: stat
+
+        call point_floats(access, array, int(shape, c_int64_t), stat)
+    end subroutine
+
     subroutine point_floats(access, array, shape, stat)
         type(cm_access), intent(in) :: access
         real(c_float), pointer, intent(inout) :: array(..)
-        class(*), intent(in) :: shape(:)
+        integer(c_int64_t), intent(in) :: shape(:)
         integer(c_int), intent(out), optional :: stat
         integer(c_size_t) :: n(MAX_RANK)
         type(c_ptr) :: start
@@ -300,10 +304,19 @@ contains
         status = wrap_elements(array, storage_size(array, c_size_t)/8, out, name, flags)
     end function
 
+    subroutine point_doubles_32(access, array, shape, stat)
+        type(cm_access), intent(in) :: access
+        real(c_double), pointer, intent(inout) :: array(..)
+        integer(c_int32_t), intent(in) :: shape(:)
+        integer(c_int), intent(out), optional :: stat
+
+        call point_doubles(access, array, int(shape, c_int64_t), stat)
+    end subroutine
+
     subroutine point_doubles(access, array, shape, stat)
         type(cm_access), intent(in) :: access
         real(c_double), pointer, intent(inout) :: array(..)
-        class(*), intent(in) :: shape(:)
+        integer(c_int64_t), intent(in) :: shape(:)
         integer(c_int), intent(out), optional :: stat
         integer(c_size_t) :: n(MAX_RANK)
         type(c_ptr) :: start
@@ -356,10 +369,19 @@ contains
         status = wrap_elements(array, storage_size(array, c_size_t)/8, out, name, flags)
     end function
 
+    subroutine point_int32s_32(access, array, shape, stat)
+        type(cm_access), intent(in) :: access
+        integer(c_int32_t), pointer, intent(inout) :: array(..)
+        integer(c_int32_t), intent(in) :: shape(:)
+        integer(c_int), intent(out), optional :: stat
+
+        call point_int32s(access, array, int(shape, c_int64_t), stat)
+    end subroutine
+
     subroutine point_int32s(access, array, shape, stat)
         type(cm_access), intent(in) :: access
         integer(c_int32_t), pointer, intent(inout) :: array(..)
-        class(*), intent(in) :: shape(:)
+        integer(c_int64_t), intent(in) :: shape(:)
         integer(c_int), intent(out), optional :: stat
         integer(c_size_t) :: n(MAX_RANK)
         type(c_ptr) :: start
@@ -412,10 +434,19 @@ contains
         status = wrap_elements(array, storage_size(array, c_size_t)/8, out, name, flags)
     end function
 
+    subroutine point_int64s_32(access, array, shape, stat)
+        type(cm_access), intent(in) :: access
+        integer(c_int64_t), pointer, intent(inout) :: array(..)
+        integer(c_int32_t), intent(in) :: shape(:)
+        integer(c_int), intent(out), optional :: stat
+
+        call point_int64s(access, array, int(shape, c_int64_t), stat)
+    end subroutine
+
     subroutine point_int64s(access, array, shape, stat)
         type(cm_access), intent(in) :: access
         integer(c_int64_t), pointer, intent(inout) :: array(..)
-        class(*), intent(in) :: shape(:)
+        integer(c_int64_t), intent(in) :: shape(:)
         integer(c_int), intent(out), optional :: stat
         integer(c_size_t) :: n(MAX_RANK)
         type(c_ptr) :: start
@@ -468,10 +499,19 @@ contains
         status = wrap_elements(array, storage_size(array, c_size_t)/8, out, name, flags)
     end function
 
+    subroutine point_float_complexes_32(access, array, shape, stat)
+        type(cm_access), intent(in) :: access
+        complex(c_float_complex), pointer, intent(inout) :: array(..)
+        integer(c_int32_t), intent(in) :: shape(:)
+        integer(c_int), intent(out), optional :: stat
+
+        call point_float_complexes(access, array, int(shape, c_int64_t), stat)
+    end subroutine
+
     subroutine point_float_complexes(access, array, shape, stat)
         type(cm_access), intent(in) :: access
         complex(c_float_complex), pointer, intent(inout) :: array(..)
-        class(*), intent(in) :: shape(:)
+        integer(c_int64_t), intent(in) :: shape(:)
         integer(c_int), intent(out), optional :: stat
         integer(c_size_t) :: n(MAX_RANK)
         type(c_ptr) :: start
@@ -524,10 +564,19 @@ contains
         status = wrap_elements(array, storage_size(array, c_size_t)/8, out, name, flags)
     end function
 
+    subroutine point_double_complexes_32(access, array, shape, stat)
+        type(cm_access), intent(in) :: access
+        complex(c_double_complex), pointer, intent(inout) :: array(..)
+        integer(c_int32_t), intent(in) :: shape(:)
+        integer(c_int), intent(out), optional :: stat
+
+        call point_double_complexes(access, array, int(shape, c_int64_t), stat)
+    end subroutine
+
     subroutine point_double_complexes(access, array, shape, stat)
         type(cm_access), intent(in) :: access
         complex(c_double_complex), pointer, intent(inout) :: array(..)
-        class(*), intent(in) :: shape(:)
+        integer(c_int64_t), intent(in) :: shape(:)
         integer(c_int), intent(out), optional :: stat
         integer(c_size_t) :: n(MAX_RANK)
         type(c_ptr) :: start

@@ -55,6 +55,8 @@ contains
                                            c_sizeof(pairs(1)), stream))
         call expect(all([pairs%a, pairs%b] == [9, 5, 10, 6]), "a derived type")
         call cm_check(cm_buffer_read_array(x, cm_range(0, 0), cube(:0, 1, 1)))
+        call cm_check(cm_buffer_read_array(x, cm_section(4, shape(cube), [0, 7, 1], [-1, 4, 2]), &
+                                           cube(0:-1, 7:4, :)))
     end subroutine
 
     subroutine test_wrong_sizes()
@@ -100,6 +102,7 @@ contains
         integer, pointer :: most(:, :, :, :, :, :, :, :, :, :, :, :, :, :, :)
         integer, pointer, contiguous :: cube(:, :, :)
         integer :: i, status, none(1) = 0
+        type(pair) :: axes(2) = [pair(1, 8), pair(1, 4)]
 
         call cm_check(cm_buffer_acquire_host(x, cm_all(), CM_READ, access))
         call cm_array(access, one, none(:0))
@@ -110,6 +113,8 @@ contains
         call expect(status == CM_OK .and. all(line == [1, 2, 3]), "less than the access")
         call cm_array(access, plane, [8_c_size_t, 4_c_size_t])
         call expect(all(plane(2, :) == [2, 10, 18, 26]), "rank 2")
+        call cm_array(access, plane, axes%b)
+        call expect(all(shape(plane) == [8, 4]), "a shape that is a component")
         plane(0:, -1:) => plane
         call expect(plane(0, 0) == 9, "other bounds")
         call cm_array(access, cube, [2, 4, 4])
@@ -138,8 +143,6 @@ contains
         call expect_refusal(status, CM_ERROR_INVALID, "negative")
         call cm_array(access, plane, [2, 2, 2], status)
         call expect_refusal(status, CM_ERROR_INVALID, "rank 2, but the shape has 3 extents")
-        call cm_array(access, plane, [2.0, 2.0], status)
-        call expect_refusal(status, CM_ERROR_INVALID, "integers")
         call cm_check(cm_release(access))
         call cm_array(access, plane, [1, 1], status)
         call expect_refusal(status, CM_ERROR_RANGE, "not open")
@@ -158,6 +161,8 @@ contains
         call expect_words(x, [20, 40, 60, 5, 7, 8, 9, 10], "writes")
         call cm_check(cm_buffer_write_array(x, cm_range(0, 12), pairs%b))
         call expect_words(x, [8, 0, 10], "a component", cm_range(0, 12))
+        call cm_check(cm_buffer_fill_value(x, cm_range(0, 8), "abcd"))
+        call expect_words(x, transfer("abcdabcd", [0]), "a string", cm_range(0, 8))
     end subroutine
 
     ! Each type's bytes go from x into an array, through a wrap of that array, and back.
