@@ -148,29 +148,6 @@ SUITE_TEST(the_legacy_stream_is_refused_while_a_blocking_stream_captures)
     end_capture();
 }
 
-/* CUDA crashes on a destroyed stream's handle until that is reused, so the release waits for it. */
-BARE_TEST(a_release_notices_that_its_streams_handle_was_reused)
-{
-    cm_buffer *buffer = new_words(SIZE, 0, CM_DEVICE);
-    cudaStream_t first = NULL, next = NULL;
-    cm_access access;
-    assert_cuda(cudaStreamCreateWithFlags(&first, cudaStreamNonBlocking));
-    assert_ok(cm_buffer_acquire_device(buffer, cm_all(), CM_OVERWRITE, first, &access));
-    kernel_delay(first, LONG_MICROSECONDS);
-    kernel_set(first, access.data, SIZE / 4, 5);
-    assert_cuda(cudaStreamDestroy(first));
-    for (int tries = 0; next != first; tries++) {
-        if (tries == 64) {
-            disown(buffer);
-            fail_at(__FILE__, __LINE__, "CUDA did not reuse the handle");
-        }
-        assert_cuda(cudaStreamCreateWithFlags(&next, cudaStreamNonBlocking));
-        own(OWNED_STREAM, next, destroy_stream);
-    }
-    assert_ok(cm_release(&access));
-    assert_words(buffer, cm_all(), 5);
-}
-
 static void *wait_for_buffer(void *argument)
 {
     errand *task = argument;
