@@ -9,8 +9,7 @@
 
 enum {
     SIZE = 8192,
-    HALF = SIZE / 2,
-    LONG_MICROSECONDS = 30000
+    HALF = SIZE / 2
 };
 
 static cm_access held;

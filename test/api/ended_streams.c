@@ -7,7 +7,6 @@
 
 enum {
     SIZE = 4000,
-    LONG_MICROSECONDS = 30000,
     MOST_TRIES = 512
 };
 

@@ -9,7 +9,6 @@
 enum {
     SIZE = 4096,
     MOST_HELD = 17,
-    LONG_MICROSECONDS = 30000,
     PATIENCE_MICROSECONDS = 10000000
 };
 
@@ -19,12 +18,6 @@ static uint64_t cached_on(cm_side side)
 {
     return cm_count(NULL,
                     side == CM_HOST ? CM_COUNT_CACHED_HOST_BYTES : CM_COUNT_CACHED_DEVICE_BYTES);
-}
-
-static void make_simulated_work_late(void)
-{
-    if (!on_gpu())
-        restart_with("sim_seed", "1");
 }
 
 static cm_status decref(void *buffer)

@@ -7,12 +7,6 @@ enum {
 
 static const cm_side sides[] = {CM_HOST, CM_DEVICE};
 
-static void make_simulated_work_late(void)
-{
-    if (!on_gpu())
-        restart_with("sim_seed", "1");
-}
-
 static cm_lease *lease_side(cm_buffer *buffer, cm_side side, void **data)
 {
     cm_lease *lease = NULL;

@@ -12,12 +12,6 @@ enum {
     PATIENCE_MICROSECONDS = 10000000
 };
 
-static void make_simulated_work_late(void)
-{
-    if (!on_gpu())
-        restart_with("sim_seed", "1");
-}
-
 /* The simulated device runs a kernel on the thread that waits for it. A GPU gives no such sign, and
  * a thread that is later than this only makes the test easier to pass. */
 static void let_it_reach_its_wait(const errand *waiter, const barrier *held)

@@ -100,16 +100,10 @@ BARE_TEST(a_body_that_breaks_the_capture_is_called_instead)
     assert_int_equal(recordings(), before);
 }
 
-static void destroy_stream(void *stream)
-{
-    assert_cuda(cudaStreamDestroy(stream));
-}
-
 SUITE_TEST(the_caller_may_be_on_a_blocking_stream)
 {
     twins *pair = new_twins(swapping_work);
-    assert_cuda(cudaStreamCreate(&pair->stream));
-    own(OWNED_STREAM, pair->stream, destroy_stream);
+    pair->stream = new_blocking_stream();
     settle(pair);
     assert_alike(pair);
     assert_cuda(cudaGetLastError());

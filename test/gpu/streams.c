@@ -6,8 +6,7 @@
 #include <pthread.h>
 
 enum {
-    SIZE = 4000,
-    LONG_MICROSECONDS = 30000
+    SIZE = 4000
 };
 
 SUITE_TEST(every_default_stream_orders_against_a_non_blocking_one)
@@ -103,17 +102,10 @@ SUITE_TEST(the_librarys_streams_are_non_blocking)
     assert_int_equal(flags, cudaStreamNonBlocking);
 }
 
-static void destroy_stream(void *stream)
-{
-    assert_cuda(cudaStreamDestroy(stream));
-}
-
 /* Any use of the legacy stream would spoil this capture. */
 SUITE_TEST(calls_without_a_stream_do_not_harm_a_blocking_streams_capture)
 {
-    cudaStream_t blocking = NULL;
-    assert_cuda(cudaStreamCreate(&blocking));
-    own(OWNED_STREAM, blocking, destroy_stream);
+    cm_stream blocking = new_blocking_stream();
     cm_stream other = new_stream();
     cm_buffer *counter = new_words(SIZE, 1, CM_DEVICE);
 
@@ -139,9 +131,7 @@ SUITE_TEST(calls_without_a_stream_do_not_harm_a_blocking_streams_capture)
 /* It is not the legacy stream that captures, so its acquire must not pass for a captured one. */
 SUITE_TEST(the_legacy_stream_is_refused_while_a_blocking_stream_captures)
 {
-    cudaStream_t blocking = NULL;
-    assert_cuda(cudaStreamCreate(&blocking));
-    own(OWNED_STREAM, blocking, destroy_stream);
+    cm_stream blocking = new_blocking_stream();
     cm_buffer *buffer = new_words(SIZE, 1, CM_HOST);
     begin_capture(blocking);
     assert_status(CM_ERROR_CAPTURE, try_acquire(buffer, CM_DEVICE, cm_all(), CM_READ, NULL));

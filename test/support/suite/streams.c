@@ -27,6 +27,26 @@ cm_stream new_stream(void)
     return new_stream_on(CM_CURRENT_DEVICE);
 }
 
+#ifdef HAVE_CUDA
+static void destroy_stream(void *stream)
+{
+    assert_cuda(cudaStreamDestroy(stream));
+}
+
+cm_stream new_blocking_stream(void)
+{
+    cudaStream_t stream = NULL;
+    assert_cuda(cudaStreamCreate(&stream));
+    return own(OWNED_STREAM, stream, destroy_stream);
+}
+#endif
+
+void make_simulated_work_late(void)
+{
+    if (!on_gpu())
+        restart_with("sim_seed", "1");
+}
+
 cm_stream busy(cm_stream stream)
 {
     kernel_delay(stream, BUSY_MICROSECONDS);

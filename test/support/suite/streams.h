@@ -6,8 +6,19 @@
 
 CM_BEGIN_DECLS
 
+/* A delay that outlasts the calls that a test makes meanwhile. */
+enum {
+    LONG_MICROSECONDS = 30000
+};
+
 cm_stream new_stream(void);
 cm_stream new_stream_on(int device);
+
+/* CUDA's own kind, which orders against the legacy stream. It needs a GPU. */
+cm_stream new_blocking_stream(void);
+
+/* Restarts the simulated device with a seed, so it must come before any buffer. */
+void make_simulated_work_late(void);
 
 /* Makes what is queued next late enough for a missing wait to show. Returns `stream`. */
 cm_stream busy(cm_stream stream);
