@@ -1,10 +1,5 @@
 #include <suite.h>
 
-static uint64_t process(cm_counter counter)
-{
-    return cm_count(NULL, counter);
-}
-
 static void use_a_temporary(size_t size)
 {
     cm_buffer *buffer = new_words(size, 1, CM_DEVICE);
@@ -17,10 +12,10 @@ SUITE_TEST(a_warm_temporary_needs_no_allocation)
     const size_t sizes[] = {100, 70000, 3 * MIB};
     foreach (size, sizes) {
         use_a_temporary(*size);
-        uint64_t allocations = process(CM_COUNT_BACKEND_ALLOCATIONS);
+        uint64_t allocations = cm_count(NULL, CM_COUNT_BACKEND_ALLOCATIONS);
         for (int i = 0; i < 5; i++)
             use_a_temporary(*size);
-        assert_int_equal(process(CM_COUNT_BACKEND_ALLOCATIONS), allocations);
+        assert_int_equal(cm_count(NULL, CM_COUNT_BACKEND_ALLOCATIONS), allocations);
     }
 }
 
@@ -29,11 +24,11 @@ SUITE_TEST(trim_gives_back_what_is_cached_and_nothing_else)
     assert_ok(cm_trim());
     cm_buffer *kept = new_words(4 * MIB, 2, CM_HOST);
     use_a_temporary(4 * MIB);
-    assert_int_equal(process(CM_COUNT_CACHED_DEVICE_BYTES), 4 * MIB);
-    assert_int_equal(process(CM_COUNT_CACHED_HOST_BYTES), 4 * MIB);
+    assert_int_equal(cached_on(CM_DEVICE), 4 * MIB);
+    assert_int_equal(cached_on(CM_HOST), 4 * MIB);
     assert_ok(cm_trim());
-    assert_int_equal(process(CM_COUNT_CACHED_DEVICE_BYTES), 0);
-    assert_int_equal(process(CM_COUNT_CACHED_HOST_BYTES), 0);
+    assert_int_equal(cached_on(CM_DEVICE), 0);
+    assert_int_equal(cached_on(CM_HOST), 0);
     assert_words(seen_by_kernel(kept, NULL), cm_all(), 2);
 }
 
@@ -55,8 +50,8 @@ SUITE_TEST(caches_keep_to_their_limits)
     restart_with("device_cache", "5MiB", "host_cache", "0");
     for (size_t size = MIB; size <= 6 * MIB; size += MIB) {
         use_a_temporary(size);
-        assert_in_range(process(CM_COUNT_CACHED_DEVICE_BYTES), MIB, 5 * MIB);
-        assert_int_equal(process(CM_COUNT_CACHED_HOST_BYTES), 0);
+        assert_in_range(cached_on(CM_DEVICE), MIB, 5 * MIB);
+        assert_int_equal(cached_on(CM_HOST), 0);
     }
 }
 
@@ -69,7 +64,7 @@ SUITE_TEST(the_cache_is_emptied_before_memory_runs_out)
     drop(buffer);
     drop(new_buffer(14 * MIB));
     assert_status(CM_ERROR_DEVICE_MEMORY, cm_buffer_create(17 * MIB, NULL, &buffer));
-    assert_int_equal(process(CM_COUNT_CACHED_DEVICE_BYTES), 0);
+    assert_int_equal(cached_on(CM_DEVICE), 0);
 }
 
 SUITE_TEST(a_shadow_is_not_reused_under_a_queued_upload)

@@ -4,11 +4,6 @@
 
 #define LARGE (17 * MIB) /* two such columns do not move together */
 
-static uint64_t total(cm_counter counter)
-{
-    return cm_count(NULL, counter);
-}
-
 static column_set new_assortment(size_t records)
 {
     static const size_t record_sizes[] = {1, 2, 3, 4, 8, 12, 16, 24, 48, 70};
@@ -99,9 +94,9 @@ SUITE_TEST(resize_keeps_bytes_and_states_and_crosses_no_bus)
         assert_moved(buffer, 0, 0);
     }
     assert_state(set.columns[0].buffer, cm_range(1000, 500), CM_STATE_UNWRITTEN);
-    uint64_t launches = total(CM_COUNT_LAUNCHES);
+    uint64_t launches = cm_count(NULL, CM_COUNT_LAUNCHES);
     assert_ok(cm_columns_resize(set.columns, set.count, set.records = 900, NULL));
-    assert_int_equal(total(CM_COUNT_LAUNCHES), launches);
+    assert_int_equal(cm_count(NULL, CM_COUNT_LAUNCHES), launches);
     assert_int_equal(cm_buffer_capacity(set.columns[0].buffer), 2000);
     assert_columns(&set);
 }
@@ -187,13 +182,14 @@ SUITE_TEST(small_columns_are_one_launch_and_a_short_removal_two)
     restart_with("check", "0");
     column_set set = new_doubles(8, 10000);
     cm_region list = new_list(new_picks(10000, 10000), 10000, NARROW_IN_BUFFER_FROM_1);
-    uint64_t launches = total(CM_COUNT_LAUNCHES), bytes = total(CM_COUNT_DEVICE_BYTES);
+    uint64_t launches = cm_count(NULL, CM_COUNT_LAUNCHES),
+             bytes = cm_count(NULL, CM_COUNT_DEVICE_BYTES);
     assert_ok(cm_columns_select(set.columns, 8, list, NULL));
-    assert_int_equal(total(CM_COUNT_LAUNCHES), launches + 1);
+    assert_int_equal(cm_count(NULL, CM_COUNT_LAUNCHES), launches + 1);
     list.rows = 100;
     assert_ok(cm_columns_remove(set.columns, 8, list, NULL));
-    assert_int_equal(total(CM_COUNT_LAUNCHES), launches + 3);
-    assert_int_equal(total(CM_COUNT_DEVICE_BYTES), bytes);
+    assert_int_equal(cm_count(NULL, CM_COUNT_LAUNCHES), launches + 3);
+    assert_int_equal(cm_count(NULL, CM_COUNT_DEVICE_BYTES), bytes);
 }
 
 SUITE_TEST(large_columns_share_one_spare_for_each_capacity)
@@ -207,7 +203,7 @@ SUITE_TEST(large_columns_share_one_spare_for_each_capacity)
     cm_region list = new_list(picks, set.records, WIDE_IN_BUFFER);
     assert_ok(cm_trim());
     assert_ok(cm_columns_select(set.columns, set.count, list, busy(new_stream())));
-    assert_in_range(total(CM_COUNT_CACHED_DEVICE_BYTES), 3 * LARGE, 3 * LARGE * 9 / 8);
+    assert_in_range(cached_on(CM_DEVICE), 3 * LARGE, 3 * LARGE * 9 / 8);
     expect_select(&set, picks, set.records);
     assert_columns(&set);
 }
@@ -324,14 +320,14 @@ SUITE_TEST(each_column_counts_skipped_indices)
     expect_select(&set, (int64_t[]){3, 1}, 2);
     assert_columns(&set);
     assert_int_equal(cm_count(set.columns[1].buffer, CM_COUNT_SKIPPED_INDICES), 3);
-    assert_int_equal(total(CM_COUNT_SKIPPED_INDICES), 6);
+    assert_int_equal(cm_count(NULL, CM_COUNT_SKIPPED_INDICES), 6);
 
     list.rows = 1;
     assert_ok(cm_columns_remove(set.columns, 2, list, NULL));
     set.records = 1;
     assert_columns(&set);
     assert_int_equal(cm_count(set.columns[0].buffer, CM_COUNT_SKIPPED_INDICES), 4);
-    assert_int_equal(total(CM_COUNT_SKIPPED_INDICES), 8);
+    assert_int_equal(cm_count(NULL, CM_COUNT_SKIPPED_INDICES), 8);
 }
 
 SUITE_TEST(a_bad_list_to_remove_tears_no_record)

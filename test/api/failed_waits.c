@@ -51,22 +51,17 @@ static void drop_busy_while_all_fails(cm_buffer *buffer, bool exposes)
     drop(buffer);
 }
 
-static uint64_t held_bytes(void)
-{
-    return cm_count(NULL, CM_COUNT_CACHED_DEVICE_BYTES);
-}
-
 static void assert_held_until_a_wait_succeeds(cm_status (*free_all)(void), uint64_t bytes)
 {
     for (int tries = 0; tries < 3; tries++) {
         assert_status(CM_ERROR_DEVICE, free_all());
         assert_message_has(free_all == cm_trim ? "cm_trim" : "cm_shutdown", "wait");
         assert_int_equal(returns, 0);
-        assert_int_equal(held_bytes(), bytes);
+        assert_int_equal(cached_on(CM_DEVICE), bytes);
     }
     cm_sim_fail(0, false);
     assert_ok(free_all());
-    assert_int_equal(held_bytes(), 0);
+    assert_int_equal(cached_on(CM_DEVICE), 0);
 }
 
 static cm_status (*const freeing_calls[])(void) = {cm_trim, cm_shutdown};
@@ -118,7 +113,7 @@ SUITE_TEST(exposed_memory_is_not_reused_and_the_library_goes_on)
         cm_buffer *next = new_words(SIZE, 7, CM_DEVICE);
         assert_ptr_not_equal(address_of(next, CM_DEVICE), exposed);
         assert_words(next, cm_all(), 7);
-        assert_int_equal(held_bytes(), SIZE);
+        assert_int_equal(cached_on(CM_DEVICE), SIZE);
         drop(next);
     }
 }
@@ -143,10 +138,10 @@ SUITE_TEST(a_trim_frees_everything_or_says_so_whichever_step_fails)
             cm_status status = cm_trim();
             failed = cm_sim_failed();
             cm_sim_fail(0, false);
-            bool holds = held_bytes() || cm_count(NULL, CM_COUNT_STAGING_BYTES);
+            bool holds = cached_on(CM_DEVICE) || cm_count(NULL, CM_COUNT_STAGING_BYTES);
             assert_status(holds ? CM_ERROR_DEVICE : CM_OK, status);
             assert_ok(cm_trim());
-            assert_int_equal(held_bytes() + cm_count(NULL, CM_COUNT_STAGING_BYTES), 0);
+            assert_int_equal(cached_on(CM_DEVICE) + cm_count(NULL, CM_COUNT_STAGING_BYTES), 0);
             drop(stream);
         }
     }

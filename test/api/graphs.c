@@ -10,12 +10,6 @@ enum {
     PATIENCE_MILLISECONDS = 5000
 };
 
-static uint64_t cached_bytes(void)
-{
-    return cm_count(NULL, CM_COUNT_CACHED_DEVICE_BYTES) +
-           cm_count(NULL, CM_COUNT_CACHED_HOST_BYTES);
-}
-
 /* The graph sets all words to 9. The simulated device takes no work during a capture. */
 static const void *capture_a_write(cm_buffer *buffer, cm_stream stream)
 {
@@ -67,11 +61,12 @@ static void assert_memory_returns(void (*later_call)(void))
 {
     end_graph();
     later_call();
-    for (int waited = 0; on_gpu() && cached_bytes() && waited < PATIENCE_MILLISECONDS; waited++) {
+    for (int waited = 0; on_gpu() && cached_on_both_sides() && waited < PATIENCE_MILLISECONDS;
+         waited++) {
         usleep(1000);
         later_call();
     }
-    assert_int_equal(cached_bytes(), 0);
+    assert_int_equal(cached_on_both_sides(), 0);
 }
 
 static void assert_held_by_graph(const void *captured, uint32_t flags, cm_stream stream)
@@ -79,7 +74,7 @@ static void assert_held_by_graph(const void *captured, uint32_t flags, cm_stream
     assert_graph_harms_no_newcomer(captured, flags, stream);
     if (on_gpu()) {
         trim();
-        assert_int_equal(cached_bytes(), SIZE);
+        assert_int_equal(cached_on_both_sides(), SIZE);
         assert_graph_harms_no_newcomer(captured, flags, stream);
     }
 }
@@ -139,7 +134,7 @@ SUITE_TEST(a_graph_holds_a_buffer_that_lives_and_ends_within_the_capture)
         const void *captured = capture_a_write(buffer, stream);
         drop(buffer);
         trim();
-        assert_int_equal(cached_bytes(), SIZE);
+        assert_int_equal(cached_on_both_sides(), SIZE);
         end_capture();
         assert_held_by_graph(captured, *flag, stream);
         assert_memory_returns(trim);
@@ -154,7 +149,7 @@ SUITE_TEST(a_graph_holds_a_dropped_buffer_beyond_the_cache_limit)
     const void *captured = make_graph(buffer, stream);
     drop(buffer);
     assert_held_by_graph(captured, 0, stream);
-    assert_int_equal(cached_bytes(), SIZE);
+    assert_int_equal(cached_on_both_sides(), SIZE);
     assert_memory_returns(on_gpu() ? make_and_end_a_buffer : trim);
 }
 
@@ -194,7 +189,7 @@ SUITE_TEST(a_graph_may_end_after_a_shutdown)
     drop(buffer);
     drop(stream);
     stop_runtime();
-    assert_int_equal(cached_bytes(), 0);
+    assert_int_equal(cached_on_both_sides(), 0);
 
     buffer = new_words(SIZE, 2, CM_DEVICE);
     assert_memory_returns(trim);

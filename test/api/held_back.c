@@ -14,12 +14,6 @@ enum {
 
 static const cm_side sides[] = {CM_HOST, CM_DEVICE};
 
-static uint64_t cached_on(cm_side side)
-{
-    return cm_count(NULL,
-                    side == CM_HOST ? CM_COUNT_CACHED_HOST_BYTES : CM_COUNT_CACHED_DEVICE_BYTES);
-}
-
 static cm_status decref(void *buffer)
 {
     cm_buffer_decref(buffer);

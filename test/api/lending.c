@@ -18,12 +18,6 @@ static cm_lease *lease_side(cm_buffer *buffer, cm_side side, void **data)
     return lease;
 }
 
-static uint64_t cached_bytes(void)
-{
-    return cm_count(NULL, CM_COUNT_CACHED_HOST_BYTES) +
-           cm_count(NULL, CM_COUNT_CACHED_DEVICE_BYTES);
-}
-
 SUITE_TEST(leased_memory_outlasts_a_resize_the_buffer_and_a_trim)
 {
     foreach (side, sides) {
@@ -34,11 +28,11 @@ SUITE_TEST(leased_memory_outlasts_a_resize_the_buffer_and_a_trim)
         host_set(buffer, cm_all(), 6);
         drop(buffer);
         assert_ok(cm_trim());
-        assert_int_equal(cached_bytes(), SIZE);
+        assert_int_equal(cached_on_both_sides(), SIZE);
         assert_words_at(data, SIZE, 5);
         cm_lease_destroy(lease);
         assert_ok(cm_trim());
-        assert_int_equal(cached_bytes(), 0);
+        assert_int_equal(cached_on_both_sides(), 0);
     }
 }
 

@@ -40,18 +40,13 @@ static void prepare(reversal *words)
     assert_ok(cm_trim());
 }
 
-static size_t cached_bytes(void)
-{
-    return cm_count(NULL, CM_COUNT_CACHED_DEVICE_BYTES);
-}
-
 /* Takes the block that was cached last. A first use on another stream would trade it in. */
 static cm_buffer *new_owner(cm_stream stream)
 {
-    const size_t cached = cached_bytes();
+    const size_t cached = cached_on(CM_DEVICE);
     cm_buffer *owner = new_buffer(BLOCK);
     device_set(owner, cm_range(0, 4), 8, stream);
-    assert_int_equal(cached_bytes(), cached - BLOCK);
+    assert_int_equal(cached_on(CM_DEVICE), cached - BLOCK);
     return owner;
 }
 
@@ -70,9 +65,9 @@ static void assert_follows_reads_of(cm_region range, reverse_fn *reverse)
     foreach (owner, owners)
         drop(*owner);
 
-    const size_t cached = cached_bytes();
+    const size_t cached = cached_on(CM_DEVICE);
     assert_ok(reverse(&words, late));
-    assert_int_equal(cached_bytes(), cached); /* It took one of those blocks. */
+    assert_int_equal(cached_on(CM_DEVICE), cached); /* It took one of those blocks. */
     device_set(new_owner(late), cm_all(), 8, late);
     assert_ok(cm_stream_synchronize(late));
     assert_bytes_at(words.memory, words.rising, SIZE);
@@ -136,9 +131,9 @@ BARE_TEST(a_surplus_block_stays_until_its_work_has_finished)
     for (int round = 0; round < 1500; round++)
         drop(new_buffer(MIB));
     assert_gate_closed();
-    assert_int_equal(cached_bytes(), 21 * MIB);
+    assert_int_equal(cached_on(CM_DEVICE), 21 * MIB);
 
     open_gate();
     assert_ok(cm_stream_synchronize(gated));
-    assert_int_equal(cached_bytes(), MIB);
+    assert_int_equal(cached_on(CM_DEVICE), MIB);
 }

@@ -160,3 +160,14 @@ void check_moved(const cm_buffer *buffer, uint64_t up, uint64_t down, const char
                 now.up - before.up, now.down - before.down, up, down);
     forget_traffic(buffer);
 }
+
+uint64_t cached_on(cm_side side)
+{
+    return cm_count(NULL,
+                    side == CM_HOST ? CM_COUNT_CACHED_HOST_BYTES : CM_COUNT_CACHED_DEVICE_BYTES);
+}
+
+uint64_t cached_on_both_sides(void)
+{
+    return cached_on(CM_HOST) + cached_on(CM_DEVICE);
+}

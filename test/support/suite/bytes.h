@@ -43,6 +43,10 @@ bool is_done(cm_buffer *buffer, cm_region region);
 void check_moved(const cm_buffer *buffer, uint64_t up, uint64_t down, const char *file, int line);
 void forget_traffic(const cm_buffer *buffer);
 
+/* The bytes in the caches. */
+uint64_t cached_on(cm_side side);
+uint64_t cached_on_both_sides(void);
+
 CM_END_DECLS
 
 #endif
