@@ -1,8 +1,7 @@
 #include "shapes.h"
 
+#include <errands.h>
 #include <suite.h>
-
-#include <pthread.h>
 
 static const cm_access zeroed;
 
@@ -121,11 +120,6 @@ SUITE_TEST(a_stale_copy_is_refused_after_its_buffer_is_gone)
     assert_status(CM_ERROR_INVALID, cm_release(&copy));
 }
 
-static void *release(void *access)
-{
-    return (void *)(intptr_t)cm_release(access);
-}
-
 SUITE_TEST(an_access_may_be_moved_and_released_by_another_thread)
 {
     cm_stream stream = new_stream();
@@ -135,11 +129,7 @@ SUITE_TEST(an_access_may_be_moved_and_released_by_another_thread)
     cm_access moved = *access;
     *access = zeroed;
 
-    pthread_t thread;
-    void *status = NULL;
-    assert_int_equal(pthread_create(&thread, NULL, release, &moved), 0);
-    assert_int_equal(pthread_join(thread, &status), 0);
-    assert_int_equal((intptr_t)status, CM_OK);
+    run_errand(call_release, &moved);
     assert_words(buffer, cm_all(), 5);
 }
 

@@ -31,7 +31,7 @@ static void drop_under_kernel_and_capture(cm_side side)
     kernel_set(gated, exposed, SIZE / 4, 9);
 
     begin_capture(capturing);
-    finish_errand(start_errand(decref, disown(buffer)));
+    run_errand(decref, disown(buffer));
     assert_gate_closed();
     assert_int_equal(cached_on(side), SIZE);
     cm_buffer *next = new_buffer(SIZE);
@@ -81,7 +81,7 @@ SUITE_TEST(growth_awaits_unseen_work_while_another_thread_captures)
         kernel_delay(unseen, LONG_MICROSECONDS);
         kernel_set(unseen, exposed, SIZE / 4, 9);
         begin_capture(capturing);
-        finish_errand(start_errand(grow, NULL));
+        run_errand(grow, NULL);
         end_capture();
         assert_words(shared.buffer, cm_range(0, SIZE), 9);
     }
@@ -109,7 +109,7 @@ SUITE_TEST(a_test_awaits_the_whole_device_while_any_thread_captures)
         begin_capture(stream);
         assert_status(CM_ERROR_CAPTURE, cm_release(access));
         if (elsewhere)
-            finish_errand(start_errand(test_buffer, NULL));
+            run_errand(test_buffer, NULL);
         else
             assert_ok(test_buffer(NULL));
         assert_true(shared.done);

@@ -64,7 +64,7 @@ SUITE_TEST(a_buffer_lives_on_its_device_whichever_is_current)
     visit task = {.buffer = new_buffer_on(1, SIZE)};
     assert_ok(cm_buffer_fill(task.buffer, cm_all(), &(uint32_t){5}, 4, NULL));
     assert_int_equal(cm_buffer_device(disown(task.buffer)), 1);
-    finish_errand(start_errand(use_and_drop, &task));
+    run_errand(use_and_drop, &task);
     assert_int_equal(task.word, 5);
     assert_int_equal(task.current_device, 0);
     assert_int_equal(cm_buffer_device(new_buffer(0)), 0);

@@ -1,8 +1,8 @@
 /* The simulated device itself: how it runs work, and that it is as strict as CUDA. */
+#include <errands.h>
 #include <suite.h>
 
 #include <malloc.h>
-#include <pthread.h>
 #include <semaphore.h>
 #include <stdatomic.h>
 #include <time.h>
@@ -45,8 +45,7 @@ typedef struct blocker {
     sem_t *started, *let_go;
     atomic_bool ended;
     cm_stream stream;
-    pthread_t thread;
-    cm_status status;
+    errand *launcher;
 } blocker;
 
 static void block(void *argument)
@@ -57,21 +56,18 @@ static void block(void *argument)
     self->ended = true;
 }
 
-static void *launch_and_wait(void *argument)
+static cm_status launch_and_wait(void *argument)
 {
     blocker *self = argument;
-    self->status = cm_sim_launch(self->stream, block, self);
-    if (self->status == CM_OK)
-        self->status = cm_stream_synchronize(self->stream);
-    return NULL;
+    const cm_status status = cm_sim_launch(self->stream, block, self);
+    return status == CM_OK ? cm_stream_synchronize(self->stream) : status;
 }
 
 static void let_go(void *argument)
 {
     blocker *self = argument;
     sem_post(self->let_go);
-    assert_int_equal(pthread_join(self->thread, NULL), 0);
-    assert_ok(self->status);
+    finish_errand(self->launcher);
 }
 
 /* Returns once another thread is inside a blocker on `stream`. drop() lets it go. */
@@ -79,7 +75,7 @@ static blocker *occupy(cm_stream stream)
 {
     static blocker self;
     self = (blocker){.started = new_signal(), .let_go = new_signal(), .stream = stream};
-    assert_int_equal(pthread_create(&self.thread, NULL, launch_and_wait, &self), 0);
+    self.launcher = start_errand(launch_and_wait, &self);
     own(OWNED_BLOCKAGE, &self, let_go);
     assert_true(await_signal(self.started));
     return &self;
@@ -165,31 +161,6 @@ SUITE_TEST(a_kernel_may_release_a_host_access)
     assert_words(buffer, cm_all(), 6);
 }
 
-typedef struct errand {
-    cm_buffer *buffer;
-    cm_access access;
-    cm_status status;
-} errand;
-
-static void run_on_small_stack(void *(*function)(void *), errand *task)
-{
-    pthread_attr_t attributes;
-    pthread_t thread;
-    assert_int_equal(pthread_attr_init(&attributes), 0);
-    assert_int_equal(pthread_attr_setstacksize(&attributes, 256 * KIB), 0);
-    assert_int_equal(pthread_create(&thread, &attributes, function, task), 0);
-    assert_int_equal(pthread_join(thread, NULL), 0);
-    assert_int_equal(pthread_attr_destroy(&attributes), 0);
-    assert_ok(task->status);
-}
-
-static void *wait_for_buffer(void *argument)
-{
-    errand *task = argument;
-    task->status = cm_buffer_wait(task->buffer, cm_all());
-    return NULL;
-}
-
 SUITE_TEST(a_long_chain_of_destroyed_streams_runs_on_a_small_stack)
 {
     enum {
@@ -205,7 +176,7 @@ SUITE_TEST(a_long_chain_of_destroyed_streams_runs_on_a_small_stack)
         assert_ok(cm_stream_destroy(stream));
     }
     assert_words_at(device, SIZE, 0);
-    run_on_small_stack(wait_for_buffer, &(errand){.buffer = buffer});
+    finish_errand(start_errand_with_stack(call_wait, buffer, 256 * KIB));
     assert_words(buffer, cm_all(), STREAMS);
 }
 
@@ -247,20 +218,15 @@ SUITE_TEST(a_seed_fixes_the_order)
     assert_string_equal(order, first);
 }
 
-static void *sign_on_own_stream(void *argument)
+static cm_status sign_on_own_stream(void *letter)
 {
-    errand *task = argument;
-    task->status = cm_sim_launch(PER_THREAD, sign, "t");
-    return NULL;
+    return cm_sim_launch(PER_THREAD, sign, letter);
 }
 
-static void *sign_and_wait_on_own_stream(void *argument)
+static cm_status sign_and_wait_on_own_stream(void *letter)
 {
-    errand *task = argument;
-    sign_on_own_stream(task);
-    if (task->status == CM_OK)
-        task->status = cm_stream_synchronize(PER_THREAD);
-    return NULL;
+    const cm_status status = sign_on_own_stream(letter);
+    return status == CM_OK ? cm_stream_synchronize(PER_THREAD) : status;
 }
 
 SUITE_TEST(each_thread_has_its_own_per_thread_stream)
@@ -268,7 +234,7 @@ SUITE_TEST(each_thread_has_its_own_per_thread_stream)
     restart_with_seed("1");
     order[0] = '\0';
     assert_ok(cm_sim_launch(PER_THREAD, sign, "m"));
-    run_on_small_stack(sign_and_wait_on_own_stream, &(errand){0});
+    run_errand(sign_and_wait_on_own_stream, "t");
     assert_string_equal(order, "t");
     assert_ok(cm_stream_synchronize(PER_THREAD));
     assert_string_equal(order, "tm");
@@ -282,7 +248,7 @@ SUITE_TEST(the_legacy_stream_orders_against_per_thread_streams_and_no_others)
         order[0] = '\0';
         assert_ok(cm_sim_launch(new_stream(), sign, "c"));
         assert_ok(cm_sim_launch(NULL, sign, "0"));
-        run_on_small_stack(sign_on_own_stream, &(errand){0});
+        run_errand(sign_on_own_stream, "t");
         assert_ok(cm_sim_launch(LEGACY, sign, "1"));
         assert_ok(cm_sim_launch(PER_THREAD, sign, "m"));
         assert_ok(cm_stream_synchronize(PER_THREAD));
@@ -304,21 +270,14 @@ SUITE_TEST(the_legacy_stream_is_refused_while_a_per_thread_stream_captures)
     assert_words(buffer, cm_all(), 1);
 }
 
-static void *release(void *argument)
-{
-    errand *task = argument;
-    task->status = cm_release(&task->access);
-    return NULL;
-}
-
 SUITE_TEST(a_release_by_another_thread_does_not_trust_that_threads_stream)
 {
-    errand task = {.buffer = new_words(SIZE, 0, CM_DEVICE)};
-    assert_ok(
-        cm_buffer_acquire_device(task.buffer, cm_all(), CM_OVERWRITE, PER_THREAD, &task.access));
-    kernel_set(busy(PER_THREAD), task.access.data, SIZE / 4, 7);
-    run_on_small_stack(release, &task);
-    assert_words(task.buffer, cm_all(), 7);
+    cm_buffer *buffer = new_words(SIZE, 0, CM_DEVICE);
+    cm_access access;
+    assert_ok(cm_buffer_acquire_device(buffer, cm_all(), CM_OVERWRITE, PER_THREAD, &access));
+    kernel_set(busy(PER_THREAD), access.data, SIZE / 4, 7);
+    run_errand(call_release, &access);
+    assert_words(buffer, cm_all(), 7);
 }
 
 SUITE_TEST(a_destroyed_streams_handle_is_reused_and_its_work_still_runs)
@@ -359,19 +318,19 @@ SUITE_TEST(testing_finishes_the_work_of_a_stream_that_was_destroyed_before_its_r
 SUITE_TEST(a_wait_for_the_whole_device_harms_no_capture)
 {
     restart_with_seed("1");
-    errand task = {.buffer = new_words(SIZE, 0, CM_DEVICE)};
-    assert_ok(
-        cm_buffer_acquire_device(task.buffer, cm_all(), CM_OVERWRITE, PER_THREAD, &task.access));
-    const void *device = task.access.data;
-    kernel_set(PER_THREAD, task.access.data, SIZE / 4, 7);
-    run_on_small_stack(release, &task);
+    cm_buffer *buffer = new_words(SIZE, 0, CM_DEVICE);
+    cm_access access;
+    assert_ok(cm_buffer_acquire_device(buffer, cm_all(), CM_OVERWRITE, PER_THREAD, &access));
+    const void *device = access.data;
+    kernel_set(PER_THREAD, access.data, SIZE / 4, 7);
+    run_errand(call_release, &access);
 
     begin_capture(new_stream());
     assert_words_at(device, SIZE, 0);
-    assert_ok(cm_buffer_wait(task.buffer, cm_all()));
+    assert_ok(cm_buffer_wait(buffer, cm_all()));
     assert_words_at(device, SIZE, 7);
     end_capture();
-    assert_words(task.buffer, cm_all(), 7);
+    assert_words(buffer, cm_all(), 7);
 }
 
 static size_t heap_after_using_streams(size_t count)

@@ -1,9 +1,9 @@
 /* CUDA's own streams, as callers make them. */
 #include <cuda_checks.h>
+#include <errands.h>
 #include <suite.h>
 
 #include <cudaTypedefs.h>
-#include <pthread.h>
 
 enum {
     SIZE = 4000
@@ -22,61 +22,42 @@ SUITE_TEST(every_default_stream_orders_against_a_non_blocking_one)
     }
 }
 
-typedef struct errand {
-    cm_buffer *buffer;
+static cm_status add_one(void *buffer)
+{
     cm_access access;
-    cm_status status;
-} errand;
-
-static void run_on_thread(void *(*function)(void *), errand *task)
-{
-    pthread_t thread;
-    assert_int_equal(pthread_create(&thread, NULL, function, task), 0);
-    assert_int_equal(pthread_join(thread, NULL), 0);
-    assert_ok(task->status);
+    const cm_status status =
+        cm_buffer_acquire_device(buffer, cm_all(), CM_READ_WRITE, cudaStreamPerThread, &access);
+    if (status != CM_OK)
+        return status;
+    kernel_add(cudaStreamPerThread, access.data, SIZE / 4, 1);
+    return cm_release(&access);
 }
 
-static void *release(void *argument)
+static cm_buffer *start_slow_write(uint32_t value, cm_access *access)
 {
-    errand *task = argument;
-    task->status = cm_release(&task->access);
-    return NULL;
-}
-
-static void *add_one(void *argument)
-{
-    errand *task = argument;
-    task->status = cm_buffer_acquire_device(task->buffer, cm_all(), CM_READ_WRITE,
-                                            cudaStreamPerThread, &task->access);
-    if (task->status != CM_OK)
-        return NULL;
-    kernel_add(cudaStreamPerThread, task->access.data, SIZE / 4, 1);
-    return release(task);
-}
-
-static errand start_slow_write(uint32_t value)
-{
-    errand task = {.buffer = new_words(SIZE, 0, CM_DEVICE)};
-    assert_ok(cm_buffer_acquire_device(task.buffer, cm_all(), CM_OVERWRITE, cudaStreamPerThread,
-                                       &task.access));
+    cm_buffer *buffer = new_words(SIZE, 0, CM_DEVICE);
+    assert_ok(
+        cm_buffer_acquire_device(buffer, cm_all(), CM_OVERWRITE, cudaStreamPerThread, access));
     kernel_delay(cudaStreamPerThread, LONG_MICROSECONDS);
-    kernel_set(cudaStreamPerThread, task.access.data, SIZE / 4, value);
-    return task;
+    kernel_set(cudaStreamPerThread, access->data, SIZE / 4, value);
+    return buffer;
 }
 
 SUITE_TEST(two_threads_per_thread_streams_are_different_streams)
 {
-    errand task = start_slow_write(10);
-    assert_ok(cm_release(&task.access));
-    run_on_thread(add_one, &task);
-    assert_words(task.buffer, cm_all(), 11);
+    cm_access access;
+    cm_buffer *buffer = start_slow_write(10, &access);
+    assert_ok(cm_release(&access));
+    run_errand(add_one, buffer);
+    assert_words(buffer, cm_all(), 11);
 }
 
 SUITE_TEST(another_thread_may_release_an_access_on_the_per_thread_stream)
 {
-    errand task = start_slow_write(7);
-    run_on_thread(release, &task);
-    assert_words(task.buffer, cm_all(), 7);
+    cm_access access;
+    cm_buffer *buffer = start_slow_write(7, &access);
+    run_errand(call_release, &access);
+    assert_words(buffer, cm_all(), 7);
 }
 
 SUITE_TEST(a_reused_handle_is_a_new_stream)
@@ -138,29 +119,22 @@ SUITE_TEST(the_legacy_stream_is_refused_while_a_blocking_stream_captures)
     end_capture();
 }
 
-static void *wait_for_buffer(void *argument)
-{
-    errand *task = argument;
-    task->status = cm_buffer_wait(task->buffer, cm_all());
-    return NULL;
-}
-
 /* A release on a stream that has begun to capture leaves only the whole device to wait for. */
 SUITE_TEST(waiting_for_the_whole_device_harms_no_threads_capture)
 {
     cm_stream stream = new_stream();
     for (uint32_t elsewhere = 0; elsewhere <= 1; elsewhere++) {
         note("waiting on %s thread", elsewhere ? "another" : "the capturing");
-        errand task = {.buffer = new_words(SIZE, 0, CM_DEVICE)};
-        assert_ok(
-            cm_buffer_acquire_device(task.buffer, cm_all(), CM_OVERWRITE, stream, &task.access));
+        cm_buffer *buffer = new_words(SIZE, 0, CM_DEVICE);
+        cm_access access;
+        assert_ok(cm_buffer_acquire_device(buffer, cm_all(), CM_OVERWRITE, stream, &access));
         kernel_delay(stream, LONG_MICROSECONDS);
-        kernel_set(stream, task.access.data, SIZE / 4, 6);
+        kernel_set(stream, access.data, SIZE / 4, 6);
         begin_capture(stream);
-        assert_status(CM_ERROR_CAPTURE, cm_release(&task.access));
+        assert_status(CM_ERROR_CAPTURE, cm_release(&access));
         if (elsewhere)
-            run_on_thread(wait_for_buffer, &task);
-        assert_words(task.buffer, cm_all(), 6);
+            run_errand(call_wait, buffer);
+        assert_words(buffer, cm_all(), 6);
         end_capture();
     }
 }
@@ -168,21 +142,18 @@ SUITE_TEST(waiting_for_the_whole_device_harms_no_threads_capture)
 static PFN_cuCtxGetCurrent_v4000 get_context;
 static CUcontext context_after_fill;
 
-static void *fill_and_look(void *argument)
+static cm_status fill_and_look(void *buffer)
 {
-    errand *task = argument;
-    task->status = cm_buffer_fill(task->buffer, cm_all(), &(uint32_t){8}, 4, NULL);
-    if (get_context(&context_after_fill) != CUDA_SUCCESS)
-        task->status = CM_ERROR_DEVICE;
-    return NULL;
+    const cm_status status = cm_buffer_fill(buffer, cm_all(), &(uint32_t){8}, 4, NULL);
+    return get_context(&context_after_fill) == CUDA_SUCCESS ? status : CM_ERROR_DEVICE;
 }
 
 SUITE_TEST(a_thread_without_a_context_is_left_without_one)
 {
     assert_cuda(cudaGetDriverEntryPointByVersion("cuCtxGetCurrent", (void **)&get_context, 4000,
                                                  cudaEnableLegacyStream, NULL));
-    errand task = {.buffer = new_words(SIZE, 0, CM_DEVICE)};
-    run_on_thread(fill_and_look, &task);
+    cm_buffer *buffer = new_words(SIZE, 0, CM_DEVICE);
+    run_errand(fill_and_look, buffer);
     assert_null(context_after_fill);
-    assert_words(task.buffer, cm_all(), 8);
+    assert_words(buffer, cm_all(), 8);
 }

@@ -67,3 +67,18 @@ void finish_errand(errand *task)
         fail_at(__FILE__, __LINE__, "another thread's call gave %s\n  %s",
                 cm_status_name(task->status), task->message);
 }
+
+void run_errand(cm_status (*call)(void *), void *argument)
+{
+    finish_errand(start_errand(call, argument));
+}
+
+cm_status call_release(void *access)
+{
+    return cm_release(access);
+}
+
+cm_status call_wait(void *buffer)
+{
+    return cm_buffer_wait(buffer, cm_all());
+}

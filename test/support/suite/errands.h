@@ -19,6 +19,13 @@ bool errand_is_done(const errand *task);
 /* Joins the thread, and asserts that the call succeeded. */
 void finish_errand(errand *task);
 
+/* Starts and finishes one. */
+void run_errand(cm_status (*call)(void *), void *argument);
+
+/* cm_release(), and cm_buffer_wait() for all bytes, in the form that an errand takes. */
+cm_status call_release(void *access);
+cm_status call_wait(void *buffer);
+
 CM_END_DECLS
 
 #endif
