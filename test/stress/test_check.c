@@ -1,5 +1,6 @@
 /* Checking mode finds each mistake that it promises to. The model test shows that it finds none in
  * correct programs. */
+#include <checked_field.h>
 #include <suite.h>
 
 enum {
@@ -10,20 +11,12 @@ enum {
 #define assert_reported(call, offset)                                                              \
     (assert_status(CM_ERROR_CHECK, call), assert_message_has("field", "offset " #offset))
 
-static cm_buffer *field;
-static cm_stream stream;
 static uint8_t bytes[SIZE];
 
-static void start_checking(void)
+static void start_with_a_field(void)
 {
-    restart_with("check", "1");
-    stream = new_stream();
+    start_checking();
     field = new_named_buffer("field", SIZE);
-}
-
-static void fill(cm_region region, uint8_t byte)
-{
-    assert_ok(cm_buffer_fill(field, region, &byte, 1, stream));
 }
 
 static cm_access acquire(cm_side side, cm_region range, cm_intent intent)
@@ -63,7 +56,7 @@ static void assert_bytes(const uint8_t *memory, size_t begin, size_t end, uint8_
 
 SUITE_TEST(unwritten_bytes_are_poisoned_on_both_sides)
 {
-    start_checking();
+    start_with_a_field();
     fill(cm_range(0, 100), 7);
     for (cm_side side = CM_HOST; side <= CM_DEVICE; side++) {
         const uint8_t *memory = leaked_pointer(side);
@@ -74,7 +67,7 @@ SUITE_TEST(unwritten_bytes_are_poisoned_on_both_sides)
 
 SUITE_TEST(bytes_that_a_resize_brings_back_are_poisoned)
 {
-    start_checking();
+    start_with_a_field();
     fill(cm_all(), 7);
     leaked_pointer(CM_HOST);
     assert_ok(cm_buffer_resize(field, 100, stream));
@@ -85,7 +78,7 @@ SUITE_TEST(bytes_that_a_resize_brings_back_are_poisoned)
 
 SUITE_TEST(stale_bytes_are_poisoned_on_both_sides)
 {
-    start_checking();
+    start_with_a_field();
     for (cm_side side = CM_HOST; side <= CM_DEVICE; side++) {
         fill(cm_all(), 7);
         const uint8_t *memory = leaked_pointer(side);
@@ -100,7 +93,7 @@ SUITE_TEST(stale_bytes_are_poisoned_on_both_sides)
 
 SUITE_TEST(an_exposed_side_is_not_poisoned)
 {
-    start_checking();
+    start_with_a_field();
     fill(cm_all(), 7);
     assert_ok(cm_buffer_device_to_host(field, cm_all(), stream));
     const uint8_t *shadow = pointer_of(field, CM_HOST);
@@ -111,7 +104,7 @@ SUITE_TEST(an_exposed_side_is_not_poisoned)
 
 SUITE_TEST(bytes_under_a_snapshot_are_not_poisoned)
 {
-    start_checking();
+    start_with_a_field();
     fill(cm_all(), 7);
     cm_access snapshot = acquire(CM_HOST, cm_range(100, 100), CM_SNAPSHOT);
     fill(cm_all(), 8);
@@ -121,7 +114,7 @@ SUITE_TEST(bytes_under_a_snapshot_are_not_poisoned)
 
 SUITE_TEST(a_write_through_a_read_access_is_reported)
 {
-    start_checking();
+    start_with_a_field();
     for (cm_side side = CM_HOST; side <= CM_DEVICE; side++) {
         fill(cm_all(), 7);
         cm_access access = acquire(side, cm_range(100, 200), CM_READ);
@@ -133,7 +126,7 @@ SUITE_TEST(a_write_through_a_read_access_is_reported)
 
 SUITE_TEST(a_write_through_a_snapshot_is_reported)
 {
-    start_checking();
+    start_with_a_field();
     fill(cm_all(), 7);
     cm_access access = acquire(CM_HOST, cm_all(), CM_SNAPSHOT);
     set_byte(CM_HOST, access.data, 999, 8);
@@ -142,7 +135,7 @@ SUITE_TEST(a_write_through_a_snapshot_is_reported)
 
 SUITE_TEST(a_write_between_the_rows_of_a_read_is_not_reported)
 {
-    start_checking();
+    start_with_a_field();
     fill(cm_all(), 7);
     cm_access left = acquire(CM_DEVICE, cm_rect(0, 10, 10, 100), CM_READ);
     cm_access right = acquire(CM_DEVICE, cm_rect(10, 90, 10, 100), CM_READ_WRITE);
@@ -153,7 +146,7 @@ SUITE_TEST(a_write_between_the_rows_of_a_read_is_not_reported)
 
 SUITE_TEST(a_write_past_the_end_is_reported_once)
 {
-    start_checking();
+    start_with_a_field();
     for (cm_side side = CM_HOST; side <= CM_DEVICE; side++) {
         cm_access access = acquire(side, cm_all(), CM_OVERWRITE);
         set_byte(side, access.data, SIZE, 0);
@@ -168,7 +161,7 @@ SUITE_TEST(a_write_past_the_end_is_reported_once)
 
 SUITE_TEST(the_end_follows_a_resize)
 {
-    start_checking();
+    start_with_a_field();
     assert_ok(cm_buffer_resize(field, 500, stream));
     cm_access access = acquire(CM_DEVICE, cm_all(), CM_OVERWRITE);
     set_byte(CM_DEVICE, access.data, 500, 0);
@@ -181,7 +174,7 @@ SUITE_TEST(the_end_follows_a_resize)
 
 SUITE_TEST(an_explicit_transfer_reports_a_write_past_the_end)
 {
-    start_checking();
+    start_with_a_field();
     memset(pointer_of(field, CM_HOST), 7, SIZE + 1);
     assert_reported(cm_buffer_host_to_device(field, cm_all(), stream), 1000);
     set_byte(CM_DEVICE, pointer_of(field, CM_DEVICE), SIZE + 5, 0);
@@ -190,7 +183,7 @@ SUITE_TEST(an_explicit_transfer_reports_a_write_past_the_end)
 
 SUITE_TEST(reading_only_unwritten_bytes_is_reported)
 {
-    start_checking();
+    start_with_a_field();
     fill(cm_range(0, 100), 7);
     const cm_region unwritten = cm_range(400, 100);
     cm_access access;
@@ -205,7 +198,7 @@ SUITE_TEST(reading_only_unwritten_bytes_is_reported)
 
 SUITE_TEST(updating_cloning_or_partly_reading_unwritten_bytes_is_fine)
 {
-    start_checking();
+    start_with_a_field();
     cm_buffer *clone = NULL;
     assert_ok(cm_buffer_clone(field, stream, &clone));
     cm_buffer_decref(clone);
@@ -216,7 +209,7 @@ SUITE_TEST(updating_cloning_or_partly_reading_unwritten_bytes_is_fine)
 
 SUITE_TEST(a_transfer_that_overwrites_newer_bytes_is_reported)
 {
-    start_checking();
+    start_with_a_field();
     pointer_of(field, CM_HOST);
     cm_access access = acquire(CM_DEVICE, cm_range(300, 10), CM_OVERWRITE);
     set_byte(CM_DEVICE, access.data, 0, 8);
@@ -233,7 +226,7 @@ SUITE_TEST(a_transfer_that_overwrites_newer_bytes_is_reported)
 
 SUITE_TEST(a_sparse_fill_of_both_sides_makes_neither_newer)
 {
-    start_checking();
+    start_with_a_field();
     memset(pointer_of(field, CM_HOST), 1, SIZE);
     fill(cm_rect(0, 1, 10, 10), 7);
     assert_ok(cm_buffer_host_to_device(field, cm_all(), stream));
@@ -241,7 +234,7 @@ SUITE_TEST(a_sparse_fill_of_both_sides_makes_neither_newer)
 
 SUITE_TEST(a_kernel_may_read_what_it_first_writes)
 {
-    start_checking();
+    start_with_a_field();
     const cm_request requests[] = {{field, CM_READ_WRITE, cm_all()}, {field, CM_READ, cm_all()}};
     cm_access accesses[2];
     assert_ok(cm_acquire_all(requests, 2, stream, accesses));
@@ -259,7 +252,7 @@ static cm_buffer *list_of(const int32_t indices[4])
 
 SUITE_TEST(a_repeated_index_is_reported_in_a_target_only)
 {
-    start_checking();
+    start_with_a_field();
     fill(cm_all(), 7);
     const int32_t indices[] = {9, 5, 2, 5};
     cm_buffer *list = list_of(indices);
@@ -274,7 +267,7 @@ SUITE_TEST(a_repeated_index_is_reported_in_a_target_only)
 
 SUITE_TEST(a_repeated_index_is_reported_for_plain_memory_too)
 {
-    start_checking();
+    start_with_a_field();
     const uint8_t source[32] = {0};
     const cm_region target = cm_indexed((const int32_t[]){9, 5, 2, 5}, 4, 4, 8);
     assert_status(CM_ERROR_CHECK,
@@ -284,7 +277,7 @@ SUITE_TEST(a_repeated_index_is_reported_for_plain_memory_too)
 
 SUITE_TEST(a_fill_may_repeat_an_index)
 {
-    start_checking();
+    start_with_a_field();
     const int32_t indices[] = {9, 5, 2, 5};
     const cm_region regions[] = {cm_indexed(indices, 4, 4, 8),
                                  cm_indexed_by(own_buffer(list_of(indices)), 4, 4, 8)};
@@ -299,7 +292,7 @@ SUITE_TEST(a_fill_may_repeat_an_index)
 
 SUITE_TEST(a_skipped_index_is_reported)
 {
-    start_checking();
+    start_with_a_field();
     fill(cm_all(), 7);
     cm_buffer *list = list_of((const int32_t[]){9, 5, 125, 2});
     const cm_region region = cm_indexed_by(list, 4, 4, 8);
@@ -312,7 +305,7 @@ SUITE_TEST(a_skipped_index_is_reported)
 
 SUITE_TEST(use_of_a_freed_buffer_is_reported)
 {
-    start_checking();
+    start_with_a_field();
     cm_buffer *freed = NULL;
     assert_ok(cm_buffer_create(SIZE, &(cm_buffer_options){.name = "gone"}, &freed));
     cm_buffer_decref(freed);

@@ -1,4 +1,5 @@
 /* Checking mode finds stray writes, once each, and takes no rightful write for one. */
+#include <checked_field.h>
 #include <errands.h>
 #include <suite.h>
 
@@ -9,19 +10,6 @@
 
 static const size_t sizes[] = {SMALL, LARGE};
 static const cm_side sides[] = {CM_HOST, CM_DEVICE};
-static cm_buffer *field;
-static cm_stream stream;
-
-static void fill(cm_region region, uint8_t byte)
-{
-    assert_ok(cm_buffer_fill(field, region, &byte, 1, stream));
-}
-
-static void start_checking(void)
-{
-    restart_with("check", "1");
-    stream = new_stream();
-}
 
 static void make_field_with(size_t size, uint32_t flags)
 {
