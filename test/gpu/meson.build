@@ -27,14 +27,12 @@ test('fault-gpu', executable('fault_test', 'fault.c', dependencies: test_suite_d
 test('reset-gpu', executable('reset_test', 'reset.c', dependencies: test_suite_dep),
      env: bare_gpu_env, suite: 'gpu', is_parallel: false, timeout: 120)
 
-cmbuffer_static_dep = declare_dependency(link_with: cmbuffer_static_lib,
-                                         include_directories: public_includes)
 test('pending-error-gpu',
      executable('pending_error', 'pending_error.c', dependencies: [cmbuffer_static_dep, cudart_dep]),
      kwargs: test_variants['gpu'])
 test('runtime-calls', find_program('runtime_calls.sh'), args: cmbuffer_static_lib, suite: 'sim')
 
-foreach linkage, library : {'shared': cmbuffer_dep, 'static': cmbuffer_static_dep}
+foreach linkage, library : linkages
   test(f'exit-order-@linkage@-gpu',
        executable('exit_order_' + linkage, 'exit_order.c', dependencies: [library, cudart_dep]),
        kwargs: test_variants['gpu'])

@@ -2,10 +2,6 @@
 process_programs = [
   executable('starter', 'starter.c', dependencies: cmbuffer_dep),
 ]
-linkages = {
-  'shared': cmbuffer_dep,
-  'static': declare_dependency(link_with: cmbuffer_static_lib, include_directories: public_includes),
-}
 # Whose initialiser runs first depends on how both the library and OpenMP are linked.
 openmp_runtimes = {}
 openmp_dep = dependency('openmp', language: 'c', required: false)

@@ -14,5 +14,9 @@ test_suite_dep = declare_dependency(
   dependencies: support_deps,
 )
 
+cmbuffer_static_dep = declare_dependency(link_with: cmbuffer_static_lib,
+                                         include_directories: public_includes)
+linkages = {'shared': cmbuffer_dep, 'static': cmbuffer_static_dep}
+
 # More hardware queues than streams, so that a blocked stream holds up no other.
 bare_gpu_env = test_variants['gpu']['env'] + ['CUDA_DEVICE_MAX_CONNECTIONS=32']
