@@ -8,8 +8,7 @@
 
 enum {
     SIZE = 4096,
-    MOST_HELD = 17,
-    PATIENCE_MICROSECONDS = 10000000
+    MOST_HELD = 17
 };
 
 static const cm_side sides[] = {CM_HOST, CM_DEVICE};

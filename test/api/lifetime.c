@@ -1,3 +1,5 @@
+#include <barriers.h>
+#include <errands.h>
 #include <suite.h>
 
 SUITE_TEST(a_new_buffer_is_unwritten_and_has_only_a_device_side)
@@ -124,4 +126,36 @@ SUITE_TEST(shutdown_is_busy_while_a_buffer_lives_and_can_be_repeated)
 SUITE_TEST(the_library_matches_its_headers)
 {
     assert_int_equal(cm_version(), CM_VERSION);
+}
+
+static cm_status release_despite_a_failure(void *access)
+{
+    cm_release(access);
+    return CM_OK;
+}
+
+/* A release that gets no event waits for the stream instead. */
+BARE_TEST(a_buffer_that_is_dropped_while_its_release_waits_ends)
+{
+    needs_sim();
+    make_simulated_work_late();
+    size_t waits = 0;
+    for (uint64_t nth = 1; nth <= 4; nth++) {
+        cm_stream stream = new_stream();
+        cm_buffer *buffer = new_buffer(64);
+        cm_access *open = open_device(buffer, cm_all(), CM_OVERWRITE, stream);
+        barrier *held = new_barrier();
+        kernel_barrier(stream, held, PATIENCE_MICROSECONDS);
+        cm_sim_fail(nth, false);
+        errand *releaser = start_errand(release_despite_a_failure, open);
+        let_it_reach_its_wait(releaser, held);
+        cm_sim_fail(0, false);
+        waits += barrier_was_reached(held);
+        drop(buffer);
+        barrier_lift(held);
+        finish_errand(releaser);
+        release_owned();
+        assert_int_equal(cm_count(NULL, CM_COUNT_DEVICE_BYTES), 0);
+    }
+    assert_true(waits > 0);
 }

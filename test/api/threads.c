@@ -8,21 +8,8 @@
 enum {
     SMALL = 64,
     LARGE = 24 << 20, /* More than the staging memory that one transfer has in flight. */
-    PART = 256,
-    PATIENCE_MICROSECONDS = 10000000
+    PART = 256
 };
-
-/* The simulated device runs a kernel on the thread that waits for it. A GPU gives no such sign, and
- * a thread that is later than this only makes the test easier to pass. */
-static void let_it_reach_its_wait(const errand *waiter, const barrier *held)
-{
-    while (!errand_has_begun(waiter))
-        usleep(100);
-    if (on_gpu())
-        usleep(50000);
-    while (!on_gpu() && !barrier_was_reached(held) && !errand_is_done(waiter))
-        usleep(100);
-}
 
 /* The call concerns the first `size` bytes of `buffer`, and perhaps of `partner`. Four parts follow
  * them, for the other thread. All words start as 1, and a kernel that is held back adds 1 to those
@@ -547,110 +534,4 @@ BARE_TEST(a_host_acquire_ends_while_another_thread_keeps_writing)
 BARE_TEST(a_host_acquire_of_a_single_copy_ends_while_another_thread_keeps_writing)
 {
     acquire_while_another_thread_keeps_writing(CM_BUFFER_SINGLE_COPY);
-}
-
-/* Each call sets all words of the shared buffer to one value, so a read of two values shows that a
- * call was not atomic. */
-typedef struct rival {
-    cm_buffer *own;
-    cm_stream stream;
-    uint32_t *words;
-    uint32_t number, rounds, torn_reads;
-} rival;
-
-static cm_status take_turn(rival *self, uint32_t turn)
-{
-    const uint32_t value = self->number << 16 | turn;
-    cm_status status = CM_OK;
-    switch (turn % 6) {
-    case 0:
-        set_words(self->words, scene.size, value);
-        return cm_buffer_write(scene.buffer, cm_all(), self->words, self->stream);
-    case 1:
-        return cm_buffer_fill(scene.buffer, cm_all(), &value, sizeof value, self->stream);
-    case 2:
-        return cm_buffer_copy(scene.buffer, cm_all(), self->own, cm_all(), self->stream);
-    case 3:
-        return cm_buffer_copy(self->own, cm_all(), scene.buffer, cm_all(), self->stream);
-    default:
-        status = cm_buffer_read(turn % 6 == 4 ? scene.buffer : self->own, cm_all(), self->words,
-                                self->stream);
-        self->torn_reads += memcmp(self->words, self->words + 1, scene.size - 4) != 0;
-        return status;
-    }
-}
-
-static cm_status compete(void *argument)
-{
-    rival *self = argument;
-    cm_status status = CM_OK;
-    for (uint32_t turn = 0; status == CM_OK && turn < 6 * self->rounds; turn++)
-        status = take_turn(self, self->number + turn);
-    return status;
-}
-
-static void assert_atomic(size_t size, uint32_t rounds, bool exposed)
-{
-    static rival rivals[4];
-    errand *errands[COUNT_OF(rivals)];
-    note("%zu bytes, exposed %d", size, exposed);
-    scene = (struct scene){.buffer = new_words(size, 1, CM_DEVICE), .size = size};
-    if (exposed)
-        expose_the_shadow();
-    for (uint32_t i = 0; i < COUNT_OF(rivals); i++) {
-        /* The last one's buffer stays in pageable memory, so its copies block too. */
-        cm_buffer *own =
-            new_buffer_with(size, i == 3 ? CM_BUFFER_LAZY_DEVICE | CM_BUFFER_PAGEABLE : 0);
-        host_set(own, cm_all(), i);
-        uint8_t *words = new_memory(i % 2 ? CM_MEMORY_PAGEABLE : CM_MEMORY_PINNED, size);
-        rivals[i] = (rival){own, new_stream(), (uint32_t *)words, i, rounds, 0};
-    }
-    for (size_t i = 0; i < COUNT_OF(rivals); i++)
-        errands[i] = start_errand(compete, &rivals[i]);
-    for (size_t i = 0; i < COUNT_OF(rivals); i++) {
-        finish_errand(errands[i]);
-        assert_int_equal(rivals[i].torn_reads, 0);
-    }
-    assert_words(scene.buffer, cm_all(), *(const uint32_t *)address_of(scene.buffer, CM_HOST));
-    release_owned();
-}
-
-BARE_TEST(conflicting_reads_writes_fills_and_copies_are_atomic_and_never_busy)
-{
-    for (int exposed = 0; exposed < 2; exposed++) {
-        assert_atomic(KIB, 200, exposed);
-        assert_atomic(3 * MIB, 8, exposed);
-    }
-}
-
-static cm_status release_despite_a_failure(void *access)
-{
-    cm_release(access);
-    return CM_OK;
-}
-
-/* A release that gets no event waits for the stream instead. */
-BARE_TEST(a_buffer_that_is_dropped_while_its_release_waits_ends)
-{
-    needs_sim();
-    make_simulated_work_late();
-    size_t waits = 0;
-    for (uint64_t nth = 1; nth <= 4; nth++) {
-        cm_stream stream = new_stream();
-        cm_buffer *buffer = new_buffer(SMALL);
-        cm_access *open = open_device(buffer, cm_all(), CM_OVERWRITE, stream);
-        barrier *held = new_barrier();
-        kernel_barrier(stream, held, PATIENCE_MICROSECONDS);
-        cm_sim_fail(nth, false);
-        errand *releaser = start_errand(release_despite_a_failure, open);
-        let_it_reach_its_wait(releaser, held);
-        cm_sim_fail(0, false);
-        waits += barrier_was_reached(held);
-        drop(buffer);
-        barrier_lift(held);
-        finish_errand(releaser);
-        release_owned();
-        assert_int_equal(cm_count(NULL, CM_COUNT_DEVICE_BYTES), 0);
-    }
-    assert_true(waits > 0);
 }

@@ -53,3 +53,13 @@ bool barrier_was_passed(const barrier *held)
 {
     return is_set(&held->passed);
 }
+
+void let_it_reach_its_wait(const errand *waiter, const barrier *held)
+{
+    while (!errand_has_begun(waiter))
+        usleep(100);
+    if (on_gpu())
+        usleep(50000);
+    while (!on_gpu() && !barrier_was_reached(held) && !errand_is_done(waiter))
+        usleep(100);
+}
