@@ -91,3 +91,47 @@ SUITE_TEST(small_shadows_do_not_trample_each_other)
     for (uint32_t i = 0; i < COUNT_OF(buffers); i++)
         assert_words(buffers[i], cm_all(), i);
 }
+
+SUITE_TEST(memory_is_not_reused_under_a_stream)
+{
+    cm_stream other = new_stream();
+    assert_ok(cm_trim());
+    cm_buffer *a = new_words(400, 1, CM_DEVICE);
+    cm_buffer *seen = seen_by_kernel(a, new_stream());
+    drop(a);
+    cm_buffer *b = new_buffer(400);
+    assert_ok(cm_buffer_fill(b, cm_all(), &(uint32_t){2}, 4, other));
+    assert_words(b, cm_all(), 2);
+    assert_words(seen, cm_all(), 1);
+}
+
+SUITE_TEST(pinned_memory_is_neither_rounded_up_nor_hoarded)
+{
+    restart_with("host_cache", "128MiB");
+    const size_t sizes[] = {33 * MIB, 65 * MIB, 129 * MIB};
+    foreach (size, sizes) {
+        cm_buffer *buffer = new_buffer_with(*size, CM_BUFFER_LAZY_DEVICE);
+        host_set(buffer, cm_range(0, 4), 1);
+        assert_in_range(cm_count(buffer, CM_COUNT_HOST_BYTES), *size, *size + *size / 8);
+        drop(buffer);
+        assert_true(cached_on(CM_HOST) <= 128 * MIB);
+    }
+}
+
+static void use_a_temporary_on(cm_stream stream)
+{
+    cm_buffer *temporary = new_buffer(MIB);
+    host_set(temporary, cm_all(), 1);
+    device_add(temporary, cm_all(), 1, stream);
+    assert_words(temporary, cm_all(), 2);
+    drop(temporary);
+}
+
+BARE_TEST(a_warm_temporary_waits_for_no_other_stream)
+{
+    cm_stream stream = new_stream();
+    use_a_temporary_on(stream);
+    new_gated_stream();
+    use_a_temporary_on(stream);
+    assert_gate_closed();
+}

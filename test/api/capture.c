@@ -132,3 +132,37 @@ SUITE_TEST(work_queued_before_a_capture_can_be_waited_for_during_it)
     assert_words(buffer, cm_all(), 2);
     end_capture();
 }
+
+static void queue_step(const cm_access *accesses, cm_stream stream)
+{
+    kernel_add(stream, accesses[0].data, SIZE / 4, 1);
+    kernel_copy(stream, accesses[1].data, accesses[0].data, SIZE);
+}
+
+/* The simulated device makes no graphs, so there the step is queued anew each time. */
+SUITE_TEST(a_captured_step_is_replayed)
+{
+    cm_stream stream = new_stream();
+    cm_buffer *counter = new_words(SIZE, 5, CM_HOST);
+    cm_buffer *output = new_buffer(SIZE);
+    const cm_request uses[] = {{counter, CM_READ_WRITE, {0}}, {output, CM_OVERWRITE, {0}}};
+    cm_access *accesses = new_accesses(2);
+
+    begin_capture(stream);
+    assert_ok(cm_acquire_all(uses, 2, stream, accesses));
+    if (on_gpu())
+        queue_step(accesses, stream);
+    assert_ok(cm_release_all(accesses, 2));
+    assert_status(CM_ERROR_CAPTURE, cm_buffer_fill(counter, cm_all(), "x", 1, stream));
+    end_capture();
+
+    for (int step = 0; step < 10; step++) {
+        assert_ok(cm_acquire_all(uses, 2, stream, accesses));
+        if (on_gpu())
+            launch_graph(stream);
+        else
+            queue_step(accesses, stream);
+        assert_ok(cm_release_all(accesses, 2));
+    }
+    assert_words(output, cm_all(), 15);
+}

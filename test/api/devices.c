@@ -1,6 +1,7 @@
-/* Several simulated devices: 0 and 1 are peers, and so are 2 and 3. */
+/* Several devices. Of the simulated ones, 0 and 1 are peers, and so are 2 and 3. */
 #include "shapes.h"
 
+#include <errands.h>
 #include <suite.h>
 
 static void start_four_devices(void)
@@ -140,4 +141,38 @@ SUITE_TEST(an_index_buffer_must_share_its_buffers_device)
     start_four_devices();
     cm_region records = cm_indexed_by(new_words(4, 0, CM_HOST), 4, 1, 4);
     assert_status(CM_ERROR_INVALID, cm_buffer_fill(new_buffer_on(1, 8), records, "x", 1, NULL));
+}
+
+typedef struct visit {
+    cm_buffer *buffer;
+    uint32_t word;
+    int current_device;
+} visit;
+
+static cm_status use_and_drop(void *argument)
+{
+    visit *task = argument;
+    cm_status status = cm_buffer_read(task->buffer, cm_range(0, 4), &task->word, NULL);
+    cm_buffer_decref(task->buffer);
+    cm_buffer *probe = NULL;
+    if (status == CM_OK)
+        status = cm_buffer_create(0, NULL, &probe);
+    task->current_device = cm_buffer_device(probe);
+    cm_buffer_decref(probe);
+    return status;
+}
+
+SUITE_TEST(a_buffer_lives_on_its_device_whichever_is_current)
+{
+    if (!on_gpu())
+        restart_with("sim_devices", "2");
+    if (cm_device_count() < 2)
+        skip();
+    visit task = {.buffer = new_buffer_on(1, 400)};
+    assert_ok(cm_buffer_fill(task.buffer, cm_all(), &(uint32_t){5}, 4, NULL));
+    assert_int_equal(cm_buffer_device(disown(task.buffer)), 1);
+    run_errand(use_and_drop, &task);
+    assert_int_equal(task.word, 5);
+    assert_int_equal(task.current_device, 0);
+    assert_int_equal(cm_buffer_device(new_buffer(0)), 0);
 }

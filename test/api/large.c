@@ -1,4 +1,4 @@
-/* Sizes that take several turns of the staging ring, and several threads. */
+/* Sizes that take several turns of the staging ring, several threads, or more than 32 bits. */
 #include "shapes.h"
 
 #include <suite.h>
@@ -75,4 +75,25 @@ SUITE_TEST(a_large_fill_keeps_the_phase_of_an_odd_pattern)
         assert_ok(cm_buffer_fill(buffer, cm_all(), pattern, sizeof pattern, NULL));
         assert_bytes_at(open_host(buffer, cm_all(), CM_READ)->data, bytes, size);
     }
+}
+
+/* Only a few pages are touched, and no shadow is made. */
+BARE_TEST(sizes_past_32_bits_do_not_wrap)
+{
+    const size_t line = 4 * GIB;
+    cm_buffer *buffer = new_buffer(5 * GIB);
+    uint32_t words[16];
+    assert_ok(cm_buffer_fill(buffer, cm_range(0, 64), &(uint32_t){1}, 4, NULL));
+    assert_ok(cm_buffer_fill(buffer, cm_range(line - 32, 64), &(uint32_t){2}, 4, NULL));
+    assert_ok(cm_buffer_write(buffer, cm_range(line + 8, 8), (uint32_t[]){3, 3}, NULL));
+    assert_ok(cm_buffer_fill(buffer, cm_rect(line - 28, 8, 3, 24), &(uint32_t){4}, 4, NULL));
+
+    assert_ok(cm_buffer_read(buffer, cm_range(line - 32, 64), words, NULL));
+    assert_bytes_at(words, ((uint32_t[]){2, 4, 4, 2, 2, 2, 2, 4, 4, 2, 3, 3, 2, 4, 4, 2}), 64);
+    assert_ok(cm_buffer_read(buffer, cm_rect(8, 4, 2, line), words, NULL));
+    assert_bytes_at(words, ((uint32_t[]){1, 3}), 8);
+    assert_ok(cm_buffer_read(buffer, cm_indexed((int32_t[]){(1 << 30) + 2}, 4, 1, 4), words, NULL));
+    assert_int_equal(words[0], 3);
+    assert_ok(cm_buffer_read(buffer, cm_range(0, 64), words, NULL));
+    assert_words_at(words, 64, 1);
 }

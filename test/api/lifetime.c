@@ -159,3 +159,22 @@ BARE_TEST(a_buffer_that_is_dropped_while_its_release_waits_ends)
     }
     assert_true(waits > 0);
 }
+
+SUITE_TEST(empty_buffers_take_every_call)
+{
+    cm_buffer *empty = new_buffer(0);
+    cm_buffer *other = new_clone(empty, NULL);
+    assert_ok(try_acquire(empty, CM_HOST, cm_all(), CM_READ_WRITE, NULL));
+    assert_ok(try_acquire(empty, CM_DEVICE, cm_all(), CM_READ_WRITE, NULL));
+    assert_ok(cm_buffer_fill(empty, cm_all(), &(uint32_t){1}, 4, NULL));
+    assert_ok(cm_buffer_copy(empty, cm_all(), other, cm_all(), NULL));
+    assert_ok(cm_buffer_swap(empty, other));
+    assert_ok(cm_buffer_resize(empty, 400, NULL));
+    device_set(empty, cm_all(), 1, NULL);
+    assert_words(empty, cm_all(), 1);
+    assert_ok(cm_buffer_resize(empty, 0, NULL));
+    assert_ok(cm_buffer_shrink_to_fit(empty, NULL));
+    assert_int_equal(cm_buffer_size(new_view(empty, cm_all())), 0);
+    assert_int_equal(cm_buffer_size(new_wrap(CM_HOST, new_noise(1), 0, 0)), 0);
+    assert_state(empty, cm_all(), CM_STATE_UNWRITTEN);
+}

@@ -1,5 +1,3 @@
-late_exit = executable('late_exit', 'late_exit.c', dependencies: cmbuffer_dep)
-
 api_tests = executable('api_tests',
   files('columns.c', 'columns_refusals.c', 'columns_set.c', 'batches.c', 'plans.c',
         'budget.c', 'aliasing.c', 'callbacks.c', 'failed_waits.c', 'graphs.c', 'held_back.c',
@@ -9,10 +7,8 @@ api_tests = executable('api_tests',
         'lifetime.c', 'access.c', 'overlap.c', 'ordering.c', 'state.c', 'regions.c', 'contents.c',
         'large.c', 'index_lists.c', 'resize.c', 'swap.c', 'views.c', 'wraps.c', 'flags.c',
         'manual.c', 'devices.c', 'memory.c', 'capture.c', 'caches.c', 'allocators.c', 'counters.c',
-        'settings.c', 'messages.c', 'bad_input.c', 'scenarios.c', 'shapes.c', 'simulated.c',
+        'settings.c', 'messages.c', 'bad_input.c', 'shapes.c', 'simulated.c',
         'waits_on_temporaries.c'),
-  c_args: '-DLATE_EXIT_PATH="@0@"'.format(late_exit.full_path()),
-  link_depends: late_exit,
   dependencies: test_suite_dep,
 )
 

@@ -1,4 +1,5 @@
-/* The leak list and the report come after the program's own destructors, however it is linked. */
+/* Exit handlers and destructors may use buffers. The leak list and the report come after them,
+ * however the program is linked. */
 #include "programs.h"
 
 #define LEAK "cmbuffer: leaked buffer \"lost\": 8 bytes, reference count 1\n"
@@ -17,4 +18,9 @@ SUITE_TEST(the_report_counts_what_a_destructor_moves)
     needs_sim(); /* CUDA has ended by then. */
     assert_prints(ONLY "CM_REPORT=1" PROGRAM("late_user_static") DOWNLOADS, "1 100 B\n");
     assert_prints(ONLY "CM_REPORT=1" PROGRAM("late_user_shared") DOWNLOADS, "1 100 B\n");
+}
+
+SUITE_TEST(the_last_reference_may_go_during_exit)
+{
+    assert_prints(PROGRAM("late_exit"), "");
 }

@@ -1,5 +1,6 @@
 # What shows only in a whole process: its environment, its start and its exit.
 process_programs = [
+  executable('late_exit', 'late_exit.c', dependencies: cmbuffer_dep),
   executable('starter', 'starter.c', dependencies: cmbuffer_dep),
 ]
 # Whose initialiser runs first depends on how both the library and OpenMP are linked.
@@ -25,13 +26,13 @@ foreach linkage, library : linkages
   endforeach
 endforeach
 
-process_tests = executable('process_tests', 'exit.c', 'faults.c', 'messages.c',
+process_tests = executable('process_tests', 'exit.c', 'faults.c', 'fork.c', 'messages.c',
   openmp_dep.found() ? 'cpus.c' : [],
   c_args: ['-DPROGRAMS="@0@"'.format(meson.current_build_dir()),
            '-DBOUND_USERS=' + ','.join(bound_users)],
   dependencies: test_suite_dep,
 )
-foreach variant : ['sim', 'gpu']
+foreach variant, settings : test_variants
   test('process-' + variant, process_tests, depends: process_programs,
-       kwargs: test_variants[variant], timeout: 300)
+       kwargs: settings, timeout: 300)
 endforeach
