@@ -22,7 +22,8 @@ endforeach
 counted_lib = static_library('counted', sources, c_args: '-fsanitize-coverage=trace-pc',
                              include_directories: [public_includes, include_directories('../../lib')],
                              dependencies: threads_dep)
-costs = executable('test_costs', 'test_costs.c', link_whole: counted_lib, dependencies: test_suite_dep)
+costs = executable('test_costs', 'test_costs.c', link_whole: counted_lib, dependencies: test_suite_dep,
+                   link_args: '-Wl,--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=aligned_alloc')
 foreach variant : ['sim', 'seeded']
   test('stress-costs-' + variant, costs, kwargs: test_variants[variant], timeout: 300)
 endforeach

@@ -15,6 +15,40 @@ void __sanitizer_cov_trace_pc(void)
     work++;
 }
 
+/* Freed bytes stay counted, so that a call's temporaries show. */
+static _Thread_local uint64_t allocated;
+
+/* NOLINTBEGIN(bugprone-reserved-identifier): the linker's names */
+void *__real_malloc(size_t size);
+void *__real_calloc(size_t count, size_t size);
+void *__real_realloc(void *memory, size_t size);
+void *__real_aligned_alloc(size_t alignment, size_t size);
+
+void *__wrap_malloc(size_t size)
+{
+    allocated += size;
+    return __real_malloc(size);
+}
+
+void *__wrap_calloc(size_t count, size_t size)
+{
+    allocated += count * size;
+    return __real_calloc(count, size);
+}
+
+void *__wrap_realloc(void *memory, size_t size)
+{
+    allocated += size;
+    return __real_realloc(memory, size);
+}
+
+void *__wrap_aligned_alloc(size_t alignment, size_t size)
+{
+    allocated += size;
+    return __real_aligned_alloc(alignment, size);
+}
+/* NOLINTEND(bugprone-reserved-identifier) */
+
 /* `job` returns the work of its measured part, which may grow by `factor` from `small` to `large`.
  */
 static void assert_grows_at_most(uint64_t factor, uint64_t (*job)(size_t), size_t small,
@@ -305,4 +339,278 @@ static uint64_t check_small_accesses(size_t size)
 SUITE_TEST(checking_a_small_access_does_not_depend_on_the_size_of_the_buffer)
 {
     assert_grows_at_most(2, check_small_accesses, 2 * MIB, 128 * MIB);
+}
+
+typedef struct cost {
+    uint64_t blocks, bytes;
+} cost;
+
+/* It includes the simulated kernels, whenever they run. */
+static cost cost_so_far(void)
+{
+    assert_ok(cm_stream_synchronize(NULL));
+    return (cost){work, allocated};
+}
+
+static cost cost_since(cost start)
+{
+    const cost now = cost_so_far();
+    return (cost){now.blocks - start.blocks, now.bytes - start.bytes};
+}
+
+/* It judges both work and memory. With one copy thread, no count depends on timing. */
+static void assert_cost_grows_at_most(uint64_t factor, cost (*job)(size_t), size_t small,
+                                      size_t large)
+{
+    cost spent[2];
+    for (int i = 0; i < 2; i++) {
+        restart_with("backend", "sim", "copy_threads", "1");
+        spent[i] = job(i ? large : small);
+        release_owned();
+        print_message("%zu: %" PRIu64 " blocks, %" PRIu64 " bytes%s", i ? large : small,
+                      spent[i].blocks, spent[i].bytes, i ? "\n" : "; ");
+    }
+    assert_in_range(spent[1].blocks, 1, factor * spent[0].blocks);
+    assert_in_range(spent[1].bytes, 1, factor * spent[0].bytes);
+}
+
+/* Its copies bring `ones` words of 1 to a target of zeros. */
+typedef struct batch {
+    cm_copy *copies;
+    size_t count, ones;
+    cm_buffer *target;
+} batch;
+
+static batch new_batch(size_t count, size_t target_size)
+{
+    return (batch){.copies = (cm_copy *)new_memory(CM_MEMORY_PAGEABLE, count * sizeof(cm_copy)),
+                   .target = new_words(target_size, 0, CM_DEVICE)};
+}
+
+static void add_copy(batch *made, cm_region region, cm_buffer *source, cm_combine combine)
+{
+    made->copies[made->count++] =
+        (cm_copy){made->target, region, source, cm_all(), combine, CM_TYPE_UINT32, {0}};
+    made->ones += cm_buffer_size(source) / 4;
+}
+
+static void assert_all_arrived(const batch *done)
+{
+    const cm_access *access = open_host(done->target, cm_all(), CM_READ);
+    size_t sum = 0;
+    for (size_t i = 0; i < access->size / 4; i++)
+        sum += ((const uint32_t *)access->data)[i];
+    assert_int_equal(sum, done->ones);
+}
+
+static batch (*batch_in_use)(size_t);
+
+static cost making_a_plan(size_t count)
+{
+    const batch made = batch_in_use(count);
+    const cost start = cost_so_far();
+    new_plan(made.copies, made.count);
+    return cost_since(start);
+}
+
+static cost running_a_plan(size_t count)
+{
+    const batch made = batch_in_use(count);
+    cm_plan *plan = new_plan(made.copies, made.count);
+    const cost start = cost_so_far();
+    assert_ok(cm_plan_run(plan, NULL));
+    const cost spent = cost_since(start);
+    assert_all_arrived(&made);
+    return spent;
+}
+
+static cost copying_all(size_t count)
+{
+    const batch made = batch_in_use(count);
+    const cost start = cost_so_far();
+    assert_ok(cm_copy_all(made.copies, made.count, NULL));
+    const cost spent = cost_since(start);
+    assert_all_arrived(&made);
+    return spent;
+}
+
+/* Sixteen times the count fills arrays that double equally well. Its square would be 256. */
+static void assert_batch_costs_n_log_n(batch (*make)(size_t), size_t count)
+{
+    cost (*const jobs[])(size_t) = {making_a_plan, running_a_plan, copying_all};
+    batch_in_use = make;
+    foreach (job, jobs) {
+        note("job %td", job - jobs);
+        assert_cost_grows_at_most(26, *job, count, 16 * count);
+    }
+}
+
+static batch scattered_ranges(size_t count)
+{
+    batch made = new_batch(count, 16 * count);
+    cm_buffer *source = new_words(8, 1, CM_DEVICE);
+    for (size_t i = 0; i < count; i++)
+        add_copy(&made, cm_range(16 * scattered(i, count), 8), source, CM_COMBINE_REPLACE);
+    return made;
+}
+
+SUITE_TEST(a_batch_of_many_copies_costs_n_log_n)
+{
+    assert_batch_costs_n_log_n(scattered_ranges, CM_MAX_COPIES / 16);
+}
+
+static batch a_source_for_each_copy(size_t count)
+{
+    batch made = new_batch(count, 8 * count);
+    for (size_t i = 0; i < count; i++)
+        add_copy(&made, cm_range(8 * scattered(i, count), 8), new_words(8, 1, CM_DEVICE),
+                 CM_COMBINE_REPLACE);
+    return made;
+}
+
+SUITE_TEST(a_batch_of_many_buffers_costs_n_log_n)
+{
+    assert_batch_costs_n_log_n(a_source_for_each_copy, 256);
+}
+
+static batch a_pageable_source(size_t count)
+{
+    batch made = new_batch(count, 16 * count);
+    cm_buffer *source = new_buffer_with(8, CM_BUFFER_PAGEABLE | CM_BUFFER_LAZY_DEVICE);
+    host_set(source, cm_all(), 1);
+    for (size_t i = 0; i < count; i++)
+        add_copy(&made, cm_range(16 * scattered(i, count), 8), source, CM_COMBINE_SUM);
+    return made;
+}
+
+SUITE_TEST(a_batch_that_goes_copy_by_copy_costs_n_log_n)
+{
+    assert_batch_costs_n_log_n(a_pageable_source, 512);
+}
+
+/* Each column's bounding range overlaps all the others. */
+static batch columns_of_one_array(size_t count)
+{
+    batch made = new_batch(count, 4 * 8 * count);
+    cm_buffer *source = new_words(4 * 4, 1, CM_DEVICE);
+    for (size_t i = 0; i < count; i++)
+        add_copy(&made, cm_rect(8 * scattered(i, count), 4, 4, 8 * count), source,
+                 CM_COMBINE_REPLACE);
+    return made;
+}
+
+SUITE_TEST(a_batch_of_interleaved_copies_costs_n_log_n)
+{
+    assert_batch_costs_n_log_n(columns_of_one_array, 1024);
+}
+
+static size_t repeats_in_use;
+
+static batch summed_indices(size_t count)
+{
+    const size_t words = repeats_in_use < count ? count / repeats_in_use : 1;
+    int32_t *indices = (int32_t *)new_memory(CM_MEMORY_PAGEABLE, count * sizeof *indices);
+    for (size_t i = 0; i < count; i++)
+        indices[i] = (int32_t)scattered(i, words);
+    batch made = new_batch(1, 4 * words);
+    add_copy(&made, cm_indexed(indices, sizeof *indices, count, 4),
+             new_words(4 * count, 1, CM_DEVICE), CM_COMBINE_SUM);
+    return made;
+}
+
+SUITE_TEST(a_sum_by_many_indices_costs_n_log_n_however_often_they_repeat)
+{
+    const size_t repeats[] = {1, 8, SIZE_MAX};
+    foreach (each, repeats) {
+        repeats_in_use = *each;
+        assert_batch_costs_n_log_n(summed_indices, 8192);
+    }
+}
+
+/* From one box to the next: in words along a row, and in rows. */
+static struct stride {
+    size_t x, y;
+} stride_in_use;
+
+/* Boxes of 4 words by 4 rows by 2 slices, which lie 32 abreast. */
+static batch summed_boxes(size_t count)
+{
+    const size_t abreast = 32, row = 4 * (abreast * stride_in_use.x + 8),
+                 slice = row * (count / abreast * stride_in_use.y + 8);
+    batch made = new_batch(count, 2 * slice);
+    cm_buffer *source = new_words(16 * 4 * 2, 1, CM_DEVICE);
+    for (size_t i = 0; i < count; i++) {
+        const size_t number = scattered(i, count), x = number % abreast * stride_in_use.x,
+                     y = number / abreast * stride_in_use.y;
+        add_copy(&made, cm_box(4 * x + row * y, 16, 4, row, 2, slice), source, CM_COMBINE_SUM);
+    }
+    return made;
+}
+
+SUITE_TEST(a_sum_of_many_overlapping_boxes_costs_n_log_n)
+{
+    /* They share two faces, four faces, most of their words, and all. */
+    const struct stride strides[] = {{3, 4}, {3, 3}, {1, 1}, {0, 0}};
+    foreach (stride, strides) {
+        stride_in_use = *stride;
+        assert_batch_costs_n_log_n(summed_boxes, 1024);
+    }
+}
+
+/* Ordering these sums would cut each range into as many pieces as there are ranges. */
+static cost planning_staggered_sums(size_t count)
+{
+    batch made = new_batch(count, 8 * count);
+    cm_buffer *source = new_words(4 * count, 1, CM_DEVICE);
+    for (size_t i = 0; i < count; i++)
+        add_copy(&made, cm_range(4 * scattered(i, count), 4 * count), source, CM_COMBINE_SUM);
+    const cost start = cost_so_far();
+    new_plan(made.copies, made.count);
+    return cost_since(start);
+}
+
+SUITE_TEST(planning_sums_that_all_cut_each_other_costs_n_log_n)
+{
+    assert_cost_grows_at_most(26, planning_staggered_sums, 128, 16 * 128);
+}
+
+static bool list_is_a_buffer;
+
+/* The list names records of the whole column, so that some lie past the new end. */
+static cost removing(size_t count, size_t records)
+{
+    const cm_column columns[] = {{new_words(4 * records, 1, CM_DEVICE), 4},
+                                 {new_words(12 * records, 2, CM_DEVICE), 12}};
+    int32_t *indices = (int32_t *)new_memory(CM_MEMORY_PAGEABLE, 4 * count);
+    for (size_t i = 0; i < count; i++)
+        indices[i] = (int32_t)(scattered(i, count) * (records / count));
+    const cm_region list =
+        list_is_a_buffer
+            ? cm_indexed_by(new_placed((uint8_t *)indices, 4 * count, ON_DEVICE), 4, count, 1)
+            : cm_indexed(indices, 4, count, 1);
+    const cost start = cost_so_far();
+    assert_ok(cm_columns_remove(columns, COUNT_OF(columns), list, NULL));
+    const cost spent = cost_since(start);
+    foreach (column, columns)
+        assert_int_equal(cm_buffer_size(column->buffer), (records - count) * column->record_size);
+    return spent;
+}
+
+static cost removing_a_quarter(size_t count)
+{
+    return removing(count, 4 * count);
+}
+
+static cost removing_a_thousand(size_t records)
+{
+    return removing(1000, records);
+}
+
+SUITE_TEST(removing_records_costs_by_the_list_and_not_by_the_columns)
+{
+    for (int in_buffer = 0; in_buffer < 2; in_buffer++) {
+        list_is_a_buffer = in_buffer;
+        assert_cost_grows_at_most(26, removing_a_quarter, 8192, 16 * 8192);
+        assert_cost_grows_at_most(2, removing_a_thousand, 10000, 2000000);
+    }
 }
