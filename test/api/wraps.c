@@ -1,5 +1,7 @@
 #include <suite.h>
 
+#include <sys/mman.h>
+
 enum {
     SIZE = 8000
 };
@@ -138,6 +140,58 @@ SUITE_TEST(memory_that_the_caller_pinned_stays_pinned)
     uint8_t *memory = new_memory(CM_MEMORY_PINNED, SIZE);
     drop(new_wrap(CM_HOST, memory, SIZE, CM_BUFFER_PIN_WRAPPED));
     assert_int_equal(kind_of(memory), CM_MEMORY_PINNED);
+}
+
+static void unmap(void *memory)
+{
+    assert_int_equal(munmap(memory, SIZE), 0);
+}
+
+static uint8_t *new_read_only_file(const uint8_t *bytes)
+{
+    FILE *file = tmpfile();
+    assert_non_null(file);
+    assert_int_equal(fwrite(bytes, 1, SIZE, file), SIZE);
+    assert_int_equal(fflush(file), 0);
+    void *memory = mmap(NULL, SIZE, PROT_READ, MAP_PRIVATE, fileno(file), 0);
+    fclose(file);
+    assert_ptr_not_equal(memory, MAP_FAILED);
+    return own(OWNED_MEMORY, memory, unmap);
+}
+
+/* Any write to it would crash, even one of the bytes that it has. */
+static void use_a_read_only_file(uint32_t flags)
+{
+    const uint8_t *bytes = new_noise(SIZE);
+    uint8_t *memory = new_read_only_file(bytes);
+    const uint64_t failures = cm_count(NULL, CM_COUNT_PIN_FAILURES);
+    cm_buffer *buffer = new_wrap(CM_HOST, memory, SIZE, flags);
+    /* Not every GPU can pin it. */
+    const bool refused = on_gpu() && cm_count(NULL, CM_COUNT_PIN_FAILURES) > failures;
+    assert_int_equal(kind_of(memory), flags && !refused ? CM_MEMORY_PINNED : CM_MEMORY_PAGEABLE);
+
+    cm_stream stream = new_stream();
+    cm_buffer *clone = new_clone(buffer, stream);
+    assert_holds(clone, bytes);
+    device_set(clone, cm_all(), 3, stream);
+    assert_words(clone, cm_all(), 3);
+    assert_holds(seen_by_kernel(buffer, stream), bytes);
+    assert_holds(buffer, bytes);
+    assert_ok(cm_buffer_evict(buffer, CM_DEVICE, stream));
+    assert_holds(buffer, bytes);
+    drop(buffer);
+    assert_int_equal(kind_of(memory), CM_MEMORY_PAGEABLE);
+    release_owned();
+}
+
+SUITE_TEST(read_only_memory_can_be_wrapped_pinned_read_and_cloned)
+{
+    for (int checking = 0; checking < 2; checking++) {
+        note("checking %d", checking);
+        restart_with("check", checking ? "1" : "0");
+        use_a_read_only_file(0);
+        use_a_read_only_file(CM_BUFFER_PIN_WRAPPED);
+    }
 }
 
 SUITE_TEST(a_wrap_that_overlaps_a_pinned_one_is_staged)
