@@ -24,3 +24,16 @@ SUITE_TEST(the_last_reference_may_go_during_exit)
 {
     assert_prints(PROGRAM("late_exit"), "");
 }
+
+#define READS(from_ended_device)                                                                   \
+    "registered after the start: right, right\n"                                                   \
+    "registered before the start: right, " from_ended_device "\n"                                  \
+    "destructor: right, " from_ended_device "\n"
+
+/* Unlike CUDA, the simulated device does not end at exit. */
+SUITE_TEST(exit_handlers_and_destructors_read_the_right_bytes_or_are_refused)
+{
+    const char *expected = on_gpu() ? READS("CM_ERROR_DEVICE") : READS("right");
+    assert_prints(PROGRAM("late_reader_static"), expected);
+    assert_prints(PROGRAM("late_reader_shared"), expected);
+}

@@ -18,6 +18,7 @@ endif
 
 bound_users = []
 foreach linkage, library : linkages
+  process_programs += executable('late_reader_' + linkage, 'late_reader.c', dependencies: library)
   process_programs += executable('late_user_' + linkage, 'late_user.c', dependencies: library)
   foreach runtime, openmp : openmp_runtimes
     name = f'bound_user_@linkage@_@runtime@'
