@@ -94,6 +94,18 @@ static cm_status lease_memory(exported_tensor *exported, const cm_buffer *buffer
     return cm_blame(status, "cm_buffer_to_dlpack", cm_name_of(buffer));
 }
 
+/* A default stream is that of the buffer's device, which need not be the current one. */
+static cm_status await_stream(const cm_buffer *buffer, cm_stream stream, const char *function)
+{
+    cm_queue queue;
+    cm_status status = cm_notice_obstacle("waits for a stream");
+    if (status == CM_OK)
+        status = cm_backend->identify(stream, cm_buffer_device(buffer), &queue);
+    if (status == CM_OK)
+        status = cm_queue_synchronize(&queue);
+    return cm_blame(status, function, cm_name_of(buffer));
+}
+
 static cm_status open_export(exported_tensor *exported, cm_buffer *buffer, cm_region range,
                              cm_side side, cm_intent intent, cm_stream stream)
 {
@@ -109,7 +121,7 @@ static cm_status open_export(exported_tensor *exported, cm_buffer *buffer, cm_re
         return CM_OK;
     }
     /* The consumer of simulated memory is CPU code, which knows no streams. */
-    return captures ? CM_OK : cm_stream_synchronize(stream);
+    return captures ? CM_OK : await_stream(buffer, stream, "cm_buffer_to_dlpack");
 }
 
 cm_status cm_buffer_to_dlpack(cm_buffer *buffer, const cm_tensor_layout *layout, cm_side side,
@@ -231,7 +243,7 @@ static cm_status wrap_pinned_for_device(const cm_dl_tensor *tensor, void *memory
 static cm_status follow_producer(cm_buffer *buffer, cm_side wrapped, cm_stream stream)
 {
     if (wrapped == CM_HOST && !cm_buffer_is_single_copy(buffer))
-        return cm_stream_synchronize(stream);
+        return await_stream(buffer, stream, "cm_buffer_from_dlpack");
     return cm_buffer_mark_modified(buffer, cm_all(), CM_DEVICE, stream);
 }
 

@@ -171,6 +171,19 @@ SUITE_TEST(a_wrapped_single_copy_comes_back_as_a_host_side)
     drop(imported);
 }
 
+SUITE_TEST(a_default_stream_is_that_of_the_buffers_own_device)
+{
+    needs_sim();
+    restart_with("sim_devices", "2", "sim_seed", "1");
+    cm_buffer *buffer = new_buffer_on(1, sizeof counting);
+    host_set(buffer, cm_all(), 7);
+    DLManagedTensorVersioned *tensor;
+    assert_ok(cm_buffer_to_dlpack(buffer, &matrix, CM_DEVICE, CM_READ, NULL, &tensor));
+    const uint32_t last = ((const uint32_t *)tensor->dl_tensor.data)[5];
+    tensor->deleter(tensor);
+    assert_int_equal(last, 7);
+}
+
 SUITE_TEST(an_export_leaves_a_capture_intact)
 {
     cm_stream stream = new_stream();
