@@ -32,6 +32,7 @@ typedef struct tour {
     stop *stops;
     cm_table table; /* with jobs for each entry that combines */
     cm_block *scratch, *image;
+    bool needs_kernel;
 } tour;
 
 /* Those jobs have slots of their own, for a batch of one entry with these stakes. */
@@ -133,7 +134,15 @@ static cm_status reserve_entry(tour *tour, const cm_entry *entry)
     stop_of(tour, entry)->first_job = tour->table.job_count;
     CM_TRY(tabulate(tour, entry));
     stop_of(tour, entry)->end_job = tour->table.job_count;
+    tour->needs_kernel |= !is_for_cpu(tour, entry);
     return CM_OK;
+}
+
+static cm_status reserve_if_saved(void *context, const cm_entry *entry)
+{
+    tour *tour = context;
+    return is_saved(tour, entry) ? cm_run_blame(tour->run, entry, reserve_entry(tour, entry))
+                                 : CM_OK;
 }
 
 static cm_status reserve(tour *tour)
@@ -150,14 +159,9 @@ static cm_status reserve(tour *tour)
             depot_of(tour, entry)->size +=
                 cm_round_up(entry->legs[CM_SOURCE].shape.size, CM_WIDEST_UNIT);
         }
-    bool needs_kernel = false;
-    CM_EACH_ENTRY (entry, batch)
-        if (is_saved(tour, entry)) {
-            CM_TRY(cm_run_blame(run, entry, reserve_entry(tour, entry)));
-            needs_kernel |= entry->combine != CM_COMBINE_REPLACE && !is_for_cpu(tour, entry);
-        }
+    CM_TRY(cm_run_for_each(run, reserve_if_saved, tour));
     CM_TRY(tour->table.job_count > 0 ? cm_table_finish(&tour->table) : CM_OK);
-    if (!needs_kernel)
+    if (!tour->needs_kernel)
         return CM_OK;
     if (!(tour->scratch = cm_scratch_take(&run->queue, tour->table.size)))
         return cm_fail(CM_ERROR_HOST_MEMORY, "no pinned memory for a table of %zu bytes",
@@ -186,8 +190,11 @@ static cm_status allow_for_skips(const tour *tour, const cm_entry *entry, cm_flo
     return cm_flow_run(&flow);
 }
 
-static cm_status save(const tour *tour, const cm_entry *entry)
+static cm_status save(void *context, const cm_entry *entry)
 {
+    const tour *tour = context;
+    if (!is_saved(tour, entry))
+        return CM_OK;
     cm_endpoint saved = saved_source(tour, entry);
     cm_part source = cm_run_part(tour->run, &entry->legs[CM_SOURCE]);
     cm_flow flow = flow_into(tour, &saved, NULL);
@@ -310,7 +317,12 @@ static cm_status combine(const tour *tour, const cm_entry *entry)
     return range.shape.size > 0 ? cm_flow_run(&down) : CM_OK;
 }
 
-static cm_status do_work(const tour *tour)
+static cm_status deliver(void *tour, const cm_entry *entry)
+{
+    return entry->combine == CM_COMBINE_REPLACE ? replace(tour, entry) : combine(tour, entry);
+}
+
+static cm_status do_work(tour *tour)
 {
     cm_run *run = tour->run;
     for (size_t i = 0; i < run->batch->stake_count; i++)
@@ -318,11 +330,9 @@ static cm_status do_work(const tour *tour)
                                 cm_claim_has(&run->claims.items[i], CM_NOWHERE);
     /* A target's fetch could overwrite a source that shares its memory. */
     CM_TRY((run->shares_memory ? cm_claims_fetch_reads : cm_claims_fetch)(&run->claims));
-    CM_EACH_ENTRY (entry, run->batch)
-        CM_TRY(is_saved(tour, entry) ? save(tour, entry) : CM_OK);
+    CM_TRY(cm_run_for_each(run, save, tour));
     CM_TRY(run->shares_memory ? cm_claims_fetch(&run->claims) : CM_OK);
-    CM_EACH_ENTRY (entry, run->batch)
-        CM_TRY(entry->combine == CM_COMBINE_REPLACE ? replace(tour, entry) : combine(tour, entry));
+    CM_TRY(cm_run_for_each(run, deliver, tour));
     cm_run_paint(run);
     return CM_OK;
 }
@@ -335,11 +345,13 @@ cm_status cm_run_in_turn(cm_run *run)
         status = do_work(&tour);
     if (tour.scratch)
         status = record(&run->queue, &(touch){tour.scratch, cm_all_bytes, true}, 1, status);
+    cm_pausable *paused = cm_claims_pause_if_large(&run->claims);
     cm_scratch_give(tour.scratch);
     for (size_t i = 0; tour.depots && i < run->batch->stake_count; i++) {
         cm_cache_give(tour.depots[i].saved);
         cm_cache_give(tour.depots[i].owns_image ? tour.depots[i].image : NULL);
     }
+    cm_resume(paused);
     free(tour.depots);
     cm_table_free(&tour.table);
     return status;

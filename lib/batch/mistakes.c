@@ -16,28 +16,41 @@ static cm_status check_entry(const cm_run *run, const cm_entry *entry)
     return cm_check_list(&source, false, &run->queue);
 }
 
+static cm_status check_and_blame(void *run, const cm_entry *entry)
+{
+    return cm_run_blame(run, entry, check_entry(run, entry));
+}
+
 typedef struct row {
     uint32_t root;
     cm_span span;
     const cm_entry *entry;
 } row;
 
+typedef struct listing {
+    const cm_run *run;
+    row *end;
+} listing;
+
 /* Leaves out a list that it cannot get. */
-static row *list_rows(const cm_run *run, const cm_entry *entry, row *out)
+static cm_status list_rows(void *context, const cm_entry *entry)
 {
+    listing *listing = context;
+    const cm_run *run = listing->run;
     const cm_leg *leg = &entry->legs[CM_TARGET];
     cm_part part = cm_run_part(run, leg);
     cm_shape shape = cm_shape_uncounted(part.shape);
     void *fetched = part.list_storage ? cm_check_fetch_list(&part, &run->queue) : NULL;
     if (part.list_storage && !(shape.list.indices = fetched))
-        return out;
+        return CM_OK;
     for (size_t position = 0, width = 0; position < shape.size; position += width) {
         size_t offset = cm_shape_locate(&shape, position, &width);
         if (offset != CM_SKIPPED)
-            *out++ = (row){cm_batch_root(run->batch, leg->stake), {offset, offset + width}, entry};
+            *listing->end++ =
+                (row){cm_batch_root(run->batch, leg->stake), {offset, offset + width}, entry};
     }
     free(fetched);
-    return out;
+    return CM_OK;
 }
 
 static int compare_rows(const void *left, const void *right)
@@ -77,20 +90,19 @@ static cm_status check_targets(cm_run *run)
     size_t count = 0;
     CM_EACH_ENTRY (entry, run->batch)
         count += entry->legs[CM_TARGET].shape.grid.rows * entry->legs[CM_TARGET].shape.grid.slices;
-    row *rows = cm_reallocate(NULL, count * sizeof *rows), *end = rows;
+    row *rows = cm_reallocate(NULL, count * sizeof *rows);
     if (!rows)
         return CM_OK;
-    CM_EACH_ENTRY (entry, run->batch)
-        end = list_rows(run, entry, end);
-    qsort(rows, (size_t)(end - rows), sizeof *rows, compare_rows);
-    cm_status status = compare_neighbours(run, rows, end);
+    listing listing = {run, rows};
+    cm_run_for_each(run, list_rows, &listing);
+    qsort(rows, (size_t)(listing.end - rows), sizeof *rows, compare_rows);
+    cm_status status = compare_neighbours(run, rows, listing.end);
     free(rows);
     return status;
 }
 
 cm_status cm_run_check(cm_run *run)
 {
-    CM_EACH_ENTRY (entry, run->batch)
-        CM_TRY(cm_run_blame(run, entry, check_entry(run, entry)));
+    CM_TRY(cm_run_for_each(run, check_and_blame, run));
     return run->batch->entry_count > 1 ? check_targets(run) : CM_OK;
 }

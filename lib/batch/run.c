@@ -199,6 +199,34 @@ cm_part cm_run_part(const cm_run *run, const cm_leg *leg)
     return part;
 }
 
+static cm_status step_alone(const cm_run *run, const cm_entry *entry, cm_entry_step *step,
+                            void *context)
+{
+    cm_storage *storages[4];
+    cm_locks own = {.storages = storages};
+    for (const cm_leg *leg = entry->legs; leg < entry->legs + 2; leg++) {
+        storages[own.count++] = cm_run_claim_of(run, leg)->storage;
+        if (cm_leg_has_index_buffer(leg))
+            storages[own.count++] = run->claims.items[leg->list_stake].storage;
+    }
+    cm_locks_borrow(&own);
+    cm_status status = step(context, entry);
+    cm_locks_give_back(&own);
+    return status;
+}
+
+cm_status cm_run_for_each(const cm_run *run, cm_entry_step *step, void *context)
+{
+    cm_pausable *paused = cm_claims_pause_if_large(&run->claims);
+    cm_status status = CM_OK;
+    CM_EACH_ENTRY (entry, run->batch)
+        if ((status = paused ? step_alone(run, entry, step, context) : step(context, entry)) !=
+            CM_OK)
+            break;
+    cm_resume(paused);
+    return status;
+}
+
 void cm_run_paint(cm_run *run)
 {
     const cm_batch *batch = run->batch;

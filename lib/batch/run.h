@@ -37,6 +37,10 @@ static inline cm_block *cm_claimed_block(const cm_claim *claim)
 /* A leg as a part of the storage that it has in this run. */
 cm_part cm_run_part(const cm_run *run, const cm_leg *leg);
 
+/* Runs a step that may pause on each entry. It may have just the locks of that entry's stakes. */
+typedef cm_status cm_entry_step(void *context, const cm_entry *entry);
+cm_status cm_run_for_each(const cm_run *run, cm_entry_step *step, void *context);
+
 /* Paints what the run has written. */
 void cm_run_paint(cm_run *run);
 

@@ -140,22 +140,23 @@ static cm_status step_alone(cm_claims *set, cm_claim *claim, cm_claim_step *step
 {
     cm_storage *storage = claim->storage;
     cm_locks one = {.storages = &storage, .count = 1};
-    cm_locks_retake(&one);
-    cm_locks_allow_pauses(&one);
+    cm_locks_borrow(&one);
     cm_status status = step(set, claim);
-    cm_held_locks = NULL;
-    cm_locks_release(&one);
+    cm_locks_give_back(&one);
     return status;
 }
 
-/* If each step paused a large set as a whole, the cost would be quadratic. So where steps are
- * likely to pause, the set does so once, and each step locks just its own storage. */
+cm_pausable *cm_claims_pause_if_large(const cm_claims *set)
+{
+    return set->locks.count > FEW_LOCKS ? cm_pause() : NULL;
+}
+
 static inline cm_status for_each(cm_claims *set, unsigned need, bool likely_to_pause,
                                  cm_claim_step *step)
 {
     if (!(set->needs & need))
         return CM_OK;
-    cm_pausable *paused = likely_to_pause && set->locks.count > FEW_LOCKS ? cm_pause() : NULL;
+    cm_pausable *paused = likely_to_pause ? cm_claims_pause_if_large(set) : NULL;
     cm_status status = CM_OK;
     for (size_t i = 0; i < set->count && status == CM_OK; i++) {
         cm_claim *claim = &set->items[i];

@@ -95,6 +95,10 @@ cm_status cm_claims_stamp(cm_claims *set, cm_stamp *stamp);
 /* It can fail only for accesses, in checking mode. */
 cm_status cm_claims_paint(cm_claims *set);
 
+/* If each of many steps paused a large set as a whole, the cost would be quadratic. So the set
+ * pauses once, and each step borrows the locks that it needs. NULL if the set is small. */
+cm_pausable *cm_claims_pause_if_large(const cm_claims *set);
+
 /* Runs a step of the owner's on the claims that need it. If it is likely to pause, it may have just
  * the lock of its own claim. */
 typedef cm_status cm_claim_step(cm_claims *set, cm_claim *claim);

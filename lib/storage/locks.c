@@ -63,3 +63,15 @@ void cm_locks_allow_pauses(cm_locks *locks)
     locks->pausable = (cm_pausable){let_go, take_back};
     cm_held_locks = &locks->pausable;
 }
+
+void cm_locks_borrow(cm_locks *few)
+{
+    cm_locks_retake(few);
+    cm_locks_allow_pauses(few);
+}
+
+void cm_locks_give_back(cm_locks *few)
+{
+    cm_held_locks = NULL;
+    cm_locks_release(few);
+}

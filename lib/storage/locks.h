@@ -92,4 +92,8 @@ void cm_locks_retake(cm_locks *locks);
 /* From now on, this thread's pauses let go of these locks. */
 void cm_locks_allow_pauses(cm_locks *locks);
 
+/* Within a pause of many locks, takes a few of them for a while. The list may hold repeats. */
+void cm_locks_borrow(cm_locks *few);
+void cm_locks_give_back(cm_locks *few);
+
 #endif

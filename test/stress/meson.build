@@ -4,6 +4,7 @@ stress_variants = {
   'model': ['sim', 'seeded', 'gpu'],
   'corners': ['seeded', 'gpu'],
   'threads': ['sim', 'seeded', 'gpu'],
+  'batch_threads': ['sim', 'seeded', 'gpu'],
   'check': ['sim', 'seeded', 'gpu'],
   'strays': ['sim', 'seeded', 'gpu'],
   'report': ['sim', 'gpu'],

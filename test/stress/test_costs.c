@@ -488,6 +488,23 @@ SUITE_TEST(a_batch_that_goes_copy_by_copy_costs_n_log_n)
     assert_batch_costs_n_log_n(a_pageable_source, 512);
 }
 
+static batch a_pageable_source_for_each_copy(size_t count)
+{
+    batch made = new_batch(count, 8 * count);
+    for (size_t i = 0; i < count; i++) {
+        cm_buffer *source = new_buffer_with(8, CM_BUFFER_PAGEABLE | CM_BUFFER_LAZY_DEVICE);
+        host_set(source, cm_all(), 1);
+        add_copy(&made, cm_range(8 * scattered(i, count), 8), source,
+                 i % 2 ? CM_COMBINE_SUM : CM_COMBINE_REPLACE);
+    }
+    return made;
+}
+
+SUITE_TEST(a_batch_of_many_buffers_that_goes_copy_by_copy_costs_n_log_n)
+{
+    assert_batch_costs_n_log_n(a_pageable_source_for_each_copy, 256);
+}
+
 /* Each column's bounding range overlaps all the others. */
 static batch columns_of_one_array(size_t count)
 {
