@@ -87,6 +87,7 @@ static cm_status admit(const cm_recording *recording, cm_claims *set, size_t *co
         const cm_role *role = &roles[noted->role];
         if (!role->storage || role->has_no_memory)
             continue;
+        role->storage->provisional = false; /* the graph needs this very block */
         cm_claim *claim = cm_claims_next(set);
         *claim = noted->claim;
         claim->storage = role->storage;

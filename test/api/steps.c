@@ -263,6 +263,25 @@ SUITE_TEST(a_step_keeps_no_buffer_alive_and_forgets_those_that_end)
     }
 }
 
+/* Each new buffer gets the memory of the one before the last, with the other stream's work on it.
+ */
+SUITE_TEST(a_new_buffer_that_is_swapped_in_keeps_the_address_that_a_recording_knows)
+{
+    twins *pair = new_twins(plain_work);
+    world *w = pair->worlds;
+    w->extra = new_buffer(SIZE);
+    for (uint32_t run = 0; run < 12; run++) {
+        note("run %u", run);
+        host_set(w->a, cm_all(), run * 0x01010101);
+        assert_ok(run_step(pair));
+        assert_words(w->b, cm_all(), (3 * run + 1) * 0x01010101);
+        cm_buffer *output = new_buffer(SIZE);
+        assert_ok(cm_buffer_swap(output, w->b));
+        assert_ok(pass(w->extra, output, busy(w->other)));
+        drop(output);
+    }
+}
+
 static cm_status run_plan(const world *w, cm_stream stream)
 {
     TRY(mix(w->a, cm_all(), w->term, stream));
