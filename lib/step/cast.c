@@ -75,7 +75,7 @@ cm_role *cm_cast_add_temporary(cm_cast *cast, cm_buffer *buffer)
     return role;
 }
 
-bool cm_cast_add_plan(cm_cast *cast, cm_token_slot *slot)
+bool cm_cast_add_token(cm_cast *cast, cm_token_slot *slot)
 {
     CM_EACH (role, cast->roles)
         if (role->token && role->token == *slot)

@@ -1,5 +1,5 @@
-/* The *cast* of a run: the buffers and plans that its body touches, and the facts that its work may
- * depend on. Together with the arguments, they are the key of a recording. */
+/* The *cast* of a run: the buffers, plans and steps that its body touches, and the facts that its
+ * work may depend on. Together with the arguments, they are the key of a recording. */
 #ifndef CM_STEP_CAST_H
 #define CM_STEP_CAST_H
 
@@ -15,9 +15,9 @@ typedef struct cm_facts {
 } cm_facts;
 
 typedef struct cm_role {
-    cm_buffer *buffer; /* NULL for a plan, and for a temporary that a watched body has dropped */
+    cm_buffer *buffer; /* NULL for a plan, a step, and a temporary that a watched body dropped */
     cm_token *token;
-    cm_storage *storage; /* the buffer's when the body began; NULL for a view or a plan */
+    cm_storage *storage; /* the buffer's when the body began; NULL unless it is a root */
     cm_facts facts;
     long references; /* that the body has added */
     bool is_temporary, uses_shadow;
@@ -40,7 +40,7 @@ cm_role *cm_cast_find(const cm_cast *cast, const cm_buffer *buffer);
 /* These find or add; a view brings its root. NULL, or false, if memory runs out. */
 cm_role *cm_cast_add(cm_cast *cast, cm_buffer *buffer);
 cm_role *cm_cast_add_temporary(cm_cast *cast, cm_buffer *buffer);
-bool cm_cast_add_plan(cm_cast *cast, cm_token_slot *slot);
+bool cm_cast_add_token(cm_cast *cast, cm_token_slot *slot); /* of a plan or a step */
 
 void cm_cast_swap(cm_cast *cast, const cm_buffer *one, const cm_buffer *other);
 

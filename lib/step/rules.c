@@ -67,7 +67,7 @@ const char *cm_judge_call(cm_cast *cast, const cm_queue *queue, const cm_notice 
     if (notice->deed == CM_DEED_OTHER)
         return notice->obstacle;
     const char *obstacle = notice->stream ? judge_stream(queue, *notice->stream) : NULL;
-    if (!obstacle && notice->token && !cm_cast_add_plan(cast, notice->token))
+    if (!obstacle && notice->token && !cm_cast_add_token(cast, notice->token))
         return cm_out_of_memory;
     for (size_t i = 0; i < notice->count && !obstacle; i++) {
         cm_buffer *buffer = notice->buffers[i];

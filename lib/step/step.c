@@ -23,6 +23,7 @@ struct cm_step {
     cm_step_fn *body;
     bool is_concurrent;
     cm_step_row *row;
+    cm_token_slot token; /* for the steps whose bodies run it */
     cm_link among_all;
     pthread_mutex_t lock; /* guards the rest */
     bool is_away;         /* a run has let go of the lock while the body works */
@@ -104,6 +105,7 @@ void cm_step_destroy(cm_step *step)
     pthread_mutex_lock(&lock_of_all);
     cm_list_remove(&step->among_all);
     pthread_mutex_unlock(&lock_of_all);
+    cm_token_end(&step->token);
     cm_keys_trim(&step->keys, true);
     end_stream(step);
     pthread_mutex_destroy(&step->lock);
@@ -303,14 +305,16 @@ static cm_status run_and_check(cm_step *step, const cm_errand *errand, size_t si
     return obstacle ? status : rehearse(step, errand, size);
 }
 
-static cm_status prepare(const cm_step *step, const void *arguments, size_t size)
+static cm_status prepare(cm_step *step, const void *arguments, size_t size)
 {
     CM_TRY(cm_require(step));
     CM_TRY(size > 0 ? cm_require(arguments) : CM_OK);
     if (size > CM_MAX_STEP_ARGUMENTS)
         return cm_fail(CM_ERROR_RANGE, "%zu bytes of arguments exceed the limit of %d", size,
                        CM_MAX_STEP_ARGUMENTS);
-    return cm_runtime_start();
+    CM_TRY(cm_runtime_start());
+    const cm_observer *outer = cm_observing();
+    return outer ? outer->notice(&(cm_notice){CM_DEED_ASK, .token = &step->token}) : CM_OK;
 }
 
 cm_status cm_step_run(cm_step *step, const void *arguments, size_t size, cm_stream stream)

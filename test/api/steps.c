@@ -531,6 +531,30 @@ SUITE_TEST(a_step_in_a_step_becomes_part_of_its_recording)
     assert_reported("inner step", "inside another step");
 }
 
+static cm_status other_inner_body(const void *arguments, cm_stream stream)
+{
+    return plain_work(*(const world *const *)arguments, stream);
+}
+
+static cm_status only_run_inner(const world *w, cm_stream stream)
+{
+    return cm_step_run(w->inner, (const void *)&w, sizeof(const world *), stream);
+}
+
+SUITE_TEST(a_new_inner_step_is_not_taken_for_one_that_has_ended)
+{
+    cm_step_fn *const bodies[] = {inner_body, other_inner_body};
+    twins *pair = new_twins(only_run_inner);
+    foreach (body, bodies) {
+        each_world (w, pair)
+            w->inner = new_step(*body, NULL, 0);
+        settle(pair);
+        assert_alike(pair);
+        each_world (w, pair)
+            drop(w->inner);
+    }
+}
+
 static cm_status only_acquire(const world *w, cm_stream stream)
 {
     return try_acquire(w->a, CM_DEVICE, cm_all(), CM_READ, stream);
