@@ -107,7 +107,15 @@ cm_facts cm_facts_of(cm_storage *storage, bool with_shadow)
                       storage->flags,
                       storage->exposed,
                       storage->device,
-                      cm_is_spilled(storage)};
+                      cm_is_spilled(storage),
+                      host && host->place.mapped};
+}
+
+void cm_role_update_shadow(cm_role *role, cm_storage *storage)
+{
+    cm_facts now = cm_facts_of(storage, role->uses_shadow);
+    role->facts.host_address = now.host_address;
+    role->facts.has_pinned_shadow = now.has_pinned_shadow;
 }
 
 static bool is_lasting(const cm_role *role)
@@ -120,7 +128,7 @@ static bool are_equal(const cm_facts *a, const cm_facts *b)
     return a->size == b->size && a->capacity == b->capacity &&
            a->device_address == b->device_address && a->host_address == b->host_address &&
            a->flags == b->flags && a->exposed == b->exposed && a->device == b->device &&
-           a->is_spilled == b->is_spilled;
+           a->is_spilled == b->is_spilled && a->has_pinned_shadow == b->has_pinned_shadow;
 }
 
 bool cm_role_fits(const cm_role *role)
@@ -154,10 +162,10 @@ void cm_cast_refresh(cm_cast *cast)
         if (storage != role->storage)
             CM_EACH (other, cast->roles)
                 first_owner = is_lasting(other) && other->storage == storage ? other : first_owner;
-        cm_facts now = cm_facts_of(storage, first_owner->uses_shadow);
+        cm_facts now = cm_facts_of(storage, false);
         first_owner->facts.device_address = now.device_address;
         first_owner->facts.is_spilled = now.is_spilled;
-        first_owner->facts.host_address = now.host_address;
+        cm_role_update_shadow(first_owner, storage);
         cm_unlock(storage);
     }
 }

@@ -11,7 +11,7 @@ typedef struct cm_facts {
     const char *device_address, *host_address; /* the second only if the body looks at the shadow */
     unsigned flags, exposed;
     int device;
-    bool is_spilled;
+    bool is_spilled, has_pinned_shadow;
 } cm_facts;
 
 typedef struct cm_role {
@@ -20,6 +20,7 @@ typedef struct cm_role {
     cm_storage *storage; /* the buffer's when the body began; NULL unless it is a root */
     cm_facts facts;
     long references; /* that the body has added */
+    unsigned deeds;  /* a set, of the calls on that storage */
     bool is_temporary, uses_shadow;
     /* A recording's. */
     cm_buffer *stand_in;
@@ -46,6 +47,7 @@ void cm_cast_swap(cm_cast *cast, const cm_buffer *one, const cm_buffer *other);
 
 /* The storage must be locked. */
 cm_facts cm_facts_of(cm_storage *storage, bool with_shadow);
+void cm_role_update_shadow(cm_role *role, cm_storage *storage);
 bool cm_role_fits(const cm_role *role);
 
 /* Reads the facts again, since a first run may have made sides. */

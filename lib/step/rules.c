@@ -33,22 +33,52 @@ static bool has_exposed_shadow(const cm_facts *facts)
     return facts->exposed & (facts->flags & CM_BUFFER_SINGLE_COPY ? CM_HOST | CM_DEVICE : CM_HOST);
 }
 
-static const char *judge_memory(cm_role *role, const cm_notice *notice, bool is_first)
+static bool undergoes(const cm_role *role, cm_deed deed)
 {
-    cm_deed deed = notice->deed;
-    bool has_device_side =
-        role->is_temporary || role->facts.device_address || role->facts.is_spilled;
-    if (deed == CM_DEED_DOWNLOAD || deed == CM_DEED_ASK_SHADOW)
-        role->uses_shadow = true;
-    if (deed == CM_DEED_DOWNLOAD && (role->is_temporary || role->facts.flags & CM_BUFFER_PAGEABLE))
+    return role->deeds & 1U << deed;
+}
+
+static const char host_operand[] = "has an operand in host memory";
+
+static bool has_device_side(const cm_role *role, const cm_facts *facts)
+{
+    return role->is_temporary || facts->device_address || facts->is_spilled;
+}
+
+static const char *judge_memory(const cm_role *role, const cm_facts *facts)
+{
+    bool downloads = undergoes(role, CM_DEED_DOWNLOAD), fills = undergoes(role, CM_DEED_FILL);
+    if (downloads && (role->is_temporary || facts->flags & CM_BUFFER_PAGEABLE))
         return "prefetches to the shadow of a temporary, or to a pageable one";
-    if (is_first && (deed == CM_DEED_DOWNLOAD || deed == CM_DEED_FILL) &&
-        has_exposed_shadow(&role->facts))
+    if ((downloads || fills) && has_exposed_shadow(facts))
         return "fills or prefetches to an exposed shadow";
-    if (!has_device_side &&
-        (deed == CM_DEED_DOWNLOAD || deed == CM_DEED_FILL || deed == CM_DEED_COPY))
-        return "has an operand in host memory";
+    if ((downloads || fills || undergoes(role, CM_DEED_COPY)) && !has_device_side(role, facts))
+        return host_operand;
     return NULL;
+}
+
+const char *cm_judge_sides(const cm_role *role, const cm_facts *facts)
+{
+    const char *obstacle = judge_memory(role, facts);
+    if (obstacle)
+        return obstacle;
+    if (undergoes(role, CM_DEED_UPLOAD) && !has_device_side(role, facts))
+        return host_operand;
+    if (undergoes(role, CM_DEED_DOWNLOAD) && facts->size > 0 && !facts->has_pinned_shadow)
+        return "prefetches to a shadow that is missing, or could not be pinned";
+    return NULL;
+}
+
+static const char *judge_operand(cm_cast *cast, const cm_queue *queue, cm_buffer *buffer,
+                                 cm_deed deed)
+{
+    const char *obstacle = judge_buffer(cast, queue, buffer);
+    if (obstacle)
+        return obstacle;
+    cm_role *role = first_owner(cast, buffer);
+    role->deeds |= 1U << deed;
+    role->uses_shadow |= deed == CM_DEED_DOWNLOAD || deed == CM_DEED_ASK_SHADOW;
+    return judge_memory(role, &role->facts);
 }
 
 static const char *judge_swap(cm_cast *cast, cm_buffer *const *buffers)
@@ -70,9 +100,10 @@ const char *cm_judge_call(cm_cast *cast, const cm_queue *queue, const cm_notice 
     if (!obstacle && notice->token && !cm_cast_add_token(cast, notice->token))
         return cm_out_of_memory;
     for (size_t i = 0; i < notice->count && !obstacle; i++) {
-        cm_buffer *buffer = notice->buffers[i];
-        if (buffer && !(obstacle = judge_buffer(cast, queue, buffer)))
-            obstacle = judge_memory(first_owner(cast, buffer), notice, i == 0);
+        bool is_list_of_a_fill = i > 0 && notice->deed == CM_DEED_FILL;
+        if (notice->buffers[i])
+            obstacle = judge_operand(cast, queue, notice->buffers[i],
+                                     is_list_of_a_fill ? CM_DEED_COPY : notice->deed);
     }
     return obstacle || notice->deed != CM_DEED_SWAP ? obstacle : judge_swap(cast, notice->buffers);
 }
@@ -82,7 +113,7 @@ const char *cm_judge_requests(cm_cast *cast, const cm_queue *queue, const cm_req
 {
     const char *obstacle = judge_stream(queue, stream);
     for (const cm_request *request = requests; request < requests + count && !obstacle; request++) {
-        obstacle = request->buffer ? judge_buffer(cast, queue, request->buffer)
+        obstacle = request->buffer ? judge_operand(cast, queue, request->buffer, CM_DEED_UPLOAD)
                                    : "makes a call that is refused";
         if (!obstacle && request->region.kind == CM_REGION_INDEXED)
             obstacle = request->region.index_buffer

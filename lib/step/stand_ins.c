@@ -105,7 +105,7 @@ cm_status cm_stand_ins_take(cm_stand_ins *stand_ins, cm_block_kind kind, size_t 
 
 static bool double_side(cm_stand_ins *stand_ins, size_t number, cm_block *real, cm_block **slot)
 {
-    cm_double *made = real && real->place.mapped ? add_double(stand_ins, real) : NULL;
+    cm_double *made = add_double(stand_ins, real);
     if (made) {
         made->role = number;
         *slot = &made->block;
@@ -169,7 +169,7 @@ static bool double_shadow(cm_stand_ins *stand_ins, cm_storage *own, size_t numbe
     cm_storage *real = role->is_temporary ? NULL : lock_real(role);
     if (!real)
         return role->is_temporary;
-    role->facts.host_address = cm_facts_of(real, true).host_address;
+    cm_role_update_shadow(role, real);
     bool has_all = own->host_block || !real->host_block ||
                    double_side(stand_ins, number, real->host_block, &own->host_block);
     cm_unlock(real);
@@ -187,8 +187,9 @@ cm_buffer *cm_stand_in_for(cm_stand_ins *stand_ins, const cm_buffer *buffer, cm_
         !double_shadow(stand_ins, own, root->successor))
         return NULL;
     bool needs_memory = deed != CM_DEED_ASK && deed != CM_DEED_ASK_SHADOW && deed != CM_DEED_SWAP;
+    bool needs_shadow = deed == CM_DEED_DOWNLOAD && own->ranges.size > 0;
     if ((needs_memory && !cm_side_block(own, CM_DEVICE)) ||
-        (deed == CM_DEED_DOWNLOAD && !own->host_block))
+        (needs_shadow && !cm_facts_of(own, true).has_pinned_shadow))
         return NULL;
     if (!role->stand_in)
         role->stand_in = cm_handle_create_view(root->stand_in, cm_view_window(buffer)->span);

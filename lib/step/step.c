@@ -300,9 +300,10 @@ static cm_status run_and_check(cm_step *step, const cm_errand *errand, size_t si
     cm_cast cast = {0};
     const char *obstacle;
     cm_status status = watch_in_turn(step, errand, &cast, &obstacle);
+    bool can_rehearse = !obstacle && cm_watch_holds_now(&cast);
     cm_cast_free(&cast);
     step->row->obstacle = obstacle ? obstacle : "runs in checking mode";
-    return obstacle ? status : rehearse(step, errand, size);
+    return can_rehearse ? rehearse(step, errand, size) : status;
 }
 
 static cm_status prepare(cm_step *step, const void *arguments, size_t size)

@@ -365,6 +365,65 @@ SUITE_TEST(a_prefetch_that_found_nothing_stale_is_recorded_all_the_same)
     }
 }
 
+static cm_status download_and_swap(const world *w, cm_stream stream)
+{
+    TRY(mix(w->a, cm_all(), w->term, stream));
+    TRY(cm_buffer_prefetch(w->a, cm_all(), CM_HOST, stream));
+    return cm_buffer_swap(w->a, w->extra);
+}
+
+static cm_status download_extra(const world *w, cm_stream stream)
+{
+    TRY(cm_buffer_prefetch(w->extra, cm_all(), CM_HOST, stream));
+    return plain_work(w, stream);
+}
+
+static cm_status prefetch_nothing(const world *w, cm_stream stream)
+{
+    TRY(cm_buffer_prefetch(w->extra, cm_range(0, 0), CM_DEVICE, stream));
+    TRY(cm_buffer_prefetch(w->extra, cm_range(0, 0), CM_HOST, stream));
+    return plain_work(w, stream);
+}
+
+static cm_status ask_for_the_shadow(const world *w, cm_stream stream)
+{
+    return mix(w->a, cm_all(), cm_buffer_has_side(w->extra, CM_HOST), stream);
+}
+
+/* Bodies may exit on a failure, so they must not see one that only a recording would meet. */
+BARE_TEST(a_side_that_is_missing_or_pageable_fails_no_call_of_the_body)
+{
+    const struct {
+        work_fn *work;
+        size_t size;
+        uint32_t flags;
+        bool must_replay;
+    } cases[] = {
+        {download_and_swap, SIZE, 0, true},
+        {download_and_swap, SIZE, CM_BUFFER_LAZY_DEVICE, true},
+        {download_and_swap, SIZE, CM_BUFFER_PAGEABLE, false},
+        {download_extra, 0, 0, true},
+        {prefetch_nothing, SIZE, 0, false},
+        {prefetch_nothing, SIZE, CM_BUFFER_LAZY_DEVICE, false},
+        {ask_for_the_shadow, SIZE, CM_BUFFER_LAZY_DEVICE | CM_BUFFER_PAGEABLE, true},
+    };
+    for (int checks = 0; checks < 2; checks++)
+        foreach (tried, cases) {
+            note("checks %d, case %td", checks, tried - cases);
+            restart_with("check", checks ? "1" : "0");
+            twins *pair = new_twins(tried->work);
+            each_world (w, pair) {
+                w->extra = new_buffer_with(tried->size, tried->flags);
+                assert_ok(cm_buffer_fill(w->extra, cm_all(), "x", 1, NULL));
+            }
+            run_both(pair, 6);
+            assert_true(run_both(pair, 2) == 0 || checks || !tried->must_replay);
+            assert_int_equal(pair->failures, 0);
+            assert_alike(pair);
+            release_owned();
+        }
+}
+
 static cm_status move_bytes(const world *w, cm_stream stream)
 {
     TRY(copies(w, stream));
@@ -466,8 +525,6 @@ SUITE_TEST(temporaries_are_given_up_when_memory_is_short)
     assert_alike(pair);
 }
 
-static size_t failed_calls;
-
 /* One temporary at a time, and each `hidden` times 32 KiB larger than the last. */
 static cm_status use_temporaries_in_turn(const world *w, cm_stream stream)
 {
@@ -480,7 +537,6 @@ static cm_status use_temporaries_in_turn(const world *w, cm_stream stream)
         status = status == CM_OK ? pass(w->a, temporary, stream) : status;
         cm_buffer_decref(temporary);
     }
-    failed_calls += status != CM_OK;
     return status;
 }
 
@@ -497,9 +553,8 @@ BARE_TEST(temporaries_that_fit_in_turn_do_not_fail_for_being_recorded)
             new_twins_with(use_temporaries_in_turn, NULL, is_concurrent ? CM_STEP_CONCURRENT : 0);
         each_world (w, pair)
             w->hidden = grows;
-        failed_calls = 0;
         run_both(pair, 6);
-        assert_true(failed_calls == 0 || (checks && grows)); /* a rehearsal cannot go on */
+        assert_true(pair->failures == 0 || (checks && grows)); /* a rehearsal cannot go on */
         assert_alike(pair);
         for (int run = 0; run < 4; run++)
             assert_ok(run_step(pair));

@@ -9,7 +9,9 @@ static cm_status count_and_work(const void *bytes, cm_stream stream)
 {
     twins *pair = ((const arguments *)bytes)->pair;
     pair->calls++;
-    return pair->worlds->work(pair->worlds, stream);
+    const cm_status status = pair->worlds->work(pair->worlds, stream);
+    pair->failures += status != CM_OK;
+    return status;
 }
 
 static void destroy_step(void *step)

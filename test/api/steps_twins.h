@@ -39,7 +39,7 @@ typedef struct twins {
     cm_step *step;
     const char *name;
     cm_stream stream;
-    size_t calls; /* Of the body, by the step. */
+    size_t calls, failures; /* Of the body, by the step. */
 } twins;
 
 #define each_world(w, pair) foreach (w, (pair)->worlds)
