@@ -2,6 +2,7 @@
 
 #include "coherence/claims.h"
 #include "coherence/flow.h"
+#include "memory/budget.h"
 #include "memory/cache.h"
 
 static cm_storage *storage_at(const void *saved, size_t unused)
@@ -45,10 +46,20 @@ static cm_status copy(const cm_saved *saved, bool restores, const cm_queue *queu
     return status;
 }
 
+/* Spilling for the copy could take a buffer of the step's, and a rehearsal cannot do without one.
+ * Both already cost host memory of that order. */
+static cm_status take_copy(size_t size, const cm_queue *queue, cm_block **out)
+{
+    if (!cm_has_budget() && !cm_settings[CM_SETTING_CHECK])
+        return cm_cache_take(CM_BLOCK_DEVICE, queue->device, size, queue, out);
+    *out = cm_cache_try_take(CM_BLOCK_DEVICE, queue->device, size, queue);
+    return *out ? CM_OK : cm_cache_take(CM_BLOCK_PINNED, queue->device, size, queue, out);
+}
+
 cm_status cm_save(cm_storage *storage, cm_span span, const cm_queue *queue, cm_saved *out)
 {
     *out = (cm_saved){storage, span, NULL};
-    CM_TRY(cm_cache_take(CM_BLOCK_DEVICE, queue->device, cm_span_size(span), queue, &out->copy));
+    CM_TRY(take_copy(cm_span_size(span), queue, &out->copy));
     return copy(out, false, queue);
 }
 

@@ -475,6 +475,25 @@ SUITE_TEST(a_step_is_right_under_any_budget_and_replays_if_it_fits)
     assert_reported("budgeted", "budget");
 }
 
+/* There a recording saves what it writes, in case a launch names no stream. */
+BARE_TEST(a_step_on_the_legacy_stream_needs_no_room_beside_its_buffers)
+{
+    for (int checks = 0; checks < 2; checks++) {
+        note("checks %d", checks);
+        restart_with("check", checks ? "1" : "0", "device_budget", "15KiB");
+        twins *pair = new_twins(plain_work);
+        pair->stream = NULL;
+        for (int run = 0; run < 6; run++)
+            assert_ok(run_step(pair));
+        assert_int_equal(pair->failures, 0);
+        assert_int_equal(pair->calls, checks ? 12 : 2);
+        for (int run = 0; run < 6; run++)
+            assert_ok(call_twin(pair));
+        assert_alike(pair);
+        release_owned();
+    }
+}
+
 enum {
     THREADS = 4,
     ROUNDS = 300

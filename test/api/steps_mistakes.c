@@ -42,6 +42,25 @@ BARE_TEST(checking_mode_does_not_repeat_a_launch_that_names_no_stream)
     }
 }
 
+static cm_status only_forget_the_stream(const world *w, cm_stream stream)
+{
+    cm_access open;
+    TRY(plain_work(w, stream));
+    TRY(cm_buffer_acquire_device(w->c, cm_all(), CM_READ_WRITE, stream, &open));
+    mix_open(&open, 5, NULL);
+    return cm_release(&open);
+}
+
+SUITE_TEST(a_launch_that_names_no_stream_is_undone_under_a_full_budget)
+{
+    restart_with("device_budget", "24KiB");
+    twins *pair = new_twins_with(only_forget_the_stream, "crowded step", 0);
+    pair->stream = NULL;
+    run_both(pair, 4);
+    assert_alike(pair);
+    assert_reported(pair->name, "no work on the step's stream");
+}
+
 static cm_status fill_with_hidden(const world *w, cm_stream stream)
 {
     return cm_buffer_fill(w->a, cm_all(), &w->hidden, 1, stream);
