@@ -28,6 +28,7 @@ struct cm_step {
     pthread_mutex_t lock; /* guards the rest */
     bool is_away;         /* a run has let go of the lock while the body works */
     pthread_cond_t is_back;
+    uint64_t spills; /* of the process, when it went away */
     long credit;
     cm_queue own; /* for recording; its id is 0 until it is made */
     cm_keys keys;
@@ -126,12 +127,17 @@ static void go_away(void *context)
 {
     cm_step *step = context;
     step->is_away = true;
+    step->spills = cm_totals[CM_COUNT_SPILLS];
     pthread_mutex_unlock(&step->lock);
 }
 
+/* A body that is called needs temporaries beside the recordings'. If those kept its buffers
+ * spilled, it would never be recorded again. */
 static void come_back(cm_step *step)
 {
     pthread_mutex_lock(&step->lock);
+    if (step->keys.temporaries.count > 0 && step->spills != cm_totals[CM_COUNT_SPILLS])
+        cm_keys_trim(&step->keys, false);
     step->is_away = false;
     pthread_cond_broadcast(&step->is_back);
 }

@@ -475,6 +475,27 @@ SUITE_TEST(a_step_is_right_under_any_budget_and_replays_if_it_fits)
     assert_reported("budgeted", "budget");
 }
 
+static cm_status work_with_a_temporary(const world *w, cm_stream stream)
+{
+    TRY(plain_work(w, stream));
+    return temporary_work(w, stream);
+}
+
+SUITE_TEST(the_temporaries_of_old_recordings_keep_no_buffer_spilled)
+{
+    set_budget((size_t)4 * SIZE);
+    twins *pair = new_twins(work_with_a_temporary);
+    for (uint64_t term = 1; term <= 3; term++) {
+        note("term %d", (int)term);
+        set_term(pair, term);
+        for (int run = 0; run < 6; run++)
+            assert_ok(run_step(pair));
+        const size_t calls = pair->calls;
+        assert_ok(run_step(pair));
+        assert_int_equal(pair->calls, calls);
+    }
+}
+
 /* There a recording saves what it writes, in case a launch names no stream. */
 BARE_TEST(a_step_on_the_legacy_stream_needs_no_room_beside_its_buffers)
 {
