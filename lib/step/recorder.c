@@ -128,10 +128,23 @@ static cm_double *double_of(cm_storage *own, cm_side side)
     return cm_double_of(cm_side_block(own, side == CM_HOST ? CM_HOST : CM_DEVICE));
 }
 
+static cm_span addresses_of(const cm_double *memory)
+{
+    return cm_place_addresses(&memory->block.place, (cm_span){0, memory->block.size});
+}
+
+/* A buffer may wrap another's memory, and then only the stream kept their work in order. */
 static void touch(cm_double *memory, const cm_grid *bytes, cm_boxes *boxes, bool writes)
 {
     if (sets_edges())
         succeeds(cm_edges_touch(&current->edges, &memory->last_touch, bytes, boxes, writes));
+    if (!current->stand_ins.has_wrapped_memory)
+        return;
+    CM_EACH (other, current->stand_ins.doubles)
+        if (sets_edges() && *other != memory &&
+            cm_span_overlaps(addresses_of(*other), addresses_of(memory)))
+            succeeds(cm_edges_touch(&current->edges, &(*other)->last_touch, &cm_all_bytes, NULL,
+                                    writes));
 }
 
 static void note(const cm_claim *claim)

@@ -106,6 +106,7 @@ cm_status cm_stand_ins_take(cm_stand_ins *stand_ins, cm_block_kind kind, size_t 
 static bool double_side(cm_stand_ins *stand_ins, size_t number, cm_block *real, cm_block **slot)
 {
     cm_double *made = add_double(stand_ins, real);
+    stand_ins->has_wrapped_memory |= real->kind == CM_BLOCK_WRAPPED;
     if (made) {
         made->role = number;
         *slot = &made->block;

@@ -24,6 +24,7 @@ typedef struct cm_stand_ins {
     const cm_queue *queue;  /* the caller's */
     size_t bytes_before_reuse;
     CM_ARRAY(cm_double *) doubles;
+    bool has_wrapped_memory;
 } cm_stand_ins;
 
 static inline cm_double *cm_double_of(cm_block *block)

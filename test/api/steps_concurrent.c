@@ -141,6 +141,25 @@ SUITE_TEST(a_missing_declaration_shows_without_a_gpu)
     assert_false(is_ever_wrong(true));
 }
 
+static cm_status mix_by_both_names(const world *w, cm_stream stream)
+{
+    TRY(mix(w->a, cm_all(), 1, busy(stream)));
+    TRY(mix(w->extra, cm_all(), 2, stream));
+    return mix(w->a, cm_all(), 3, stream);
+}
+
+SUITE_TEST(buffers_that_share_memory_keep_their_work_in_order)
+{
+    twins *pair = new_twins_with(mix_by_both_names, NULL, CM_STEP_CONCURRENT);
+    each_world (w, pair) {
+        assert_ok(cm_buffer_prefetch(w->a, cm_all(), CM_DEVICE, NULL));
+        w->extra = new_wrap(CM_DEVICE, pointer_of(w->a, CM_DEVICE) + HALF, HALF, 0);
+    }
+    assert_int_equal(run_both(pair, RUNS), 2);
+    assert_ok(cm_stream_synchronize(pair->stream));
+    assert_alike(pair);
+}
+
 /* So large that even a concurrent step gives the second the first one's memory. */
 #define LARGE (64 * MIB)
 
