@@ -267,7 +267,33 @@ static cm_status run(cm_step *step, const cm_errand *errand, size_t size)
     return watch(step, errand, size);
 }
 
-/* Captures the body as the next run would record it, and compares that with the last time. */
+/* Notes a rehearsal's work under its key, which may be NULL, and compares it with the last. */
+static cm_status compare(cm_step *step, cm_key *key, const cm_take *take, cm_recording *recording,
+                         size_t size)
+{
+    const cm_errand *errand = take->errand;
+    if (key && !cm_cast_agrees(&key->recording.cast, &recording->cast))
+        key = NULL; /* another thread has changed a buffer just now */
+    bool differs = key && !take->obstacle && key->digest != take->digest;
+    if (!key && (key = cm_keys_add(&step->keys, errand->arguments, size, errand->queue.device,
+                                   &recording->cast))) {
+        key->recording.temporaries = recording->temporaries; /* so that they keep their addresses */
+        recording->temporaries = (__typeof__(recording->temporaries)){0};
+    }
+    if (key) {
+        key->last_run = step->keys.runs;
+        key->digest = take->digest;
+        key->obstacle = take->obstacle;
+    }
+    if (differs)
+        return cm_fail(
+            CM_ERROR_CHECK,
+            "the body queues other work than it did for the same arguments, "
+            "which a replay would miss; keep what changes in the arguments or in a buffer");
+    return CM_OK;
+}
+
+/* Captures the body as the next run would record it. */
 static cm_status rehearse(cm_step *step, const cm_errand *errand, size_t size)
 {
     cm_key *key = NULL;
@@ -278,24 +304,10 @@ static cm_status rehearse(cm_step *step, const cm_errand *errand, size_t size)
     cm_take take = take_for(step, errand);
     cm_recording recording = {0};
     take.is_rehearsal = true;
+    take.is_concurrent = false; /* or free memory would decide the addresses of temporaries */
     cm_status status = cm_record_body(&take, &recording);
-    if (key && !cm_cast_agrees(&key->recording.cast, &recording.cast))
-        key = NULL; /* another thread has changed a buffer just now */
-    if (key && !take.obstacle && key->digest != take.digest)
-        status =
-            cm_fail(CM_ERROR_CHECK,
-                    "the body queues other work than it did for the same arguments, "
-                    "which a replay would miss; keep what changes in the arguments or in a buffer");
-    if (!key && (key = cm_keys_add(&step->keys, errand->arguments, size, errand->queue.device,
-                                   &recording.cast))) {
-        key->recording.temporaries = recording.temporaries; /* so that they keep their addresses */
-        recording.temporaries = (__typeof__(recording.temporaries)){0};
-    }
-    if (key) {
-        key->last_run = step->keys.runs;
-        key->digest = take.digest;
-        key->obstacle = take.obstacle;
-    }
+    if (!cm_obstacle_may_pass(take.obstacle))
+        status = cm_first_failure(status, compare(step, key, &take, &recording, size));
     cm_recording_free(&recording);
     cm_keys_tidy(&step->keys);
     return cm_blame(status, "cm_step_run", step->name);

@@ -100,6 +100,44 @@ BARE_TEST(checking_mode_finds_work_that_changes_behind_a_pointer)
     assert_reported("checked step", "checking mode");
 }
 
+static cm_status two_temporaries(const world *w, cm_stream stream)
+{
+    TRY(temporary_work(w, stream));
+    return temporary_work(w, stream);
+}
+
+BARE_TEST(checking_mode_does_not_blame_the_body_for_memory_that_has_come_free)
+{
+    needs_sim();
+    restart_with("check", "1", "sim_memory", "1200KiB");
+    twins *pair = new_twins_with(two_temporaries, NULL, CM_STEP_CONCURRENT);
+    pair->worlds->a = new_words(256 * KIB, 1, CM_DEVICE);
+    cm_buffer *hog = new_buffer(512 * KIB);
+    assert_ok(run_step(pair));
+    drop(hog);
+    for (int run = 0; run < 3; run++)
+        assert_ok(run_step(pair));
+    assert_int_equal(pair->calls, 8);
+}
+
+static size_t calls_before_the_failure;
+
+static cm_status work_or_fail(const world *w, cm_stream stream)
+{
+    return calls_before_the_failure-- == 0 ? CM_ERROR_HOST_MEMORY : plain_work(w, stream);
+}
+
+BARE_TEST(checking_mode_goes_on_checking_after_a_rehearsal_has_failed)
+{
+    restart_with("check", "1");
+    twins *pair = new_twins(work_or_fail);
+    calls_before_the_failure = 3;
+    for (int run = 0; run < 3; run++)
+        assert_ok(run_step(pair));
+    pair->worlds->hidden = 1;
+    assert_status(CM_ERROR_CHECK, run_step(pair));
+}
+
 static size_t calls_before_the_move;
 
 static void *move_memory(void *buffer)
