@@ -192,9 +192,14 @@ static void end_work(const cm_claims *set, cm_status status)
     digest_nodes(false);
 }
 
+/* A recording holds the memory of all its calls at once, so it may lack what the body would not. */
 static cm_status take_memory(int kind, size_t size, cm_block **out)
 {
     cm_status status = cm_stand_ins_take(&current->stand_ins, kind, size, out);
+    if (status == CM_ERROR_DEVICE_MEMORY) {
+        discard(cm_out_of_memory);
+        status = cm_stand_ins_pretend(&current->stand_ins, size, out) ? CM_OK : status;
+    }
     if (succeeds(status))
         touch(cm_double_of(*out), &cm_all_bytes, NULL, true);
     if (sets_edges())

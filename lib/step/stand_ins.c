@@ -103,6 +103,18 @@ cm_status cm_stand_ins_take(cm_stand_ins *stand_ins, cm_block_kind kind, size_t 
     return CM_OK;
 }
 
+bool cm_stand_ins_pretend(cm_stand_ins *stand_ins, size_t size, cm_block **out)
+{
+    const cm_block *model = NULL;
+    CM_EACH (used, stand_ins->doubles)
+        if ((*used)->block.kind == CM_BLOCK_DEVICE && (*used)->block.size >= size)
+            model = &(*used)->block;
+    cm_double *made = model ? add_double(stand_ins, model) : NULL;
+    if (made)
+        *out = &made->block;
+    return made;
+}
+
 static bool double_side(cm_stand_ins *stand_ins, size_t number, cm_block *real, cm_block **slot)
 {
     cm_double *made = add_double(stand_ins, real);

@@ -565,6 +565,29 @@ BARE_TEST(temporaries_that_fit_in_turn_do_not_fail_for_being_recorded)
     }
 }
 
+static cm_status shift_more_and_more(const world *w, cm_stream stream)
+{
+    for (size_t size = 200 * KIB; size <= 250 * KIB; size += 50 * KIB)
+        TRY(cm_buffer_copy(w->a, cm_range(1, size), w->a, cm_range(0, size), stream));
+    return CM_OK;
+}
+
+SUITE_TEST(copies_whose_temporaries_fit_in_turn_do_not_fail_for_being_recorded)
+{
+    needs_sim();
+    restart_with("sim_memory", "900KiB");
+    twins *pair = new_twins_with(shift_more_and_more, "shifting step", 0);
+    const uint8_t *noise = new_noise(256 * KIB);
+    each_world (w, pair) {
+        w->a = new_buffer(256 * KIB);
+        place(w->a, noise, ON_DEVICE);
+    }
+    assert_true(run_both(pair, 4) >= 4);
+    assert_int_equal(pair->failures, 0);
+    assert_alike(pair);
+    assert_reported(pair->name, "lack of memory");
+}
+
 /* ---- What cannot be recorded ---- */
 
 static cm_status host_access(const world *w, cm_stream stream)
