@@ -124,7 +124,7 @@ static bool double_side(cm_stand_ins *stand_ins, size_t number, cm_block *real, 
         *slot = &made->block;
     }
     return made && (real->kind != CM_BLOCK_DEVICE || !cm_has_budget() ||
-                    (made->lease = cm_lease_take(real)));
+                    (made->lease = cm_lease_take_briefly(real)));
 }
 
 /* Locks the real storage, unless another thread has taken it from its buffer. */
@@ -231,7 +231,7 @@ static void hand_over(cm_stand_ins *stand_ins, cm_block *block, cm_storage *stor
 void cm_stand_ins_return_leases(cm_stand_ins *stand_ins)
 {
     CM_EACH (made, stand_ins->doubles) {
-        cm_lease_return((*made)->lease);
+        cm_lease_return_brief((*made)->lease);
         (*made)->lease = NULL;
     }
 }

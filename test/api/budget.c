@@ -611,6 +611,40 @@ SUITE_TEST(making_what_cannot_spill_outwaits_another_threads_call)
     }
 }
 
+static atomic_bool is_recording;
+
+/* The second call is the recording, which lingers with all its buffers in hand. */
+static cm_status work_and_linger(const world *w, cm_stream stream)
+{
+    TRY(plain_work(w, stream));
+    if (w->hidden) {
+        is_recording = true;
+        usleep(20000);
+    }
+    return CM_OK;
+}
+
+static cm_status add_one_during_the_recording(void *buffer)
+{
+    while (!is_recording)
+        usleep(100);
+    return add_one(buffer, NULL);
+}
+
+BARE_TEST(a_call_outwaits_the_recording_of_another_thread)
+{
+    set_budget((size_t)3 * SIZE);
+    cm_buffer *other = new_words(SIZE, 1, CM_DEVICE);
+    twins *pair = new_twins(work_and_linger);
+    assert_ok(run_step(pair));
+    is_recording = false;
+    pair->worlds->hidden = 1;
+    errand *task = start_errand(add_one_during_the_recording, other);
+    assert_ok(run_step(pair));
+    finish_errand(task);
+    assert_words(other, cm_all(), 2);
+}
+
 SUITE_TEST(the_setting_is_read_as_people_type_it)
 {
     needs_sim();
