@@ -155,6 +155,7 @@ static bool double_sides(cm_stand_ins *stand_ins, cm_role *role, size_t number)
                    (!tally || double_side(stand_ins, number, tally, &role->stand_in->skipped));
     role->counts_skips = tally;
     role->facts.device_address = device ? device->place.mapped : NULL;
+    role->facts.is_spilled = cm_is_spilled(real);
     cm_unlock(real);
     return has_all;
 }

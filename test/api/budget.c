@@ -3,6 +3,7 @@
 #include "steps_twins.h"
 
 #include <errands.h>
+#include <pthread.h>
 #include <stdatomic.h>
 #include <unistd.h>
 
@@ -643,6 +644,35 @@ BARE_TEST(a_call_outwaits_the_recording_of_another_thread)
     assert_ok(run_step(pair));
     finish_errand(task);
     assert_words(other, cm_all(), 2);
+}
+
+static void *squeeze_on_a_thread(void *unused)
+{
+    squeeze();
+    return unused;
+}
+
+/* The reference makes `a` known to the recording before its memory is needed. */
+static cm_status work_after_a_spill(const world *w, cm_stream stream)
+{
+    pthread_t thread;
+    cm_buffer *held = cm_buffer_incref(w->a);
+    if (w->hidden && pthread_create(&thread, NULL, squeeze_on_a_thread, NULL) == 0)
+        pthread_join(thread, NULL);
+    const cm_status status = mix(held, cm_all(), w->term, stream);
+    cm_buffer_decref(held);
+    return status;
+}
+
+SUITE_TEST(a_spill_during_a_recording_fails_no_call_of_the_body)
+{
+    set_budget((size_t)8 * SIZE);
+    twins *pair = new_twins(work_after_a_spill);
+    run_both(pair, 1);
+    pair->worlds->hidden = 1;
+    run_both(pair, 1);
+    assert_int_equal(pair->failures, 0);
+    assert_alike(pair);
 }
 
 SUITE_TEST(the_setting_is_read_as_people_type_it)
