@@ -18,8 +18,8 @@ void cm_lease_return(void *lease);
 cm_lease *cm_lease_take_briefly(cm_block *block);
 void cm_lease_return_brief(cm_lease *lease);
 
-/* Whether others have such leases. False for a thread with its own, so no two wait for each other.
- */
+/* Whether others have such leases. False for a thread that has some too, so that no two wait for
+ * each other. */
 bool cm_leases_are_worth_awaiting(void);
 
 bool cm_is_leased(const cm_block *block);
