@@ -2,9 +2,9 @@
  * Steps: a time step as one launch.
  *
  * **Running a step does what calling its body would do.** The first run with some arguments calls
- * the body and notes which buffers and plans it touches. If the next such run finds those as they
- * were, in size, flags, exposure and address, it records the body's work as a CUDA graph. Later
- * runs upload what is stale and launch the graph, without calling the body.
+ * the body and notes which buffers, plans and steps it touches. If the next such run finds those as
+ * they were, in size, flags, exposure and address, it records the body's work as a CUDA graph.
+ * Later runs upload what is stale and launch the graph, without calling the body.
  *
  * A recording can hold device accesses, fills, copies, plans, prefetches, swaps, a select by an
  * `index_buffer` that keeps the length, and buffers that the body both makes and drops. A body
