@@ -40,31 +40,32 @@ static bool undergoes(const cm_role *role, cm_deed deed)
 
 static const char host_operand[] = "has an operand in host memory";
 
-static bool has_device_side(const cm_role *role, const cm_facts *facts)
+static bool has_device_side(const cm_role *role)
 {
-    return role->is_temporary || facts->device_address || facts->is_spilled;
+    return role->is_temporary || role->facts.device_address || role->facts.is_spilled;
 }
 
-static const char *judge_memory(const cm_role *role, const cm_facts *facts)
+static const char *judge_memory(const cm_role *role)
 {
+    const cm_facts *facts = &role->facts;
     bool downloads = undergoes(role, CM_DEED_DOWNLOAD), fills = undergoes(role, CM_DEED_FILL);
     if (downloads && (role->is_temporary || facts->flags & CM_BUFFER_PAGEABLE))
         return "prefetches to the shadow of a temporary, or to a pageable one";
     if ((downloads || fills) && has_exposed_shadow(facts))
         return "fills or prefetches to an exposed shadow";
-    if ((downloads || fills || undergoes(role, CM_DEED_COPY)) && !has_device_side(role, facts))
+    if ((downloads || fills || undergoes(role, CM_DEED_COPY)) && !has_device_side(role))
         return host_operand;
     return NULL;
 }
 
-const char *cm_judge_sides(const cm_role *role, const cm_facts *facts)
+const char *cm_judge_sides(const cm_role *role)
 {
-    const char *obstacle = judge_memory(role, facts);
+    const char *obstacle = judge_memory(role);
     if (obstacle)
         return obstacle;
-    if (undergoes(role, CM_DEED_UPLOAD) && !has_device_side(role, facts))
+    if (undergoes(role, CM_DEED_UPLOAD) && !has_device_side(role))
         return host_operand;
-    if (undergoes(role, CM_DEED_DOWNLOAD) && facts->size > 0 && !facts->has_pinned_shadow)
+    if (undergoes(role, CM_DEED_DOWNLOAD) && role->facts.size > 0 && !role->facts.has_pinned_shadow)
         return "prefetches to a shadow that is missing, or could not be pinned";
     return NULL;
 }
@@ -78,7 +79,7 @@ static const char *judge_operand(cm_cast *cast, const cm_queue *queue, cm_buffer
     cm_role *role = first_owner(cast, buffer);
     role->deeds |= 1U << deed;
     role->uses_shadow |= deed == CM_DEED_DOWNLOAD || deed == CM_DEED_ASK_SHADOW;
-    return judge_memory(role, &role->facts);
+    return judge_memory(role);
 }
 
 static const char *judge_swap(cm_cast *cast, cm_buffer *const *buffers)

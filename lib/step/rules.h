@@ -23,8 +23,8 @@ const char *cm_judge_reference(cm_cast *cast, cm_buffer *buffer, int change);
 /* Once the body has returned. */
 const char *cm_judge_end(const cm_cast *cast, long open_accesses, cm_status status);
 
-/* Whether a storage with these facts has all that the role's calls need, since a recording can make
- * no side. Their first run usually has made it. */
-const char *cm_judge_sides(const cm_role *role, const cm_facts *facts);
+/* Whether its storage has all that the role's calls need, since a recording can make no side. Their
+ * first run usually has made it. */
+const char *cm_judge_sides(const cm_role *role);
 
 #endif

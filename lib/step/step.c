@@ -150,15 +150,6 @@ static cm_status call_in_turn(cm_step *step, const cm_errand *errand, const char
     return status;
 }
 
-static cm_status watch_in_turn(cm_step *step, const cm_errand *errand, cm_cast *cast,
-                               const char **obstacle)
-{
-    go_away(step);
-    cm_status status = cm_watch_body(errand, cast, obstacle);
-    come_back(step);
-    return status;
-}
-
 static cm_status make_stream(cm_step *step, int device)
 {
     if (step->own.id && step->own.device == device)
@@ -224,7 +215,9 @@ static cm_status watch(cm_step *step, const cm_errand *errand, size_t size)
 {
     cm_cast cast = {0};
     const char *obstacle;
-    cm_status status = watch_in_turn(step, errand, &cast, &obstacle);
+    go_away(step);
+    cm_status status = cm_watch_body(errand, &cast, &obstacle);
+    come_back(step);
     if (obstacle)
         step->row->obstacle = obstacle;
     if (obstacle && cm_obstacle_may_pass(obstacle)) {
@@ -267,24 +260,24 @@ static cm_status run(cm_step *step, const cm_errand *errand, size_t size)
     return watch(step, errand, size);
 }
 
-/* Notes a rehearsal's work under its key, which may be NULL, and compares it with the last. */
-static cm_status compare(cm_step *step, cm_key *key, const cm_take *take, cm_recording *recording,
-                         size_t size)
+static cm_key *find_fitting(cm_step *step, const cm_errand *errand, size_t size)
 {
-    const cm_errand *errand = take->errand;
-    if (key && !cm_cast_agrees(&key->recording.cast, &recording->cast))
-        key = NULL; /* another thread has changed a buffer just now */
-    bool differs = key && !take->obstacle && key->digest != take->digest;
-    if (!key && (key = cm_keys_add(&step->keys, errand->arguments, size, errand->queue.device,
-                                   &recording->cast))) {
-        key->recording.temporaries = recording->temporaries; /* so that they keep their addresses */
+    cm_key *key = NULL;
+    while ((key = find(step, key, errand, size)) && !cm_cast_fits(&key->recording.cast))
+        continue;
+    return key;
+}
+
+/* Notes a rehearsal's work under its key, and compares it with the last. */
+static cm_status compare(cm_key *key, const cm_take *take, cm_recording *recording)
+{
+    bool differs = key->digest && (take->obstacle || key->digest != take->digest);
+    if (!key->recording.temporaries.items) { /* so that they keep their addresses */
+        key->recording.temporaries = recording->temporaries;
         recording->temporaries = (__typeof__(recording->temporaries)){0};
     }
-    if (key) {
-        key->last_run = step->keys.runs;
-        key->digest = take->digest;
-        key->obstacle = take->obstacle;
-    }
+    key->digest = take->digest;
+    key->obstacle = take->obstacle;
     if (differs)
         return cm_fail(
             CM_ERROR_CHECK,
@@ -293,35 +286,40 @@ static cm_status compare(cm_step *step, cm_key *key, const cm_take *take, cm_rec
     return CM_OK;
 }
 
-/* Captures the body as the next run would record it. */
-static cm_status rehearse(cm_step *step, const cm_errand *errand, size_t size)
+/* Captures the body as a recording would. The casts disagree if another thread has changed a
+ * buffer just now. */
+static cm_status rehearse(cm_step *step, cm_key *key, const cm_errand *errand)
 {
-    cm_key *key = NULL;
-    while ((key = find(step, key, errand, size)) && !cm_cast_fits(&key->recording.cast))
-        continue;
-    if ((key && key->obstacle) || make_stream(step, errand->queue.device) != CM_OK)
+    key->last_run = step->keys.runs;
+    step->row->obstacle = key->obstacle ? key->obstacle : "runs in checking mode";
+    if (key->obstacle || make_stream(step, errand->queue.device) != CM_OK)
         return CM_OK;
     cm_take take = take_for(step, errand);
     cm_recording recording = {0};
     take.is_rehearsal = true;
     take.is_concurrent = false; /* or free memory would decide the addresses of temporaries */
     cm_status status = cm_record_body(&take, &recording);
-    if (!cm_obstacle_may_pass(take.obstacle))
-        status = cm_first_failure(status, compare(step, key, &take, &recording, size));
+    if (!cm_obstacle_may_pass(take.obstacle) &&
+        cm_cast_agrees(&key->recording.cast, &recording.cast))
+        status = cm_first_failure(status, compare(key, &take, &recording));
     cm_recording_free(&recording);
     cm_keys_tidy(&step->keys);
     return cm_blame(status, "cm_step_run", step->name);
 }
 
+/* Only a key that has been watched is rehearsed: the body's calls may not suit the buffers that its
+ * swaps leave. */
 static cm_status run_and_check(cm_step *step, const cm_errand *errand, size_t size)
 {
-    cm_cast cast = {0};
-    const char *obstacle;
-    cm_status status = watch_in_turn(step, errand, &cast, &obstacle);
-    bool can_rehearse = !obstacle && cm_watch_holds_now(&cast);
-    cm_cast_free(&cast);
-    step->row->obstacle = obstacle ? obstacle : "runs in checking mode";
-    return can_rehearse ? rehearse(step, errand, size) : status;
+    cm_key *key = find_fitting(step, errand, size);
+    if (key) {
+        cm_status checked = rehearse(step, key, errand);
+        return cm_first_failure(call_in_turn(step, errand, NULL), checked);
+    }
+    step->row->obstacle = "runs in checking mode";
+    CM_TRY(watch(step, errand, size));
+    key = find_fitting(step, errand, size);
+    return key ? rehearse(step, key, errand) : CM_OK;
 }
 
 static cm_status prepare(cm_step *step, const void *arguments, size_t size)

@@ -1,7 +1,6 @@
 #include "step/watch.h"
 
 #include "step/rules.h"
-#include "storage/locks.h"
 
 static _Thread_local struct watch {
     cm_cast *cast;
@@ -81,20 +80,6 @@ cm_status cm_watch_body(const cm_errand *errand, cm_cast *cast, const char **obs
     if (cm_cast_has_spilled(cast))
         *obstacle = "uses more buffers than the budget holds";
     CM_EACH (role, cast->roles)
-        *obstacle = *obstacle ? *obstacle : cm_judge_sides(role, &role->facts);
+        *obstacle = *obstacle ? *obstacle : cm_judge_sides(role);
     return status;
-}
-
-bool cm_watch_holds_now(const cm_cast *cast)
-{
-    CM_EACH (role, cast->roles) {
-        if (!role->swaps || role->is_temporary)
-            continue;
-        cm_storage *storage = cm_lock(role->buffer);
-        cm_facts now = cm_facts_of(storage, true);
-        cm_unlock(storage);
-        if (cm_judge_sides(role, &now))
-            return false;
-    }
-    return true;
 }

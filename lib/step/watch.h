@@ -16,7 +16,4 @@ typedef struct cm_errand {
 /* Gives the body's status. `*obstacle` is NULL if it can be recorded. */
 cm_status cm_watch_body(const cm_errand *errand, cm_cast *cast, const char **obstacle);
 
-/* Whether such a body could also be recorded with the storages that its swaps have left. */
-bool cm_watch_holds_now(const cm_cast *cast);
-
 #endif

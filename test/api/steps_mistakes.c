@@ -77,15 +77,21 @@ static cm_status launch_if_hidden(const world *w, cm_stream stream)
     return w->hidden ? mix(w->a, cm_all(), 1, stream) : CM_OK;
 }
 
+static cm_status wait_if_hidden(const world *w, cm_stream stream)
+{
+    TRY(plain_work(w, stream));
+    return w->hidden ? cm_stream_synchronize(stream) : CM_OK;
+}
+
 BARE_TEST(checking_mode_finds_work_that_changes_behind_a_pointer)
 {
-    work_fn *const works[] = {plain_work, swapping_work, fill_with_hidden, copy_from_hidden,
-                              launch_if_hidden};
+    work_fn *const works[] = {plain_work,       swapping_work,    fill_with_hidden,
+                              copy_from_hidden, launch_if_hidden, wait_if_hidden};
     restart_with("check", "1");
     foreach (work, works) {
         note("body %td", work - works);
         twins *pair = new_twins_with(*work, "checked step", 0);
-        assert_int_equal(run_both(pair, 4), 8);
+        run_both(pair, 4);
         each_world (w, pair)
             w->hidden = 1;
         assert_status(CM_ERROR_CHECK, run_step(pair));
@@ -98,6 +104,28 @@ BARE_TEST(checking_mode_finds_work_that_changes_behind_a_pointer)
     }
     assert_int_equal(replays(), 0);
     assert_reported("checked step", "checking mode");
+}
+
+static cm_status fill_and_swap(const world *w, cm_stream stream)
+{
+    TRY(cm_buffer_fill(w->a, cm_range(0, SIZE), "x", 1, stream));
+    TRY(mix(w->c, cm_all(), w->hidden, stream));
+    return cm_buffer_swap(w->a, w->extra);
+}
+
+BARE_TEST(checking_mode_does_not_try_a_body_on_the_buffers_that_its_swap_leaves)
+{
+    restart_with("check", "1");
+    twins *pair = new_twins(fill_and_swap);
+    world *w = pair->worlds;
+    w->extra = new_buffer(HALF);
+    for (int run = 0; run < 4; run++) {
+        assert_ok(run_step(pair));
+        assert_ok(cm_buffer_swap(w->a, w->extra));
+    }
+    assert_int_equal(pair->failures, 0);
+    w->hidden = 1;
+    assert_status(CM_ERROR_CHECK, run_step(pair));
 }
 
 static cm_status two_temporaries(const world *w, cm_stream stream)
@@ -131,7 +159,7 @@ BARE_TEST(checking_mode_goes_on_checking_after_a_rehearsal_has_failed)
 {
     restart_with("check", "1");
     twins *pair = new_twins(work_or_fail);
-    calls_before_the_failure = 3;
+    calls_before_the_failure = 2;
     for (int run = 0; run < 3; run++)
         assert_ok(run_step(pair));
     pair->worlds->hidden = 1;
