@@ -55,8 +55,9 @@ cm_claim cm_pair_claim(const cm_pair *pair, const cm_request *request)
 /* Whether it conflicts with another thread's shows when the graph is claimed. */
 static bool open_real(const cm_pairs *pairs, cm_pair *opened, const cm_claim *claim)
 {
-    const cm_role *role =
-        &pairs->cast->roles.items[cm_double_of(cm_side_block(claim->storage, CM_DEVICE))->role];
+    const cm_double *memory = cm_double_of(cm_side_block(claim->storage, CM_DEVICE));
+    const cm_role *role = &pairs->cast->roles.items[memory->role];
+    bool is_the_steps = memory->real;
     cm_storage *real = cm_lock(role->buffer);
     cm_open *open = real == role->storage ? cm_opens_add(real, claim->bounds, claim->intent) : NULL;
     if (open) {
@@ -66,12 +67,13 @@ static bool open_real(const cm_pairs *pairs, cm_pair *opened, const cm_claim *cl
         opened->real =
             (cm_access){opened->own.data, opened->own.size, {(uintptr_t)real, open->ticket}};
     }
-    bool is_in_place = role->is_temporary || cm_role_fits(role);
+    bool is_in_place = is_the_steps || cm_role_fits(role);
     cm_unlock(real);
     opened->writes = claim->writes && claim->bytes.width > 0;
     return open && is_in_place &&
-           (!opened->writes || !pairs->guarded.id || role->is_temporary ||
-            cm_save(real, claim->bounds, &pairs->guarded, &opened->saved) == CM_OK);
+           (!opened->writes || !pairs->guarded.id || is_the_steps ||
+            cm_save(real, claim->bounds, &pairs->guarded, pairs->must_save, &opened->saved) ==
+                CM_OK);
 }
 
 bool cm_pairs_open(cm_pairs *pairs, const cm_request *requests, const cm_access *own, size_t count)

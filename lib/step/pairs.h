@@ -18,6 +18,7 @@ typedef struct cm_pairs {
     const cm_cast *cast;
     const cm_queue *recorded, *unrecorded; /* the step's stream, during the capture and after */
     cm_queue guarded; /* with which launches that name no stream keep order; id 0 if none */
+    bool must_save;   /* the body cannot go on by itself instead */
     CM_ARRAY(cm_pair) open;
 } cm_pairs;
 

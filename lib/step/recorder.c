@@ -41,6 +41,12 @@ static void discard(const char *obstacle)
     if (current->phase == RECORDING)
         current->take->obstacle = obstacle;
     current->phase = DISCARDING;
+    current->pairs.must_save = true;
+}
+
+static bool will_run(void)
+{
+    return current->phase == RECORDING && !current->take->is_rehearsal;
 }
 
 static bool succeeds(cm_status status)
@@ -60,7 +66,7 @@ static bool launch(void)
 {
     cm_take *take = current->take;
     cm_recording *recording = current->recording;
-    bool wanted = current->phase == RECORDING && !take->is_rehearsal;
+    bool wanted = will_run();
     if (cm_backend->end_recording(&current->queue, wanted ? &recording->graph : NULL) != CM_OK ||
         !wanted)
         return false;
@@ -87,7 +93,7 @@ static cm_status pass_on(const char *obstacle)
 {
     const cm_observer *observer = cm_hooks.observer;
     cm_take *take = current->take;
-    if (current->phase == RECORDING && !take->is_rehearsal) {
+    if (will_run()) {
         take->obstacle = obstacle;
         cm_hooks.observer = NULL;
         if (launch()) {
@@ -104,13 +110,24 @@ static cm_status pass_on(const char *obstacle)
     return cm_fail(CM_ERROR_CAPTURE, "the step's body %s", obstacle);
 }
 
+/* A body that cannot go on by itself must not fail for memory that only the take lacks. */
+static cm_buffer *stand_in_for(const cm_buffer *buffer, cm_deed deed)
+{
+    cm_buffer *stand_in = cm_stand_in_for(&current->stand_ins, buffer, deed);
+    if (stand_in || will_run())
+        return stand_in;
+    discard(cm_out_of_memory);
+    return cm_stand_ins_pretend(&current->stand_ins, buffer)
+               ? cm_stand_in_for(&current->stand_ins, buffer, deed)
+               : NULL;
+}
+
 static cm_status notice(const cm_notice *notice)
 {
     cm_cast *cast = &current->recording->cast;
     const char *obstacle = cm_judge_call(cast, &current->queue, notice);
     for (size_t i = 0; i < notice->count && !obstacle; i++)
-        if (notice->buffers[i] &&
-            !cm_stand_in_for(&current->stand_ins, notice->buffers[i], notice->deed))
+        if (notice->buffers[i] && !stand_in_for(notice->buffers[i], notice->deed))
             obstacle = cm_out_of_memory;
     if (obstacle)
         return pass_on(obstacle);
@@ -192,13 +209,14 @@ static void end_work(const cm_claims *set, cm_status status)
     digest_nodes(false);
 }
 
-/* A recording holds the memory of all its calls at once, so it may lack what the body would not. */
+/* A recording holds the memory of all its calls at once, so it may lack what the body would not.
+ * For work that will never run, any memory does. */
 static cm_status take_memory(int kind, size_t size, cm_block **out)
 {
     cm_status status = cm_stand_ins_take(&current->stand_ins, kind, size, out);
     if (status == CM_ERROR_DEVICE_MEMORY) {
         discard(cm_out_of_memory);
-        status = cm_stand_ins_pretend(&current->stand_ins, size, out) ? CM_OK : status;
+        status = cm_stand_ins_take(&current->stand_ins, CM_BLOCK_PINNED, size, out);
     }
     if (succeeds(status))
         touch(cm_double_of(*out), &cm_all_bytes, NULL, true);
@@ -229,7 +247,7 @@ static void begin_accesses(const cm_request *requests, size_t count, cm_access *
 
 static bool substitute(cm_buffer **buffer, cm_deed deed)
 {
-    return !*buffer || (*buffer = cm_stand_in_for(&current->stand_ins, *buffer, deed));
+    return !*buffer || (*buffer = stand_in_for(*buffer, deed));
 }
 
 /* Gives an obstacle, or NULL and the call's status. */
@@ -309,7 +327,7 @@ static bool provide(cm_buffer *made, cm_status *status)
     cm_cast *cast = &current->recording->cast;
     const char *obstacle = cm_judge_new_buffer(cast, &current->queue, made);
     *status = CM_OK;
-    if (!obstacle && cm_stand_in_for(&current->stand_ins, made, CM_DEED_UPLOAD))
+    if (!obstacle && stand_in_for(made, CM_DEED_UPLOAD))
         return true;
     cm_role *role = cm_cast_find(cast, made);
     if (role) /* it is an ordinary buffer after all */
@@ -402,7 +420,8 @@ cm_status cm_record_body(cm_take *take, cm_recording *recording)
 {
     recorder own = {.take = take, .recording = recording, .queue = *take->own};
     own.queue.is_recorded = true;
-    own.pairs = (cm_pairs){&recording->cast, &own.queue, .unrecorded = take->own};
+    own.pairs = (cm_pairs){&recording->cast, &own.queue, .unrecorded = take->own,
+                           .must_save = take->is_rehearsal};
     own.edges.queue = &own.queue;
     own.stand_ins = (cm_stand_ins){
         recording, take->temporaries, &take->errand->queue,

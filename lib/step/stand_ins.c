@@ -103,18 +103,6 @@ cm_status cm_stand_ins_take(cm_stand_ins *stand_ins, cm_block_kind kind, size_t 
     return CM_OK;
 }
 
-bool cm_stand_ins_pretend(cm_stand_ins *stand_ins, size_t size, cm_block **out)
-{
-    const cm_block *model = NULL;
-    CM_EACH (used, stand_ins->doubles)
-        if ((*used)->block.kind == CM_BLOCK_DEVICE && (*used)->block.size >= size)
-            model = &(*used)->block;
-    cm_double *made = model ? add_double(stand_ins, model) : NULL;
-    if (made)
-        *out = &made->block;
-    return made;
-}
-
 static bool double_side(cm_stand_ins *stand_ins, size_t number, cm_block *real, cm_block **slot)
 {
     cm_double *made = add_double(stand_ins, real);
@@ -208,6 +196,17 @@ cm_buffer *cm_stand_in_for(cm_stand_ins *stand_ins, const cm_buffer *buffer, cm_
     if (!role->stand_in)
         role->stand_in = cm_handle_create_view(root->stand_in, cm_view_window(buffer)->span);
     return role->stand_in;
+}
+
+bool cm_stand_ins_pretend(cm_stand_ins *stand_ins, const cm_buffer *buffer)
+{
+    const cm_role *root = cm_cast_find(&stand_ins->recording->cast, buffer->root);
+    cm_storage *own = root->stand_in ? root->stand_in->storage : NULL;
+    if (!own || cm_side_block(own, CM_DEVICE) ||
+        cm_stand_ins_take(stand_ins, CM_BLOCK_PINNED, own->capacity, &own->device_block) != CM_OK)
+        return false;
+    cm_double_of(own->device_block)->role = root->successor;
+    return true;
 }
 
 void cm_stand_ins_retire(cm_stand_ins *stand_ins, const cm_role *role)

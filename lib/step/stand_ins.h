@@ -39,8 +39,8 @@ cm_buffer *cm_stand_in_for(cm_stand_ins *stand_ins, const cm_buffer *buffer, cm_
 cm_status cm_stand_ins_take(cm_stand_ins *stand_ins, cm_block_kind kind, size_t size,
                             cm_block **out);
 
-/* Device memory that is in use already, for a call whose work will never run. */
-bool cm_stand_ins_pretend(cm_stand_ins *stand_ins, size_t size, cm_block **out);
+/* Gives pinned memory to a stand-in that got no device side, for work that will never run. */
+bool cm_stand_ins_pretend(cm_stand_ins *stand_ins, const cm_buffer *buffer);
 
 /* Lets a temporary that the body has dropped pass its memory on. */
 void cm_stand_ins_retire(cm_stand_ins *stand_ins, const cm_role *role);

@@ -46,20 +46,20 @@ static cm_status copy(const cm_saved *saved, bool restores, const cm_queue *queu
     return status;
 }
 
-/* Spilling for the copy could take a buffer of the step's, and a rehearsal cannot do without one.
- * Both already cost host memory of that order. */
-static cm_status take_copy(size_t size, const cm_queue *queue, cm_block **out)
+/* Spilling for the copy could take a buffer of the step's, and costs host memory too. */
+static cm_status take_copy(size_t size, const cm_queue *queue, bool must, cm_block **out)
 {
-    if (!cm_has_budget() && !cm_settings[CM_SETTING_CHECK])
+    if (!cm_has_budget() && !must)
         return cm_cache_take(CM_BLOCK_DEVICE, queue->device, size, queue, out);
     *out = cm_cache_try_take(CM_BLOCK_DEVICE, queue->device, size, queue);
     return *out ? CM_OK : cm_cache_take(CM_BLOCK_PINNED, queue->device, size, queue, out);
 }
 
-cm_status cm_save(cm_storage *storage, cm_span span, const cm_queue *queue, cm_saved *out)
+cm_status cm_save(cm_storage *storage, cm_span span, const cm_queue *queue, bool must,
+                  cm_saved *out)
 {
     *out = (cm_saved){storage, span, NULL};
-    CM_TRY(take_copy(cm_span_size(span), queue, &out->copy));
+    CM_TRY(take_copy(cm_span_size(span), queue, must, &out->copy));
     return copy(out, false, queue);
 }
 

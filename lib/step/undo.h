@@ -12,8 +12,10 @@ typedef struct cm_saved {
     cm_block *copy; /* NULL if nothing is saved */
 } cm_saved;
 
-/* The storage has an open access, which keeps its device side in place. */
-cm_status cm_save(cm_storage *storage, cm_span span, const cm_queue *queue, cm_saved *out);
+/* The storage has an open access, which keeps its device side in place. If it `must`, it takes
+ * host memory where the device has none. */
+cm_status cm_save(cm_storage *storage, cm_span span, const cm_queue *queue, bool must,
+                  cm_saved *out);
 cm_status cm_restore(const cm_saved *saved, const cm_queue *queue);
 void cm_saved_free(cm_saved *saved);
 

@@ -554,7 +554,7 @@ BARE_TEST(temporaries_that_fit_in_turn_do_not_fail_for_being_recorded)
         each_world (w, pair)
             w->hidden = grows;
         run_both(pair, 6);
-        assert_true(pair->failures == 0 || (checks && grows)); /* a rehearsal cannot go on */
+        assert_int_equal(pair->failures, 0);
         assert_alike(pair);
         for (int run = 0; run < 4; run++)
             assert_ok(run_step(pair));
@@ -586,6 +586,42 @@ SUITE_TEST(copies_whose_temporaries_fit_in_turn_do_not_fail_for_being_recorded)
     assert_int_equal(pair->failures, 0);
     assert_alike(pair);
     assert_reported(pair->name, "lack of memory");
+}
+
+static cm_status shift_and_go_on(const world *w, cm_stream stream)
+{
+    TRY(shift_more_and_more(w, stream));
+    TRY(use_temporaries_in_turn(w, stream));
+    TRY(mix(w->extra, cm_all(), w->term, stream));
+    return cm_buffer_copy(w->b, cm_all(), w->extra, cm_range(0, SIZE), stream);
+}
+
+/* Temporaries, saved bytes and buffers that these have spilled may each be what is missing. */
+BARE_TEST(no_call_fails_after_a_recording_or_a_rehearsal_has_run_out_of_memory)
+{
+    needs_sim();
+    for (int way = 0; way < 32; way++) {
+        const bool checks = way & 1, has_budget = way & 2, is_on_legacy = way & 4;
+        char size[32];
+        snprintf(size, sizeof size, "%dKiB", (has_budget ? 900 : 1500) + way / 8 * 150);
+        note("way %d", way);
+        restart_with("check", checks ? "1" : "0", "device_budget", has_budget ? size : "off",
+                     "sim_memory", has_budget ? "1G" : size);
+        twins *pair = new_twins(shift_and_go_on);
+        pair->stream = is_on_legacy ? NULL : pair->stream;
+        each_world (w, pair) {
+            w->a = new_words(256 * KIB, 1, CM_DEVICE);
+            w->extra = new_words(256 * KIB, 2, CM_DEVICE);
+            w->hidden = 1;
+        }
+        for (int run = 0; run < 5; run++)
+            assert_ok(run_step(pair));
+        for (int run = 0; run < 5; run++)
+            assert_ok(call_twin(pair));
+        assert_int_equal(pair->failures, 0);
+        assert_alike(pair);
+        release_owned();
+    }
 }
 
 /* ---- What cannot be recorded ---- */
