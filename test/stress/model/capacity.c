@@ -120,7 +120,10 @@ void evict(handle *buffer, cm_side side)
         may_refuse(CM_ERROR_BUSY);
     if (!CALL(cm_buffer_evict(buffer->buffer, side, stream)))
         return;
-    require(!cm_buffer_has_side(buffer->buffer, side), "the side is still there");
+    const bool may_have_spilled = world.plan.budgeted && side == CM_HOST &&
+                                  cm_count(buffer->buffer, CM_COUNT_DEVICE_BYTES) == 0;
+    require(!cm_buffer_has_side(buffer->buffer, side) || may_have_spilled,
+            "the side is still there");
     if (side == CM_DEVICE)
         graphs_see(memory, NULL);
 }
