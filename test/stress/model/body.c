@@ -101,7 +101,8 @@ cm_status body(const void *arguments, cm_stream stream)
     const body_arguments *own = arguments;
     cm_buffer *operands[NO_OPERAND + 1] = {0};
     memcpy(operands, own->operands, sizeof own->operands);
-    body_trace = (struct body_trace){.calls = body_trace.calls + 1};
+    body_trace =
+        (struct body_trace){.calls = body_trace.calls + 1, .failures = body_trace.failures};
     for (uint32_t i = 0; i < own->count && body_trace.status == CM_OK; i++) {
         const order *next = &own->orders[i];
         body_trace.has_begun = false;
@@ -110,5 +111,6 @@ cm_status body(const void *arguments, cm_stream stream)
         body_trace.finished += body_trace.status == CM_OK;
     }
     cm_buffer_decref(operands[TEMPORARY]);
+    body_trace.failures += body_trace.status != CM_OK;
     return body_trace.status;
 }

@@ -47,8 +47,8 @@ typedef struct body_arguments {
 
 /* What became of the last call of the body. */
 extern struct body_trace {
-    size_t calls;
-    size_t finished; /* Orders. */
+    size_t calls, failures; /* In this run. */
+    size_t finished;        /* Orders. */
     cm_status status;
     bool has_begun; /* The next order failed after it had acquired its target. */
 } body_trace;

@@ -259,6 +259,15 @@ static void vary(kept_step *kept)
     }
 }
 
+/* If that is the caller's, only a recording shows the mistake. */
+static bool names_a_stream(const script *text)
+{
+    for (size_t i = 0; i < text->count; i++)
+        if (text->lines[i].on_other_stream)
+            return true;
+    return false;
+}
+
 static void run_once(kept_step *kept)
 {
     scratch_next_step();
@@ -283,6 +292,8 @@ static void run_once(kept_step *kept)
     const cm_status status = cm_step_run(kept->step, &arguments, sizeof arguments, stream);
     const bool met_fault = compound_end(status);
     journal("  the body was called %zu times", body_trace.calls);
+    require(status != CM_OK || met_fault || body_trace.failures == 0 || names_a_stream(&kept->text),
+            "a call failed only for being recorded: %s", cm_last_error());
     model_replays += body_trace.calls == 0;
     judge(deeds, &arguments, stream, status, met_fault);
 }
