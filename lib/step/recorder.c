@@ -122,6 +122,22 @@ static cm_buffer *stand_in_for(const cm_buffer *buffer, cm_deed deed)
                : NULL;
 }
 
+/* A temporary's handle differs from run to run, and a question is no work. */
+static void digest_call(const cm_notice *notice)
+{
+    uint64_t *digest = &current->take->digest;
+    if (notice->deed == CM_DEED_ASK || notice->deed == CM_DEED_ASK_SHADOW)
+        return;
+    const uintptr_t call[] = {notice->deed, (uintptr_t)notice->token};
+    cm_digest(digest, call, sizeof call);
+    cm_digest(digest, notice->detail, notice->detail_size);
+    for (size_t i = 0; i < notice->count; i++) {
+        const cm_buffer *root = notice->buffers[i] ? notice->buffers[i]->root : NULL;
+        if (root && !cm_cast_find(&current->recording->cast, root)->is_temporary)
+            cm_digest(digest, &(uintptr_t){(uintptr_t)root}, sizeof(uintptr_t));
+    }
+}
+
 static cm_status notice(const cm_notice *notice)
 {
     cm_cast *cast = &current->recording->cast;
@@ -131,12 +147,13 @@ static cm_status notice(const cm_notice *notice)
             obstacle = cm_out_of_memory;
     if (obstacle)
         return pass_on(obstacle);
+    if (current->take->is_rehearsal)
+        digest_call(notice);
     if (notice->deed == CM_DEED_SWAP)
         cm_cast_swap(cast, notice->buffers[0], notice->buffers[1]);
     for (size_t i = 0; i < notice->count; i++)
         if (notice->buffers[i])
             notice->buffers[i] = cm_cast_find(cast, notice->buffers[i])->stand_in;
-    cm_digest(&current->take->digest, notice->detail, notice->detail_size);
     return CM_OK;
 }
 

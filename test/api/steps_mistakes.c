@@ -77,6 +77,17 @@ static cm_status launch_if_hidden(const world *w, cm_stream stream)
     return w->hidden ? mix(w->a, cm_all(), 1, stream) : CM_OK;
 }
 
+static cm_status copy_a_hidden_buffer(const world *w, cm_stream stream)
+{
+    return cm_buffer_copy(w->a, cm_all(), w->hidden ? w->b : w->c, cm_all(), stream);
+}
+
+static cm_status swap_if_hidden(const world *w, cm_stream stream)
+{
+    TRY(plain_work(w, stream));
+    return w->hidden ? cm_buffer_swap(w->a, w->b) : CM_OK;
+}
+
 static cm_status wait_if_hidden(const world *w, cm_stream stream)
 {
     TRY(plain_work(w, stream));
@@ -85,8 +96,9 @@ static cm_status wait_if_hidden(const world *w, cm_stream stream)
 
 BARE_TEST(checking_mode_finds_work_that_changes_behind_a_pointer)
 {
-    work_fn *const works[] = {plain_work,       swapping_work,    fill_with_hidden,
-                              copy_from_hidden, launch_if_hidden, wait_if_hidden};
+    work_fn *const works[] = {plain_work,           swapping_work,    fill_with_hidden,
+                              copy_from_hidden,     launch_if_hidden, wait_if_hidden,
+                              copy_a_hidden_buffer, swap_if_hidden};
     restart_with("check", "1");
     foreach (work, works) {
         note("body %td", work - works);
@@ -104,6 +116,28 @@ BARE_TEST(checking_mode_finds_work_that_changes_behind_a_pointer)
     }
     assert_int_equal(replays(), 0);
     assert_reported("checked step", "checking mode");
+}
+
+static cm_status run_the_plan(const world *w, cm_stream stream)
+{
+    return cm_plan_run(w->plan, stream);
+}
+
+BARE_TEST(checking_mode_finds_a_plan_that_changes_behind_a_pointer)
+{
+    restart_with("check", "1");
+    twins *pair = new_twins(run_the_plan);
+    world *w = pair->worlds;
+    const cm_region first = cm_range(0, HALF), second = cm_range(HALF, HALF);
+    const cm_copy straight[] = {{w->a, first, w->b, .source_region = first},
+                                {w->a, second, w->b, .source_region = second}},
+                  crossed[] = {{w->a, first, w->b, .source_region = second},
+                               {w->a, second, w->b, .source_region = first}};
+    w->plan = new_plan(straight, 2);
+    assert_ok(run_step(pair));
+    assert_ok(run_step(pair));
+    w->plan = new_plan(crossed, 2);
+    assert_status(CM_ERROR_CHECK, run_step(pair));
 }
 
 static cm_status fill_and_swap(const world *w, cm_stream stream)
