@@ -10,7 +10,8 @@
 #define COST_OF_A_CALL (64 * CM_KIB)
 
 enum {
-    CANDIDATES = 32
+    CANDIDATES = 32,
+    MOST_RETURNS = 16 /* that make a source wait longer */
 };
 
 typedef struct cm_entry_in_forecast {
@@ -21,18 +22,23 @@ typedef struct cm_entry_in_forecast {
     cm_interval rank, due;
     cm_interval **due_in; /* the set that `due` is in, if any */
     bool is_ranked;
-    bool is_idle; /* it has missed its next use by far */
-    uint8_t want; /* of the call that is being noted */
+    bool is_idle;    /* it has missed its next use by far */
+    uint8_t want;    /* of the call that is being noted */
+    uint8_t returns; /* times that it has come back for a copy */
+    uint64_t reads,
+        since; /* by copies while it is spilled, since the device's spill of that number */
 } entry;
 
 typedef struct forecast {
     cm_mutex lock;        /* taken after storages' locks, so under it those are only tried */
     uint64_t now, latest; /* the time of the next call, and of the last */
+    uint64_t spills;
     size_t bytes;
     cm_interval
         *victims; /* the idle ones by their last use, then the rest by their next, backwards */
     cm_interval *deadlines; /* when those become idle */
     cm_interval *arrivals;  /* spilled ones, by their next use */
+    cm_interval *sources;   /* spilled ones that copies keep reading */
     atomic_int arriving;    /* those in transit may have memory that shows nowhere yet */
 } forecast;
 
@@ -120,11 +126,24 @@ static cm_want want_of(const cm_claim *claim)
                                     : CM_WANTS_MEMORY;
 }
 
+/* While others are being spilled, a source is best read in its shadow. Room that only seems free,
+ * such as a temporary's, is taken from it again, so it waits twice as long each time. */
+static void note_read_in_shadow(entry *own)
+{
+    forecast *all = own->forecast;
+    own->reads = own->since == all->spills ? own->reads + 1 : 1;
+    own->since = all->spills;
+    if (own->reads >> own->returns > 1 && !own->due_in)
+        insert(own->due_in = &all->sources, &own->due, all->now);
+}
+
 /* All of a call's storages are used at the same time. `want` is one more than a cm_want. */
 void cm_forecast_note_uses(const cm_claims *set)
 {
+    bool writes_on_device = false;
     for (const cm_claim *claim = set->items; claim < set->items + set->count; claim++) {
         entry *own = claim->storage->forecast;
+        writes_on_device |= claim->writes && claim->side == CM_DEVICE;
         if (own && (!claim->exclusive || claim->writes))
             own->want = (uint8_t)cm_max(own->want, want_of(claim) + 1);
     }
@@ -137,6 +156,8 @@ void cm_forecast_note_uses(const cm_claims *set)
             cm_history_note(&own->history, all->now, own->want - 1);
             own->is_idle = false;
             file(own);
+            if (writes_on_device && cm_is_spilled(own->storage))
+                note_read_in_shadow(own);
             cost += own->size;
         }
         if (own)
@@ -277,8 +298,21 @@ cm_storage *cm_forecast_choose_victim(cm_search *search)
     search->met_busy |= all->arriving > 0;
     cm_intervals_find(all->victims, (cm_span){0, SIZE_MAX}, consider, &context);
     cm_storage *victim = made.best ? begin_transit(made.best->storage) : NULL;
+    all->spills += !!victim;
     cm_mutex_unlock(&all->lock);
     return victim;
+}
+
+static cm_storage *begin_arrival(entry *own)
+{
+    if (!cm_mutex_try(&own->storage->lock))
+        return NULL;
+    if (!is_free_to_go(own->storage)) {
+        cm_unlock(own->storage);
+        return NULL;
+    }
+    own->forecast->arriving++;
+    return begin_transit(own->storage);
 }
 
 /* It is due once the work before its use is shorter than its upload. Each gets one chance. */
@@ -290,17 +324,26 @@ cm_storage *cm_forecast_choose_due(int device, cm_want *want)
     for (entry *next; !due && (next = first_due(all->arrivals, SIZE_MAX)) &&
                       next->history.next < all->now + next->size;) {
         cancel_due(next);
-        if (next->history.next + next->size <= all->now || !cm_mutex_try(&next->storage->lock))
-            continue;
         *want = next->history.next_want;
-        if (is_free_to_go(next->storage))
-            due = begin_transit(next->storage);
-        else
-            cm_unlock(next->storage);
+        if (next->history.next + next->size > all->now)
+            due = begin_arrival(next);
     }
-    all->arriving += !!due;
     cm_mutex_unlock(&all->lock);
     return due;
+}
+
+cm_storage *cm_forecast_choose_source(int device, bool (*has_room)(int device, size_t size))
+{
+    forecast *all = &forecasts[device];
+    cm_storage *source = NULL;
+    cm_mutex_lock(&all->lock);
+    for (entry *next; !source && (next = first_due(all->sources, SIZE_MAX));) {
+        cancel_due(next);
+        if (has_room(device, next->size) && (source = begin_arrival(next)))
+            next->returns += next->returns < MOST_RETURNS;
+    }
+    cm_mutex_unlock(&all->lock);
+    return source;
 }
 
 void cm_forecast_end_arrival(int device)

@@ -31,9 +31,10 @@ bool cm_search_fits(const cm_search *search, const cm_block *block);
 /* NULL if there is none. */
 cm_storage *cm_forecast_choose_victim(cm_search *search);
 
-/* A spilled storage that is about to be used; NULL if there is none. The second call follows its
- * transit. */
+/* A spilled storage that is about to be used, and one that copies keep reading and that has room;
+ * NULL if there is none. The last call follows its transit. */
 cm_storage *cm_forecast_choose_due(int device, cm_want *want);
+cm_storage *cm_forecast_choose_source(int device, bool (*has_room)(int device, size_t size));
 void cm_forecast_end_arrival(int device);
 
 #endif

@@ -119,11 +119,26 @@ static cm_block *find_early(int device, size_t size, const cm_queue *queue)
     return block;
 }
 
+/* No call must have a source on the device, so none else would empty the cache for it. */
+static cm_block *find_free(int device, size_t size, const cm_queue *queue)
+{
+    cm_block *block = cm_cache_try_take(CM_BLOCK_DEVICE, device, size, queue);
+    if (block || !has_room(device, cm_bins_round(size)))
+        return block;
+    cm_limits_empty(cm_bins_for(CM_BLOCK_DEVICE, device));
+    return cm_cache_try_take(CM_BLOCK_DEVICE, device, size, queue);
+}
+
 static void look_ahead(int device)
 {
     cm_want want;
     for (cm_storage *due; !cm_checking() && (due = cm_forecast_choose_due(device, &want));) {
         cm_transit_in(due, want, find_early);
+        cm_forecast_end_arrival(device);
+    }
+    for (cm_storage *source;
+         !cm_checking() && (source = cm_forecast_choose_source(device, has_room));) {
+        cm_transit_in(source, CM_WANTS_BYTES, find_free);
         cm_forecast_end_arrival(device);
     }
 }

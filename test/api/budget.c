@@ -675,6 +675,63 @@ SUITE_TEST(a_spill_during_a_recording_fails_no_call_of_the_body)
     assert_alike(pair);
 }
 
+static cm_status copy_extra(const world *w, cm_stream stream)
+{
+    return w->plan ? cm_plan_run(w->plan, stream)
+                   : cm_buffer_copy(w->a, cm_all(), w->extra, cm_range(0, SIZE), stream);
+}
+
+SUITE_TEST(a_spilled_source_comes_back_once_there_is_room)
+{
+    for (int has_plan = 0; has_plan < 2; has_plan++) {
+        set_budget((size_t)4 * FIELD);
+        twins *pair = new_twins(copy_extra);
+        each_world (w, pair) {
+            w->extra = new_words(FIELD, 7, CM_DEVICE);
+            const cm_copy copy = {w->a, cm_all(), w->extra, .source_region = cm_range(0, SIZE)};
+            w->plan = has_plan ? new_plan(&copy, 1) : NULL;
+        }
+        squeeze();
+        assert_true(is_spilled(pair->worlds->extra));
+        const uint64_t before = spills();
+        settle(pair);
+        assert_int_equal(spills(), before);
+        assert_state(pair->worlds[1].extra, cm_all(), CM_STATE_SYNCED);
+        assert_words(pair->worlds->a, cm_all(), 7);
+        assert_alike(pair);
+        release_owned();
+    }
+}
+
+SUITE_TEST(reading_on_the_host_brings_nothing_back)
+{
+    set_budget(FIELD);
+    cm_buffer *buffer = new_words(FIELD, 7, CM_DEVICE);
+    squeeze();
+    for (int i = 0; i < 8; i++) {
+        uint32_t word;
+        assert_ok(cm_buffer_read(buffer, cm_range(0, sizeof word), &word, NULL));
+    }
+    assert_true(is_spilled(buffer));
+}
+
+SUITE_TEST(a_source_does_not_keep_taking_the_room_of_a_temporary)
+{
+    set_budget(FIELD + SIZE);
+    cm_buffer *source = new_words(FIELD, 7, CM_DEVICE),
+              *target = new_buffer_with(SIZE, CM_BUFFER_RESIDENT);
+    const uint64_t before = spills();
+    for (int i = 0; i < 256; i++) {
+        cm_buffer *temporary = new_buffer(FIELD);
+        device_set(temporary, cm_all(), 1, NULL);
+        drop(temporary);
+        for (int reads = 0; reads < 3; reads++)
+            assert_ok(cm_buffer_copy(target, cm_all(), source, cm_range(0, SIZE), NULL));
+    }
+    assert_in_range(spills() - before, 1, 11);
+    assert_words(target, cm_all(), 7);
+}
+
 SUITE_TEST(the_setting_is_read_as_people_type_it)
 {
     needs_sim();
