@@ -170,14 +170,6 @@ void cm_cast_refresh(cm_cast *cast)
     }
 }
 
-bool cm_cast_has_spilled(const cm_cast *cast)
-{
-    CM_EACH (role, cast->roles)
-        if (is_lasting(role) && role->facts.is_spilled)
-            return true;
-    return false;
-}
-
 bool cm_cast_is_alive(const cm_cast *cast)
 {
     CM_EACH (role, cast->roles)

@@ -14,6 +14,12 @@ typedef struct cm_facts {
     bool is_spilled, has_pinned_shadow;
 } cm_facts;
 
+/* The set of deeds that need a storage's memory. */
+enum {
+    CM_DEEDS_ON_BYTES =
+        1 << CM_DEED_UPLOAD | 1 << CM_DEED_DOWNLOAD | 1 << CM_DEED_FILL | 1 << CM_DEED_COPY
+};
+
 typedef struct cm_role {
     cm_buffer *buffer; /* NULL for a plan, a step, and a temporary that a watched body dropped */
     cm_token *token;
@@ -56,7 +62,6 @@ void cm_cast_refresh(cm_cast *cast);
 /* Whether the buffers that are in both were the same to both. */
 bool cm_cast_agrees(const cm_cast *cast, const cm_cast *other);
 
-bool cm_cast_has_spilled(const cm_cast *cast);
 bool cm_cast_is_alive(const cm_cast *cast);
 
 /* For a cast that is alive: whether each buffer has its storage, and whether that also fits. */

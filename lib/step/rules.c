@@ -63,6 +63,8 @@ const char *cm_judge_sides(const cm_role *role)
     const char *obstacle = judge_memory(role);
     if (obstacle)
         return obstacle;
+    if (role->facts.is_spilled && role->deeds & CM_DEEDS_ON_BYTES)
+        return "uses more buffers than the budget holds";
     if (undergoes(role, CM_DEED_UPLOAD) && !has_device_side(role))
         return host_operand;
     if (undergoes(role, CM_DEED_DOWNLOAD) && role->facts.size > 0 && !role->facts.has_pinned_shadow)

@@ -143,7 +143,7 @@ static bool double_sides(cm_stand_ins *stand_ins, cm_role *role, size_t number)
                    (!tally || double_side(stand_ins, number, tally, &role->stand_in->skipped));
     role->counts_skips = tally;
     role->facts.device_address = device ? device->place.mapped : NULL;
-    role->facts.is_spilled = cm_is_spilled(real);
+    role->facts.is_spilled = own->has_spilled = cm_is_spilled(real);
     cm_unlock(real);
     return has_all;
 }
@@ -188,7 +188,7 @@ cm_buffer *cm_stand_in_for(cm_stand_ins *stand_ins, const cm_buffer *buffer, cm_
     if ((deed == CM_DEED_DOWNLOAD || deed == CM_DEED_ASK_SHADOW) &&
         !double_shadow(stand_ins, own, root->successor))
         return NULL;
-    bool needs_memory = deed != CM_DEED_ASK && deed != CM_DEED_ASK_SHADOW && deed != CM_DEED_SWAP;
+    bool needs_memory = 1U << deed & CM_DEEDS_ON_BYTES;
     bool needs_shadow = deed == CM_DEED_DOWNLOAD && own->ranges.size > 0;
     if ((needs_memory && !cm_side_block(own, CM_DEVICE)) ||
         (needs_shadow && !cm_facts_of(own, true).has_pinned_shadow))

@@ -77,8 +77,6 @@ cm_status cm_watch_body(const cm_errand *errand, cm_cast *cast, const char **obs
     if (*obstacle)
         return status;
     cm_cast_refresh(cast);
-    if (cm_cast_has_spilled(cast))
-        *obstacle = "uses more buffers than the budget holds";
     CM_EACH (role, cast->roles)
         *obstacle = *obstacle ? *obstacle : cm_judge_sides(role);
     return status;

@@ -703,6 +703,24 @@ SUITE_TEST(a_spilled_source_comes_back_once_there_is_room)
     }
 }
 
+static cm_status ask_about_extra(const world *w, cm_stream stream)
+{
+    const size_t size = cm_buffer_size(w->extra) / FIELD * HALF;
+    return mix(w->a, cm_range(0, size), cm_buffer_has_side(w->extra, CM_DEVICE), stream);
+}
+
+SUITE_TEST(a_step_that_only_asks_about_a_spilled_buffer_is_replayed)
+{
+    set_budget((size_t)4 * FIELD);
+    twins *pair = new_twins(ask_about_extra);
+    each_world (w, pair)
+        w->extra = new_words(FIELD, 7, CM_DEVICE);
+    squeeze();
+    settle(pair);
+    assert_true(is_spilled(pair->worlds->extra));
+    assert_alike(pair);
+}
+
 SUITE_TEST(reading_on_the_host_brings_nothing_back)
 {
     set_budget(FIELD);
