@@ -4,6 +4,7 @@
 #include "base/totals.h"
 #include "batch/invert.h"
 #include "geometry/combine.h"
+#include "geometry/region.h"
 #include "geometry/tile.h"
 #include "memory/cache.h"
 #include "memory/scratch.h"
@@ -158,6 +159,7 @@ static cm_status reserve(tour *tour)
             stop_of(tour, entry)->offset = depot_of(tour, entry)->size;
             depot_of(tour, entry)->size +=
                 cm_round_up(entry->legs[CM_SOURCE].shape.size, CM_WIDEST_UNIT);
+            CM_TRY(cm_run_blame(run, entry, cm_require_size(depot_of(tour, entry)->size)));
         }
     CM_TRY(cm_run_for_each(run, reserve_if_saved, tour));
     CM_TRY(tour->table.job_count > 0 ? cm_table_finish(&tour->table) : CM_OK);

@@ -602,6 +602,22 @@ SUITE_TEST(empty_batches_do_nothing_and_bad_arguments_are_refused)
     cm_plan_destroy(NULL);
 }
 
+/* Rows that repeat make each source as long as a region can be. Their total is 2^64. */
+BARE_TEST(sources_too_long_to_set_aside_are_refused)
+{
+    restart_with("check", "0");
+    cm_buffer *buffer = new_words(16, 1, CM_DEVICE), *list = new_words(4, 0, CM_DEVICE);
+    cm_copy *copies = new_copies(CM_MAX_COPIES);
+    for (size_t i = 0; i < CM_MAX_COPIES; i++)
+        copies[i] = (cm_copy){buffer, cm_indexed_by(list, 4, 1, CM_MAX_SIZE), buffer,
+                              cm_rect(0, 16, CM_MAX_SIZE / 16, 0)};
+    for (way how = ONCE; how < WAYS; how++) {
+        assert_status(CM_ERROR_RANGE, do_batch(how, copies, CM_MAX_COPIES, NULL));
+        assert_message_has("copies[1]: ");
+    }
+    assert_words(buffer, cm_all(), 1);
+}
+
 SUITE_TEST(checking_mode_finds_mistakes_in_a_batch)
 {
     restart_with("check", "1");
