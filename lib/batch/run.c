@@ -146,6 +146,25 @@ static cm_status blame_stake(cm_run *run, size_t stake, cm_status status)
     return status;
 }
 
+static cm_status make_tally(cm_claims *set, cm_claim *claim)
+{
+    cm_index_list list;
+    return cm_skipped_attach(claim->storage, &list, set->queue);
+}
+
+/* A buffer's first tally may take a pause, which is too dear with all locks of a large batch. */
+static cm_status make_tallies(cm_run *run)
+{
+    cm_claims *set = &run->claims;
+    for (size_t i = 0; i < run->batch->stake_count; i++)
+        if (cm_role_is_open_ended(run->batch->stakes[i].role) &&
+            !set->items[i].storage->owner->skipped) {
+            set->items[i].needs |= CM_NEEDS_STEP;
+            set->needs |= CM_NEEDS_STEP;
+        }
+    return cm_claims_for_each(set, true, make_tally);
+}
+
 /* An open-ended stake's further slots. */
 static cm_status attach_tallies(cm_run *run, size_t stake)
 {
@@ -172,6 +191,8 @@ cm_status cm_run_claim(cm_run *run)
             return blame_stake(run, i, status);
     }
     cm_status status = cm_claims_reserve(set);
+    if (status == CM_OK && batch->has_index_buffers)
+        status = make_tallies(run);
     if (status != CM_OK)
         return status == CM_AGAIN ? status : blame_stake(run, set->culprit, status);
     for (size_t i = 0; batch->has_index_buffers && i < batch->stake_count; i++)

@@ -473,6 +473,21 @@ SUITE_TEST(a_batch_of_many_buffers_costs_n_log_n)
     assert_batch_costs_n_log_n(a_source_for_each_copy, 256);
 }
 
+/* Each source gets its tally of skipped indices in the first run. */
+static batch a_gather_from_each_source(size_t count)
+{
+    batch made = a_source_for_each_copy(count);
+    cm_buffer *list = new_words(4, 0, CM_DEVICE);
+    for (size_t i = 0; i < count; i++)
+        made.copies[i].source_region = cm_indexed_by(list, 4, 1, 8);
+    return made;
+}
+
+SUITE_TEST(a_batch_that_gathers_from_many_buffers_costs_n_log_n)
+{
+    assert_batch_costs_n_log_n(a_gather_from_each_source, 256);
+}
+
 static batch a_pageable_source(size_t count)
 {
     batch made = new_batch(count, 16 * count);
