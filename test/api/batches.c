@@ -256,6 +256,31 @@ SUITE_TEST(buffers_and_lists_may_share_memory)
     }
 }
 
+/* The lists lie at words 0 and 4 of one memory, and a buffer that wraps a part of it is written. */
+SUITE_TEST(a_list_is_refused_only_where_another_buffer_changes_it)
+{
+    for (size_t round = 0; round < 7 * WAYS; round++) {
+        const size_t word = round / WAYS;
+        uint8_t *memory = new_copy(CM_MEMORY_DEVICE, (int32_t[]){1, 0, 0, 0, 0, 1, 0}, 28);
+        cm_buffer *lists = new_wrap(CM_DEVICE, memory, 28, 0), *target = new_buffer(16),
+                  *source = new_placed((uint8_t *)(int32_t[]){7, 8}, 8, ON_DEVICE),
+                  *second = new_wrap(CM_DEVICE, memory + 16, 8, 0);
+        const cm_copy copies[] = {
+            {new_wrap(CM_DEVICE, memory + 4 * word, 4, 0), cm_all(), source, cm_range(0, 4)},
+            {target, cm_range(0, 8), source, cm_indexed_by(lists, 4, 2, 4)},
+            {target, cm_range(8, 8), source, cm_indexed_by(second, 4, 2, 4)}};
+        note("round %zu", round);
+        const cm_status status = do_batch(round % WAYS, copies, COUNT_OF(copies), NULL);
+        if (word % 4 < 2) {
+            assert_status(CM_ERROR_INVALID, status);
+            assert_message_has(word < 2 ? "copies[1]: " : "copies[2]: ");
+        } else {
+            assert_ok(status);
+            assert_holds(target, ((int32_t[]){8, 7, 7, 8}));
+        }
+    }
+}
+
 SUITE_TEST(unwritten_bytes_do_not_travel)
 {
     for (way how = ONCE; how < WAYS; how++) {

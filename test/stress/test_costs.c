@@ -520,6 +520,25 @@ SUITE_TEST(a_batch_of_many_buffers_that_goes_copy_by_copy_costs_n_log_n)
     assert_batch_costs_n_log_n(a_pageable_source_for_each_copy, 256);
 }
 
+/* Each source wraps the same word, and so does the list of its gather. */
+static batch gathers_from_shared_memory(size_t count)
+{
+    batch made = new_batch(count, 4 * count);
+    uint8_t *one = new_copy(CM_MEMORY_DEVICE, &(uint32_t){1}, 4);
+    for (size_t i = 0; i < count; i++) {
+        cm_region first = cm_indexed_by(new_wrap(CM_DEVICE, one, 4, 0), 4, 1, 4);
+        first.index_base = 1;
+        add_copy(&made, cm_range(4 * i, 4), new_wrap(CM_DEVICE, one, 4, 0), CM_COMBINE_REPLACE);
+        made.copies[i].source_region = first;
+    }
+    return made;
+}
+
+SUITE_TEST(a_batch_of_many_buffers_that_share_memory_costs_n_log_n)
+{
+    assert_batch_costs_n_log_n(gathers_from_shared_memory, 128);
+}
+
 /* Each column's bounding range overlaps all the others. */
 static batch columns_of_one_array(size_t count)
 {
