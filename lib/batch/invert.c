@@ -9,7 +9,8 @@
 
 enum {
     AXES = 3,
-    WIDEST_CELL = 2048 /* a longer stretch is a job of its own */
+    WIDEST_CELL = 2048, /* a longer stretch is a job of its own, */
+    MOST_MEANS = 32     /* and so is one that is longer than this many average ones */
 };
 
 /* Entries that combine alike, and whose targets' bounding ranges hang together, in their order. */
@@ -178,6 +179,7 @@ typedef struct rows {
     cm_span *spans;
     cm_pick *starts;
     cm_cuts cuts;
+    size_t widest_cell;
 } rows;
 
 static cm_pick pick_at(const rows *rows, size_t stretch, size_t cover)
@@ -220,7 +222,7 @@ static cm_status add_cells(cluster *cluster, const rows *rows, const cm_grid *gr
     cm_pick *picks = (cm_pick *)(void *)(table->bytes + picks_at);
     for (size_t k = 0, next = 0; k < rows->cuts.count; k++) {
         cm_cell cell = cell_at(&rows->cuts, k);
-        if (cell.count == 0 || cell.width > WIDEST_CELL)
+        if (cell.count == 0 || cell.width > rows->widest_cell)
             continue;
         *cells++ = (cm_cell){cell.offset, next, cell.count, cell.width};
         for (size_t i = 0; i < cell.count; i++)
@@ -238,13 +240,28 @@ static cm_status add_cells(cluster *cluster, const rows *rows, const cm_grid *gr
     return CM_OK;
 }
 
-static cm_status add_stretches(cluster *cluster, const rows *rows)
+/* Each cell gets as many threads as the widest needs, so none may be far wider than most. */
+static size_t find_widest_cell(const cm_cuts *cuts)
 {
+    size_t count = 0, bytes = 0;
+    for (size_t k = 0; k < cuts->count; k++) {
+        cm_cell cell = cell_at(cuts, k);
+        if (cell.count > 0 && cell.width <= WIDEST_CELL) {
+            count++;
+            bytes += cell.width;
+        }
+    }
+    return count > 0 ? cm_min(MOST_MEANS * bytes / count, WIDEST_CELL) : 0;
+}
+
+static cm_status add_stretches(cluster *cluster, rows *rows)
+{
+    rows->widest_cell = find_widest_cell(&rows->cuts);
     cm_grid cells = {.slices = 1};
     size_t pick_count = 0;
     for (size_t k = 0; k < rows->cuts.count; k++) {
         cm_cell cell = cell_at(&rows->cuts, k);
-        if (cell.count > 0 && cell.width > WIDEST_CELL) {
+        if (cell.count > 0 && cell.width > rows->widest_cell) {
             CM_TRY(add_stretch(cluster, rows, k));
         } else if (cell.count > 0) {
             cells.rows++;

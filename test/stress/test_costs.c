@@ -578,6 +578,26 @@ SUITE_TEST(a_sum_by_many_indices_costs_n_log_n_however_often_they_repeat)
     }
 }
 
+/* The range lies in a gap among the listed words. */
+static batch summed_indices_and_a_range(size_t width)
+{
+    const size_t count = 8192;
+    int32_t *indices = (int32_t *)new_memory(CM_MEMORY_PAGEABLE, count * sizeof *indices);
+    for (size_t i = 0; i < count; i++)
+        indices[i] = (int32_t)(i == 0 ? 0 : i + width / 4);
+    batch made = new_batch(2, 4 * count + width);
+    add_copy(&made, cm_indexed(indices, sizeof *indices, count, 4),
+             new_words(4 * count, 1, CM_DEVICE), CM_COMBINE_SUM);
+    add_copy(&made, cm_range(4, width), new_words(width, 1, CM_DEVICE), CM_COMBINE_SUM);
+    return made;
+}
+
+SUITE_TEST(a_summed_range_does_not_slow_the_indices_around_it)
+{
+    batch_in_use = summed_indices_and_a_range;
+    assert_cost_grows_at_most(2, running_a_plan, 4, 2 * KIB);
+}
+
 /* From one box to the next: in words along a row, and in rows. */
 static struct stride {
     size_t x, y;
