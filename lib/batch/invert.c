@@ -10,7 +10,8 @@
 enum {
     AXES = 3,
     WIDEST_CELL = 2048, /* a longer stretch is a job of its own, */
-    MOST_MEANS = 32     /* and so is one that is longer than this many average ones */
+    MOST_MEANS = 32,    /* and so is one that is longer than this many average ones */
+    MOST_BOX_ROWS = 1 << 18
 };
 
 /* Entries that combine alike, and whose targets' bounding ranges hang together, in their order. */
@@ -274,9 +275,15 @@ static cm_status add_stretches(cluster *cluster, rows *rows)
 
 static cm_status add_rows(cluster *cluster)
 {
-    size_t count = 0, next = 0, unused;
-    for (size_t i = 0; i < cluster->count; i++)
-        count += target_of(cluster->entries[i])->size / target_of(cluster->entries[i])->grid.width;
+    size_t count = 0, given = 0, next = 0, unused;
+    for (size_t i = 0; i < cluster->count; i++) {
+        const cm_shape *target = target_of(cluster->entries[i]);
+        count += target->size / target->grid.width;
+        given += target->list.size ? target->grid.rows : 1;
+    }
+    /* Planning may grow with the copies and indices, but not with the rows of a box. */
+    if (count - given > MOST_BOX_ROWS)
+        return CM_ERROR_UNSUPPORTED;
     rows rows = {.spans = cm_reallocate(NULL, count * (sizeof(cm_span) + sizeof(cm_pick)))};
     if (!rows.spans)
         return CM_ERROR_HOST_MEMORY;

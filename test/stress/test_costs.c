@@ -645,6 +645,40 @@ SUITE_TEST(planning_sums_that_all_cut_each_other_costs_n_log_n)
     assert_cost_grows_at_most(26, planning_staggered_sums, 128, 16 * 128);
 }
 
+/* Each row of a square meets each column, so there are as many pieces as words. */
+static batch summed_rows_and_columns(size_t count)
+{
+    const size_t edge = count / 2;
+    batch made = new_batch(count, 4 * edge * edge);
+    cm_buffer *source = new_words(4 * edge, 1, CM_DEVICE);
+    for (size_t i = 0; i < edge; i++) {
+        add_copy(&made, cm_range(4 * edge * i, 4 * edge), source, CM_COMBINE_SUM);
+        add_copy(&made, cm_rect(4 * i, 4, edge, 4 * edge), source, CM_COMBINE_SUM);
+    }
+    return made;
+}
+
+/* These are no boxes of one array. */
+static batch summed_with_two_strides(size_t rows)
+{
+    batch made = new_batch(2, 12 * rows);
+    cm_buffer *source = new_words(4 * rows, 1, CM_DEVICE);
+    add_copy(&made, cm_rect(0, 4, rows, 8), source, CM_COMBINE_SUM);
+    add_copy(&made, cm_rect(0, 4, rows, 12), source, CM_COMBINE_SUM);
+    return made;
+}
+
+SUITE_TEST(planning_sums_does_not_grow_with_the_rows_of_their_boxes)
+{
+    batch_in_use = summed_rows_and_columns;
+    assert_cost_grows_at_most(16, making_a_plan, 128, 16 * 128);
+    running_a_plan(16 * 128);
+    release_owned();
+    batch_in_use = summed_with_two_strides;
+    assert_cost_grows_at_most(1, making_a_plan, 1024, MIB);
+    running_a_plan(MIB);
+}
+
 static bool list_is_a_buffer;
 
 /* The list names records of the whole column, so that some lie past the new end. */
