@@ -11,9 +11,11 @@
  * and checking mode reports it.
  *
  * A batch is one kernel, unless:
- * - its memory is pageable, or on several devices;
- * - a source is partly unwritten, is not all current on one side, or overlaps a target; or
- * - it combines into host memory through an index buffer.
+ * - its memory is pageable, or not all on the stream's device;
+ * - a source is partly unwritten, is not all current on one side, or overlaps a target;
+ * - two of its buffers share memory;
+ * - it combines into host memory through an index buffer; or
+ * - its regions cross each other more often than the manual's limits allow.
  *
  * It then goes copy by copy, and blocks only where cm_buffer_copy() would. A contiguous copy of
  * 4 MiB or more across the bus is always queued on its own, for the copy engine. A default stream
