@@ -175,8 +175,9 @@ static bool parse_limit(word text, uint64_t *value)
 }
 
 #define SWITCH parse_switch, "0, 1, on, off, true, false, yes or no"
-#define AMOUNTS "a size up to 256 TiB, such as 1.5 GiB; a share, such as 0.5 or 100%;"
-#define SIZES AMOUNTS " auto or off"
+#define AMOUNTS "up to 256 TiB, such as 1.5 GiB; a share, such as 0.5 or 100%;"
+#define SIZES "a size " AMOUNTS " auto or off"
+#define BUDGETS "a size over 100 bytes and " AMOUNTS " or off"
 
 static const struct setting {
     const char *key, *variable;
@@ -189,7 +190,7 @@ static const struct setting {
     {"report", "CM_REPORT", 0, SWITCH},
     {"device_cache", "CM_DEVICE_CACHE", CM_AUTOMATIC, parse_cache, SIZES},
     {"host_cache", "CM_HOST_CACHE", CM_AUTOMATIC, parse_cache, SIZES},
-    {"device_budget", "CM_DEVICE_BUDGET", 0, parse_budget, AMOUNTS " or off"},
+    {"device_budget", "CM_DEVICE_BUDGET", 0, parse_budget, BUDGETS},
     {"copy_threads", "CM_COPY_THREADS", CM_AUTOMATIC, parse_threads, "1 to 64, auto or off"},
     {"steps", "CM_STEPS", 1, SWITCH},
     {"sim_devices", "CM_SIM_DEVICES", 1, parse_devices, "1 to 64"},
@@ -247,7 +248,8 @@ cm_status cm_settings_override(const char *key, const char *value, bool running)
     if (i == CM_SETTINGS)
         return cm_fail(CM_ERROR_INVALID,
                        "there is no setting %s; the keys are backend, check, report, device_cache, "
-                       "host_cache, copy_threads, steps, sim_devices, sim_memory and sim_seed",
+                       "host_cache, device_budget, copy_threads, steps, sim_devices, sim_memory "
+                       "and sim_seed",
                        cm_quote(key).text);
 
     choice chosen = {0};

@@ -136,7 +136,11 @@ SUITE_TEST(a_bad_value_is_refused_with_its_key)
         assert_message_has((*pair)[0], (*pair)[1]);
     }
     assert_status(CM_ERROR_INVALID, cm_configure("host_cash", "1"));
-    assert_message_has("host_cash");
+    assert_message_has("host_cash", "backend", "check", "report", "device_cache", "host_cache",
+                       "device_budget", "copy_threads", "steps", "sim_devices", "sim_memory",
+                       "sim_seed");
+    assert_status(CM_ERROR_INVALID, cm_configure("device_budget", "80"));
+    assert_message_has("over 100 bytes");
     assert_status(CM_ERROR_INVALID, cm_configure(NULL, "1"));
     assert_status(CM_ERROR_INVALID, cm_configure("", "1"));
     char *endless = memset(new_memory(CM_MEMORY_PAGEABLE, MIB), '9', MIB - 1);
