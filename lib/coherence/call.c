@@ -197,7 +197,7 @@ static bool writes_over_list(const cm_call *call, const cm_part *part)
     for (const cm_claim *claim = call->items; claim < call->items + call->claims.count; claim++)
         if ((claim->writes || claim->mirrors || claim->fetches) &&
             claim->storage != part->list_storage &&
-            cm_storage_aliases(part->list_storage, CM_DEVICE, part->list_span,
+            cm_storage_aliases(part->list_storage, CM_EITHER_SIDE, part->list_span,
                                cm_claim_addresses(claim)))
             return true;
     return false;

@@ -187,20 +187,30 @@ static bool fetches_over(const cm_claim *claim, const cm_origin *origin)
            cm_is_stale(claim->storage, claim->side, claim->bounds);
 }
 
+/* The upload of an index buffer writes too. */
+static bool overwrites_memory(const cm_call *call, const cm_endpoint *memory)
+{
+    for (const cm_claim *claim = call->items; claim < call->items + call->claims.count; claim++)
+        if ((claim->writes || claim->needs & CM_NEEDS_FETCH) &&
+            cm_span_overlaps(addresses_of(memory), cm_claim_addresses(claim)))
+            return true;
+    return false;
+}
+
 /* Two buffers may wrap the same memory. */
 static bool overwrites_origin(const cm_call *call, size_t sides, const cm_origin *origin)
 {
     const cm_part *source = origin->part;
-    if (source && source->storage == call->parts[0].storage)
+    if (!source)
+        return origin->memory && overwrites_memory(call, origin->memory);
+    if (source->storage == call->parts[0].storage)
         return overwrites(call->parts, source->storage, cm_shape_footprint(&source->shape)) ||
                fetches_over(call->items, origin);
-    for (size_t i = 0; i < sides && !origin->pattern; i++) {
+    for (size_t i = 0; i < sides; i++) {
         cm_span written = cm_claim_addresses(&call->items[i]);
-        if (!source
-                ? cm_span_overlaps(addresses_of(origin->memory), written)
-                : cm_part_aliases(source, written) ||
-                      (origin->as_it_stands && cm_storage_aliases(source->storage, origin->side,
-                                                                  source->shape.bounds, written)))
+        if (cm_part_aliases(source, written) ||
+            (origin->as_it_stands &&
+             cm_storage_aliases(source->storage, origin->side, source->shape.bounds, written)))
             return true;
     }
     return false;

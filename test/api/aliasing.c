@@ -450,6 +450,37 @@ SUITE_TEST(a_plain_set_may_land_on_its_list)
     play_all(MEMSET);
 }
 
+/* The list's upload lands on the source. */
+SUITE_TEST(a_source_may_lie_where_its_index_buffer_is_stale)
+{
+    const uint32_t words[] = {10, 11, 12, 13}, indices[] = {3, 2, 1, 0},
+                   reversed[] = {13, 12, 11, 10};
+    uint8_t *source = new_copy(CM_MEMORY_DEVICE, words, sizeof words);
+    cm_buffer *list = new_wrap(CM_DEVICE, source, sizeof words, 0),
+              *target = new_buffer(sizeof words);
+    place(list, (const uint8_t *)indices, ON_HOST);
+    assert_bytes_at(source, words, sizeof words);
+    assert_ok(cm_buffer_write(target, cm_indexed_by(list, 4, 4, 4), source, NULL));
+    assert_holds(target, reversed);
+}
+
+/* The target's download lands on the list, which has yet to be uploaded. */
+SUITE_TEST(an_index_buffer_may_wrap_a_stale_host_target)
+{
+    const uint32_t words[] = {0, 0, 10, 11}, indices[] = {1, 0, 0, 0}, swapped[] = {11, 10, 10, 11};
+    const cm_memory_kind kinds[] = {CM_MEMORY_PAGEABLE, CM_MEMORY_PINNED};
+    foreach (kind, kinds) {
+        uint8_t *memory = new_copy(*kind, indices, sizeof indices);
+        cm_buffer *buffer = new_wrap(CM_HOST, memory, sizeof words, 0);
+        assert_ok(cm_buffer_write(buffer, cm_all(), words, NULL));
+        cm_region picked = cm_indexed_by(new_wrap(CM_HOST, memory, 8, 0), 4, 2, 4);
+        picked.offset = 8;
+        assert_ok(
+            cm_buffer_transfer(buffer, CM_HOST, cm_range(0, 8), buffer, CM_DEVICE, picked, NULL));
+        assert_holds(buffer, swapped);
+    }
+}
+
 /* The list is the first column, and says to reverse the order. */
 SUITE_TEST(a_host_list_may_lie_in_a_column)
 {
