@@ -130,6 +130,21 @@ static bool discount_excused(cm_interval *bounds, const void *context)
     return false;
 }
 
+/* Leaves out the bytes of queued writes, unless the look's stream comes behind them. */
+static void discount_queued(const cm_uses *uses, cm_look *look, const cm_queue *queue)
+{
+    const cm_fence *followed = NULL;
+    for (uint32_t i = uses->count; i-- > 0;) {
+        const cm_use *use = &uses->items[i];
+        cm_fence *fence = use->fence;
+        if (queue && (fence->stream_id == queue->id || fence->follower == queue->id))
+            followed = fence;
+        else if (cm_use_writes(use) && !(followed && cm_fence_follows(followed, fence)) &&
+                 !cm_fence_known_done(fence))
+            cm_marks_remove(&look->counted, &use->bytes, look->span);
+    }
+}
+
 bool cm_watch_begin_look(cm_block *block, cm_look *look, cm_span span, const cm_queue *queue)
 {
     cm_watch *watch = block->watch;
@@ -139,12 +154,7 @@ bool cm_watch_begin_look(cm_block *block, cm_look *look, cm_span span, const cm_
     cm_grid guard = cm_grid_of(watch->guard);
     cm_marks_remove(&look->counted, &guard, span);
     cm_intervals_find(watch->excuses, span, discount_excused, look);
-    for (uint32_t i = 0; i < block->uses.count; i++) {
-        const cm_use *use = &block->uses.items[i];
-        if (cm_use_writes(use) && !(queue && use->fence->stream_id == queue->id) &&
-            !cm_fence_known_done(use->fence))
-            cm_marks_remove(&look->counted, &use->bytes, span);
-    }
+    discount_queued(&block->uses, look, queue);
     if (!cm_marks_next(&look->counted, &span, &(cm_span){0})) {
         cm_marks_free(&look->counted);
         return false;

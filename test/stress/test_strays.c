@@ -87,6 +87,21 @@ SUITE_TEST(a_write_through_a_released_pointer_is_reported_by_a_use_of_either_sid
             }
 }
 
+SUITE_TEST(a_write_outside_the_region_is_found_behind_queued_work_of_another_stream)
+{
+    start_checking();
+    for (size_t fills = 1; fills <= 2; fills++) {
+        field = new_named_buffer("field", SMALL);
+        cm_stream other = busy(new_stream());
+        for (size_t i = 0; i < fills; i++)
+            assert_ok(cm_buffer_fill(field, cm_range(i * SMALL / fills, SMALL / fills),
+                                     &(uint8_t){7}, 1, other));
+        cm_access *access = open_device(field, cm_range(400, 200), CM_READ_WRITE, stream);
+        queue_write(CM_DEVICE, (uint8_t *)access->data - 1, 1, 8);
+        assert_reported_once(cm_release(access), 399);
+    }
+}
+
 SUITE_TEST(each_mistake_gets_its_own_report)
 {
     start_checking();
