@@ -32,30 +32,45 @@ static void dispose(cm_block *block)
         cm_limits_keep(block);
 }
 
+/* One wait for the device serves many blocks, as long as they are small and their cache has room.
+ * A leased block counts once, when its leases are back. A wrapped one goes at the next review. */
+static bool has_too_many_unseen(cm_block *next)
+{
+    if (!next->has_unseen_work || cm_is_leased(next) || next->kind == CM_BLOCK_WRAPPED)
+        return false;
+    cm_lease_end(next);
+    size_t share = cm_max(next->size, MOST_UNSEEN_BYTES / 16);
+    return atomic_fetch_add(&unseen_bytes, share) + share > MOST_UNSEEN_BYTES ||
+           !cm_limits_have_room(next) || cm_has_budget();
+}
+
 /* Wrapped blocks that may go back to their owners are left in `wrapped`. */
 static cm_status sort_out(cm_reach reach, bool waits, cm_link *wrapped)
 {
     cm_status status = CM_OK;
     cm_link blocks;
     bool has_waited_for_everything = false;
+    cm_withheld_take(reach == CM_LEASES_TOO, &blocks);
+    for (cm_link *link = cm_list_first(&blocks); link && !waits;
+         link = cm_list_next(&blocks, link)) {
+        cm_block *block = CM_OWNER(link, cm_block, in_bin);
+        waits = block->lease && has_too_many_unseen(block);
+    }
     if (waits)
         unseen_bytes = 0;
-    cm_withheld_take_all(&blocks);
     for (cm_link *link; (link = cm_list_first(&blocks));) {
         cm_block *block = CM_OWNER(link, cm_block, in_bin);
         cm_list_remove(link);
-        if (reach == CM_LEASES_TOO && cm_is_leased(block)) {
+        if (cm_is_leased(block)) {
             block->has_unseen_work = true;
             cm_lease_end(block);
         }
-        block->has_unseen_work &= !has_waited_for_everything || cm_lease_hides_work(block);
-        bool is_leased = cm_is_leased(block);
-        bool sees = waits && block->has_unseen_work && !is_leased;
-        cm_status waited = waits && !is_leased ? cm_block_await(block) : CM_OK;
+        block->has_unseen_work &= !has_waited_for_everything;
+        bool sees = waits && block->has_unseen_work;
+        cm_status waited = waits ? cm_block_await(block) : CM_OK;
         has_waited_for_everything |= sees && waited == CM_OK;
         status = cm_first_failure(status, waited);
-        if (is_leased || waited != CM_OK ||
-            (reach == CM_MEMORY_ONLY && block->kind == CM_BLOCK_WRAPPED))
+        if (waited != CM_OK || (reach == CM_MEMORY_ONLY && block->kind == CM_BLOCK_WRAPPED))
             cm_withhold(block);
         else if (block->kind == CM_BLOCK_WRAPPED)
             cm_list_append(wrapped, link);
@@ -83,19 +98,10 @@ cm_status cm_review(cm_reach reach, bool waits)
     return status;
 }
 
-/* One wait for the device serves many blocks, as long as they are small and their cache has room.
- */
-static bool has_too_many_unseen(const cm_block *next)
-{
-    size_t share = cm_max(next->size, MOST_UNSEEN_BYTES / 16);
-    return atomic_fetch_add(&unseen_bytes, share) + share > MOST_UNSEEN_BYTES ||
-           !cm_limits_have_room(next) || cm_has_budget();
-}
-
 void cm_dispose(cm_block *block)
 {
     block->has_unseen_work |= cm_lease_hides_work(block);
-    bool is_due = block->has_unseen_work && has_too_many_unseen(block);
+    bool is_due = has_too_many_unseen(block);
     dispose(block);
     if (is_due)
         cm_review(CM_MEMORY_ONLY, true);

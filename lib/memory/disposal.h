@@ -14,7 +14,8 @@ typedef enum cm_reach {
     CM_LEASES_TOO,
 } cm_reach;
 
-/* A review that must not wait gives way to one under way. */
+/* Without `waits`, it gives way to one under way, and waits only if the leases that came back have
+ * left too many blocks with unseen work. */
 cm_status cm_review(cm_reach reach, bool waits);
 
 #endif

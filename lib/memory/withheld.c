@@ -9,10 +9,11 @@
 struct cm_lease {
     atomic_long holders; /* the block is one */
     bool hides_work;
+    cm_block *parked; /* its block, while that is among the `leased` */
 };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static cm_link blocks;
+static cm_link blocks, leased; /* apart, so that a review costs nothing for the latter */
 static atomic_bool has_news;
 static atomic_long brief_leases;
 static _Thread_local long own_brief_leases;
@@ -26,13 +27,26 @@ cm_lease *cm_lease_take(cm_block *block)
     return block->lease;
 }
 
-void cm_lease_return(void *lease)
+static void unpark(cm_block *block)
 {
-    long left = lease ? --((cm_lease *)lease)->holders : -1;
-    if (left == 0)
+    cm_list_remove(&block->in_bin);
+    cm_list_append(&blocks, &block->in_bin);
+    block->lease->parked = NULL;
+    has_news = true;
+}
+
+void cm_lease_return(void *held)
+{
+    cm_lease *lease = held;
+    if (!lease)
+        return;
+    pthread_mutex_lock(&lock);
+    if (lease->holders == 2 && lease->parked)
+        unpark(lease->parked);
+    bool is_last = --lease->holders == 0;
+    pthread_mutex_unlock(&lock);
+    if (is_last)
         free(lease);
-    else if (left == 1)
-        has_news = true;
 }
 
 cm_lease *cm_lease_take_briefly(cm_block *block)
@@ -88,11 +102,13 @@ static void count(const cm_block *block, size_t change)
 
 void cm_withhold(cm_block *block)
 {
-    bool was_leased = block->lease;
     count(block, block->size);
     pthread_mutex_lock(&lock);
-    cm_list_append(&blocks, &block->in_bin);
-    if (was_leased && !cm_is_leased(block)) /* the news may have come just before */
+    bool is_leased = cm_is_leased(block);
+    cm_list_append(is_leased ? &leased : &blocks, &block->in_bin);
+    if (is_leased)
+        block->lease->parked = block;
+    else if (block->lease) /* it may have been returned just before */
         has_news = true;
     pthread_mutex_unlock(&lock);
 }
@@ -105,15 +121,17 @@ bool cm_withheld_have_news(void)
 bool cm_withheld_any(void)
 {
     pthread_mutex_lock(&lock);
-    bool any = cm_list_first(&blocks);
+    bool any = cm_list_first(&blocks) || cm_list_first(&leased);
     pthread_mutex_unlock(&lock);
     return any;
 }
 
-void cm_withheld_take_all(cm_link *out)
+void cm_withheld_take(bool leased_too, cm_link *out)
 {
     *out = (cm_link){0};
     pthread_mutex_lock(&lock);
+    for (cm_link *link; leased_too && (link = cm_list_first(&leased));)
+        unpark(CM_OWNER(link, cm_block, in_bin));
     has_news = false;
     for (cm_link *link; (link = cm_list_first(&blocks));) {
         cm_block *block = CM_OWNER(link, cm_block, in_bin);

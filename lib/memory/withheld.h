@@ -33,12 +33,12 @@ void cm_lease_end(cm_block *block);
 
 void cm_withhold(cm_block *block);
 
-/* Whether a lease has been returned since the blocks were last taken. */
+/* Whether the last lease on one has been returned since the blocks were last taken. */
 bool cm_withheld_have_news(void);
 
 bool cm_withheld_any(void);
 
-/* Moves all to `out`, a list of their `in_bin` links. */
-void cm_withheld_take_all(cm_link *out);
+/* Moves them to `out`, a list of their `in_bin` links. */
+void cm_withheld_take(bool leased_too, cm_link *out);
 
 #endif

@@ -51,6 +51,23 @@ BARE_TEST(memory_that_was_leased_is_not_reused_under_a_borrowers_kernel)
     assert_true(gate_was_passed());
 }
 
+SUITE_TEST(leases_that_end_after_their_buffers_leave_the_cache_within_its_limit)
+{
+    restart_with("device_cache", "1MiB");
+    cm_lease *leases[40];
+    foreach (lease, leases) {
+        void *data;
+        cm_buffer *buffer = new_words(MIB / 4, 5, CM_DEVICE);
+        *lease = lease_side(buffer, CM_DEVICE, &data);
+        drop(buffer);
+    }
+    assert_int_equal(cached_on(CM_DEVICE), 10 * MIB);
+    foreach (lease, leases)
+        cm_lease_destroy(*lease);
+    new_buffer(SIZE);
+    assert_true(cached_on(CM_DEVICE) <= MIB);
+}
+
 SUITE_TEST(a_spill_does_not_hand_on_memory_under_a_borrowers_kernel)
 {
     restart_with("device_budget", "8MiB", "sim_seed", "1");
