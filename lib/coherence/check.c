@@ -3,6 +3,7 @@
 #include "base/heap.h"
 #include "coherence/strays.h"
 #include "coherence/turns.h"
+#include "memory/watch.h"
 #include "storage/current.h"
 #include "storage/pool.h"
 
@@ -180,23 +181,34 @@ static bool forget_original(cm_open *other, const void *writer)
     return false;
 }
 
-/* A read access under a write access may see its bytes change, so it is not compared. */
-void cm_check_access_began(cm_storage *storage, cm_open *open)
+/* The bounding range of a short list may be the whole buffer. */
+static cm_shape compared_part(const cm_open *open)
 {
-    cm_shape shape = cm_shape_of_grid(&open->bytes);
+    return open->is_listed ? cm_shape_of(cm_focus(cm_grid_bounds(&open->bytes), 0))
+                           : cm_shape_of_grid(&open->bytes);
+}
+
+/* A read access under a write access may see its bytes change, so it is not compared. */
+void cm_check_access_began(const cm_claim *claim)
+{
+    cm_storage *storage = claim->storage;
+    cm_open *open = claim->open;
+    open->is_listed = claim->is_listed;
+    cm_span bounds = cm_grid_bounds(&open->bytes);
+    cm_shape shape = compared_part(open);
     if (cm_intent_writes(open->intent))
-        cm_opens_find(storage, CM_OPEN_READS | CM_OPEN_SNAPSHOTS, shape.bounds, forget_original,
-                      open);
-    else if (!cm_opens_find(storage, CM_OPEN_WRITES, shape.bounds, shares_bytes, open))
+        cm_opens_find(storage, CM_OPEN_READS | CM_OPEN_SNAPSHOTS, bounds, forget_original, open);
+    else if (!cm_opens_find(storage, CM_OPEN_WRITES, bounds, shares_bytes, open))
         open->original = copy_out(storage, open->side, &shape, &open->queue);
 }
 
 static cm_status compare(cm_storage *storage, const cm_open *open)
 {
-    cm_shape shape = cm_shape_of_grid(&open->bytes);
+    cm_shape shape = compared_part(open);
     unsigned char *now = copy_out(storage, open->side, &shape, &open->queue);
     const unsigned char *original = open->original; /* a writer may have come during the pause */
-    size_t same = now && original ? 0 : shape.size, unused;
+    size_t same = now && original && memcmp(now, original, shape.size) != 0 ? 0 : shape.size,
+           unused;
     while (same < shape.size && now[same] == original[same])
         same++;
     free(now);

@@ -20,7 +20,7 @@ cm_status cm_check_access(cm_storage *storage, cm_side side, const cm_grid *byte
  */
 cm_status cm_check_download(const cm_claim *claim, const cm_queue *queue);
 
-void cm_check_access_began(cm_storage *storage, cm_open *open);
+void cm_check_access_began(const cm_claim *claim);
 cm_status cm_check_access_ended(cm_storage *storage, cm_open *open, bool verifiable);
 
 #endif

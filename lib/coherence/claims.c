@@ -304,7 +304,7 @@ static cm_status paint(cm_claims *set, cm_claim *claim)
             cm_validity_would_change(claim->storage, claim->side, *span, claim->outcome))
             cm_validity_change(claim->storage, claim->side, *span, claim->outcome);
     if (claim->needs & CM_NEEDS_CHECK && claim->open) {
-        cm_check_access_began(claim->storage, claim->open);
+        cm_check_access_began(claim);
         cm_strays_prepare(claim);
     }
     return CM_OK;

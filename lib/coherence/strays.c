@@ -200,7 +200,9 @@ cm_status cm_strays_take_back(cm_storage *storage, cm_open *open, bool verifiabl
     if (verifiable && open->side == CM_DEVICE &&
         (status = cm_queue_synchronize(&open->queue)) == CM_OK)
         cm_watch_catch_up(block);
-    cm_watch_forget(watch, &open->bytes);
+    /* What a read access's own comparison leaves out is for the sweep. */
+    cm_grid settled = open->original && open->is_listed ? cm_grid_of(focus) : open->bytes;
+    cm_watch_forget(watch, &settled);
     cm_watch_end_excuse(watch, excuse);
     if (!verifiable || status != CM_OK || cm_is_exposed(storage, open->side))
         return status;

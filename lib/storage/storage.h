@@ -35,11 +35,11 @@ static inline cm_interval *cm_view_window(const cm_buffer *view)
 /* An open access. */
 typedef struct cm_open {
     cm_grid bytes;
-    cm_queue queue;           /* on the device */
-    _Atomic uint64_t ticket;  /* 0 once its release has begun */
-    void *original;           /* checking mode's copy of what a read access saw */
-    struct cm_excuse *excuse; /* checking mode's too */
-    bool is_hidden;           /* and this */
+    cm_queue queue;            /* on the device */
+    _Atomic uint64_t ticket;   /* 0 once its release has begun */
+    void *original;            /* checking mode's copy of what a read access saw */
+    struct cm_excuse *excuse;  /* checking mode's too */
+    bool is_hidden, is_listed; /* and these */
     uint8_t side;
     uint8_t intent; /* 0 while the record is unused */
 } cm_open;

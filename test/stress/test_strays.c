@@ -1,4 +1,6 @@
 /* Checking mode finds stray writes, once each, and takes no rightful write for one. */
+#include "heap.h"
+
 #include <checked_field.h>
 #include <errands.h>
 #include <suite.h>
@@ -312,6 +314,28 @@ SUITE_TEST(the_sweep_finds_a_write_far_from_any_use)
             status = use(*side);
         assert_reported_once(status, offset);
     }
+}
+
+SUITE_TEST(a_read_access_by_a_list_copies_only_its_start_and_leaves_the_rest_to_the_sweep)
+{
+    start_checking();
+    const size_t slices = LARGE / (128 * KIB) + 1, offset = LARGE - MIB;
+    const int32_t ends[] = {0, LARGE - 1};
+    const cm_region region = cm_indexed(ends, 4, 2, 1);
+    make_field(LARGE);
+    cm_access *access = open_device(field, region, CM_READ, stream);
+    queue_write(CM_DEVICE, (uint8_t *)access->data + 3 * MIB, 1, 8);
+    assert_status(CM_ERROR_CHECK, cm_release(access));
+    assert_message_has("offset 3145728", "read access");
+
+    const size_t heap = heap_in_use();
+    access = open_device(field, region, CM_READ, stream);
+    assert_true(heap_in_use() < heap + LARGE / 2);
+    queue_write(CM_DEVICE, (uint8_t *)access->data + offset, 1, 8);
+    cm_status status = cm_release(access);
+    for (size_t i = 0; i < slices && status == CM_OK; i++)
+        status = use(CM_DEVICE);
+    assert_reported_once(status, offset);
 }
 
 static bool streams_can_lag(void)
