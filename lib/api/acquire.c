@@ -225,7 +225,7 @@ static cm_status require_whole_list(const cm_region *region)
     if (!indices || region->kind != CM_REGION_INDEXED || region->width == 0 ||
         (region->index_size != 4 && region->index_size != 8))
         return CM_OK;
-    CM_TRY(cm_require_buffer(indices));
+    CM_TRY(cm_require_index_buffer(indices));
     cm_storage *storage = cm_lock(indices);
     cm_status status = cm_require_indices(indices, storage, region->rows, region->index_size);
     cm_unlock(storage);

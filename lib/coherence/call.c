@@ -58,11 +58,8 @@ void cm_call_add_source(cm_call *call, cm_buffer *source, const cm_region *regio
 static cm_status require_buffers(const cm_call *call)
 {
     for (size_t i = 0; i < call->part_count; i++) {
-        const cm_buffer *indices = call->buffers[2 + i];
         CM_TRY(cm_require_buffer(call->buffers[i]));
-        if (indices && cm_require_buffer(indices) != CM_OK)
-            return cm_fail(CM_ERROR_CHECK, "the index buffer %s was already freed",
-                           cm_quote(cm_name_of(indices)).text);
+        CM_TRY(cm_require_index_buffer(call->buffers[2 + i]));
     }
     return CM_OK;
 }
@@ -162,7 +159,10 @@ cm_status cm_call_claim_list(cm_call *call, const cm_part *part)
     if (!part->list_storage)
         return CM_OK;
     cm_part list = {.storage = part->list_storage, .shape = cm_shape_of(part->list_span)};
-    return cm_call_claim(call, &list, (cm_claim){.side = CM_DEVICE, .fetches = true});
+    cm_status status = cm_call_claim(call, &list, (cm_claim){.side = CM_DEVICE, .fetches = true});
+    if (status != CM_OK)
+        cm_note_subject("index buffer");
+    return status;
 }
 
 cm_status cm_call_claim_storages(cm_call *call)

@@ -178,6 +178,14 @@ static inline cm_status cm_require_buffer(const cm_buffer *buffer)
     return CM_OK;
 }
 
+static inline cm_status cm_require_index_buffer(const cm_buffer *indices)
+{
+    if (indices && cm_require_buffer(indices) != CM_OK)
+        return cm_fail(CM_ERROR_CHECK, "the index buffer %s was already freed",
+                       cm_quote(cm_name_of(indices)).text);
+    return CM_OK;
+}
+
 static inline cm_status cm_require_indices(const cm_buffer *indices, const cm_storage *storage,
                                            size_t count, size_t index_size)
 {

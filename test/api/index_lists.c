@@ -123,3 +123,11 @@ SUITE_TEST(an_index_buffer_must_be_long_enough_and_not_being_written)
     assert_status(CM_ERROR_BUSY, cm_buffer_fill(buffer, cm_indexed_by(list, 4, 1, 4), "", 1, NULL));
     assert_holds(buffer, tens);
 }
+
+SUITE_TEST(an_access_that_is_open_on_the_list_is_not_blamed_on_the_buffer)
+{
+    cm_buffer *buffer = new_named_buffer("field", 8), *list = new_words(4, 0, CM_HOST);
+    open_host(list, cm_all(), CM_READ_WRITE);
+    assert_status(CM_ERROR_BUSY, cm_buffer_fill(buffer, cm_indexed_by(list, 4, 1, 4), "", 1, NULL));
+    assert_message_has("(\"field\"): index buffer: a CM_READ_WRITE access is open");
+}

@@ -317,6 +317,9 @@ SUITE_TEST(use_of_a_freed_buffer_is_reported)
     assert_status(CM_ERROR_CHECK, cm_buffer_copy(field, cm_all(), freed, cm_all(), stream));
     assert_status(CM_ERROR_CHECK,
                   cm_buffer_read(field, cm_indexed_by(freed, 4, 1, 1), bytes, NULL));
+    assert_status(CM_ERROR_CHECK,
+                  try_acquire(field, CM_DEVICE, cm_indexed_by(freed, 4, 1, 1), CM_READ, stream));
+    assert_message_has("the index buffer \"gone\" was already freed");
     assert_status(CM_ERROR_CHECK, cm_buffer_resize(freed, 1, stream));
     assert_status(CM_ERROR_CHECK, cm_buffer_swap(field, freed));
     assert_status(CM_ERROR_CHECK, cm_buffer_view(freed, cm_all(), &made));
