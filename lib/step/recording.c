@@ -143,19 +143,14 @@ static cm_status record(const cm_recording *recording, cm_claims *set, size_t co
     return status;
 }
 
-/* The process has counted the first run's traffic while it was recorded. */
-static void settle_roles(cm_recording *recording)
+static void settle_roles(const cm_recording *recording)
 {
     const cm_role *roles = recording->cast.roles.items;
     CM_EACH (role, recording->cast.roles) {
         if (role->storage && role->swaps)
             cm_attach(role->buffer, roles[role->successor].storage);
-        if (role->storage)
-            cm_traffic_repeat(&role->buffer->traffic, role->traffic, recording->has_run);
-        else if (recording->has_run)
-            cm_traffic_repeat(NULL, role->traffic, true);
+        cm_traffic_repeat(role->storage ? &role->buffer->traffic : NULL, role->traffic);
     }
-    recording->has_run = true;
 }
 
 static cm_status attempt(cm_recording *recording, cm_claims *set, bool *launched)

@@ -18,7 +18,6 @@ typedef struct cm_recording {
     CM_ARRAY(cm_block *) temporaries; /* borrowed from the step */
     CM_ARRAY(cm_block *) tables;      /* its own scratch memory */
     bool downloads;
-    bool has_run;
     const cm_queue *open_on; /* the body has accesses open there, which must not refuse its work */
     void *room;              /* for a replay's claims and locks */
 } cm_recording;

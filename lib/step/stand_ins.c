@@ -155,7 +155,7 @@ static bool make_root(cm_stand_ins *stand_ins, cm_role *role, size_t number)
         CM_OK)
         return false;
     cm_storage *own = role->stand_in->storage;
-    role->stand_in->traffic.row = role->buffer->traffic.row;
+    role->stand_in->traffic.is_recorded = true;
     own->capacity = facts->capacity;
     own->flags = (uint8_t)facts->flags;
     own->exposed = (uint8_t)facts->exposed;

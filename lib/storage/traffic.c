@@ -6,11 +6,13 @@
 
 static void count(cm_traffic *traffic, cm_counter counter, uint64_t amount)
 {
-    cm_total_add(counter, amount);
-    if (traffic) {
+    if (traffic)
         traffic->counters[counter] += amount;
+    if (traffic && traffic->is_recorded)
+        return;
+    cm_total_add(counter, amount);
+    if (traffic)
         cm_add(&traffic->row->counters[counter], amount);
-    }
 }
 
 /* A bounce is a transfer that takes most of the last one's bytes back across the bus. */
@@ -41,13 +43,11 @@ void cm_traffic_moved(cm_traffic *traffic, const cm_place *target, const cm_plac
         look_for_bounce(traffic, uploads, bounds);
 }
 
-void cm_traffic_repeat(cm_traffic *traffic, const uint64_t *counters, bool everywhere)
+void cm_traffic_repeat(cm_traffic *traffic, const uint64_t *counters)
 {
     for (int i = 0; i < CM_TRAFFIC_COUNTERS; i++)
-        if (counters[i] && everywhere)
+        if (counters[i])
             count(traffic, i, counters[i]);
-        else if (counters[i] && traffic)
-            traffic->counters[i] += counters[i];
 }
 
 void cm_traffic_sized(cm_traffic *traffic, size_t size)

@@ -433,7 +433,8 @@ static cm_status move_bytes(const world *w, cm_stream stream)
     return cm_buffer_prefetch(w->c, cm_range(0, HALF), CM_HOST, stream);
 }
 
-SUITE_TEST(a_run_counts_the_traffic_that_the_body_would)
+/* Returns how often the step has called its body. */
+static size_t compare_traffic(void)
 {
     twins *pair = new_twins(move_bytes);
     const world *stepped = &pair->worlds[0], *called = &pair->worlds[1];
@@ -459,7 +460,18 @@ SUITE_TEST(a_run_counts_the_traffic_that_the_body_would)
             assert_int_equal(cm_count(stepped->c, i), cm_count(called->c, i));
         }
     }
-    assert_int_equal(pair->calls, 4);
+    return pair->calls;
+}
+
+SUITE_TEST(a_run_counts_the_traffic_that_the_body_would)
+{
+    assert_int_equal(compare_traffic(), 4);
+}
+
+BARE_TEST(a_rehearsal_counts_no_traffic)
+{
+    restart_with("check", "1");
+    assert_true(compare_traffic() > 8);
 }
 
 SUITE_TEST(replays_count_the_indices_that_they_skip)
