@@ -92,6 +92,8 @@ cm_status cm_move_filtered(const cm_route *route, const cm_ranges *ranges, cm_st
         cm_piecework_begin(&filter.work, route);
         add_rows(&filter, source->grid, 0);
         status = CM_PAUSED(send_windows(&filter, true));
+    } else if (!cm_shape_has_device_list(source)) { /* fetching the target's list would block */
+        status = filter_each_row(route, (cm_span){0, source->size}, &filter);
     } else {
         status = cm_with_host_lists(route, (cm_span){0, source->size}, filter_each_row, &filter);
     }

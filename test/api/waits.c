@@ -47,6 +47,24 @@ BARE_TEST(many_queued_copies_with_host_indices_return)
     assert_gathers_return(200000, 20);
 }
 
+BARE_TEST(a_copy_from_mixed_bytes_to_an_index_buffer_returns)
+{
+    static const int32_t backwards[] = {3, 2, 1, 0}, rotated[] = {1, 2, 3, 0};
+    const uint32_t expected[] = {2, 1, 1, 2};
+    for (int round = 0; round < 2; round++) {
+        cm_buffer *source = new_words(16, 1, CM_DEVICE), *target = new_words(16, 0, CM_DEVICE);
+        cm_buffer *list = new_placed((const uint8_t *)rotated, sizeof rotated, ON_DEVICE);
+        host_set(source, cm_range(0, 8), 2);
+        assert_ok(cm_buffer_copy(target, cm_indexed_by(list, 4, 4, 4), source,
+                                 cm_indexed(backwards, 4, 4, 4), stream_for_round(round)));
+        if (round == 1) {
+            assert_gate_closed();
+            open_gate();
+        }
+        assert_holds(target, expected);
+    }
+}
+
 BARE_TEST(a_device_acquire_of_many_fragments_returns)
 {
     const size_t fragments = 400000, pitch = 16, size = fragments * pitch;
