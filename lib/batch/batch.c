@@ -70,9 +70,7 @@ static inline cm_status add_members(cm_batch *batch, cm_buffer *buffer, const cm
     CM_TRY(cm_require_buffer(buffer));
     CM_TRY(find_member(batch, buffer));
     cm_buffer *indices = region->kind == CM_REGION_INDEXED ? region->index_buffer : NULL;
-    if (indices && cm_require_buffer(indices) != CM_OK)
-        return cm_fail(CM_ERROR_CHECK, "the index buffer %s was already freed",
-                       cm_quote(cm_name_of(indices)).text);
+    CM_TRY(cm_require_index_buffer(indices));
     return indices ? find_member(batch, indices) : CM_OK;
 }
 

@@ -35,13 +35,10 @@ static cm_status require_column(const cm_columns_call *call, const cm_column *co
 
 static cm_status require_arguments(cm_columns_call *call)
 {
-    const cm_buffer *indices = index_buffer_of(call);
     const cm_column *columns = call->columns;
     if (call->region && call->region->kind != CM_REGION_INDEXED)
         return cm_fail(CM_ERROR_INVALID, "the list is not from cm_indexed() or cm_indexed_by()");
-    if (indices && cm_require_buffer(indices) != CM_OK)
-        return cm_fail(CM_ERROR_CHECK, "the index buffer %s was already freed",
-                       cm_quote(cm_name_of(indices)).text);
+    CM_TRY(cm_require_index_buffer(index_buffer_of(call)));
     CM_TRY(call->count > 0 ? cm_require(columns) : CM_OK);
     if (call->count > CM_MAX_SIZE)
         return cm_fail(CM_ERROR_RANGE, "%zu columns cannot exist", call->count);
