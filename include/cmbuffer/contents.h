@@ -12,7 +12,8 @@
  * undefined. A skipped index leaves its target record alone.
  *
  * Operands may share memory: caller memory, index lists, and wrapped or exposed sides. A call acts
- * as if it read them all before it wrote anything.
+ * as if it read them all before it wrote its target. But the upload of a stale `index_buffer` also
+ * changes any other buffer that wraps its device memory.
  */
 #ifndef CMBUFFER_CONTENTS_H
 #define CMBUFFER_CONTENTS_H

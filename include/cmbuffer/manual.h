@@ -39,7 +39,7 @@ CM_API cm_status cm_buffer_device_to_host(cm_buffer *buffer, cm_region region, c
  * copies. From an unexposed side it moves only what is newer there. A contiguous one leaves what it
  * moved synced. A strided or indexed one leaves the state alone; from an exposed side, it first
  * brings its bounding range up to date on a target that is not exposed. On a single-copy buffer it
- * only waits.
+ * only waits. One by an `index_buffer` blocks if it must pick the newer bytes from among others.
  *
  * Any other transfer writes the target side and makes it newer. But a strided or indexed one into
  * an exposed side leaves the state alone, and also writes the other side if that is current and
