@@ -168,14 +168,17 @@ def build_tests(tree: Path, build: Path) -> tuple[str, list[Test]]:
     output_of("ninja", "-C", build, "build.ninja")
     targets = json.loads(output_of("meson", "introspect", build, "--targets"))
     library = next(t for t in targets if (t["name"], t["type"]) == ("cmbuffer", "shared library"))
-    tests = [
-        Test(test["name"], test["cmd"], test["env"])
+    seeded = [
+        test
         for test in json.loads(output_of("meson", "introspect", build, "--tests"))
         if "CM_SIM_SEED" in test["env"]
         and "cmbuffer:sim" in test["suite"]
         and Path(test["cmd"][0]).is_relative_to(build)
     ]
-    output_of("ninja", "-C", build, *(os.path.relpath(test.command[0], build) for test in tests))
+    needed = {target for test in seeded for target in test["depends"]}
+    files = [target["filename"][0] for target in targets if target["id"] in needed]
+    output_of("ninja", "-C", build, *(os.path.relpath(file, build) for file in files))
+    tests = [Test(test["name"], test["cmd"], test["env"]) for test in seeded]
     loading = [test for test in tests if b"libcmbuffer.so" in Path(test.command[0]).read_bytes()]
     cases = [case for test in loading for case in cases_of(test)]
     return os.path.relpath(library["filename"][0], build), cases
