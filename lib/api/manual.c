@@ -159,7 +159,10 @@ static cm_status claim_exposed_target(cm_call *call, cm_side side, const cm_orig
     if (cm_is_exposed(storage, other))
         return cm_store_claim(call, side, CM_STAYS, origin);
     CM_TRY(cm_store_claim(call, side, CM_BECOMES_WRITTEN, origin));
-    return cm_ranges_find(&storage->ranges, target->shape.bounds, cm_current_on(storage, other))
+    bool will_be_current =
+        other == CM_DEVICE && origin->part->storage == storage && cm_origin_is_uploaded(origin);
+    return will_be_current || cm_ranges_find(&storage->ranges, target->shape.bounds,
+                                             cm_current_on(storage, other))
                ? cm_store_claim(call, other, CM_STAYS, origin)
                : CM_OK;
 }

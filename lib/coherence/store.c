@@ -12,6 +12,12 @@ static bool may_skip(const cm_origin *origin)
 
 /* Only the device can follow a list in a buffer without blocking. So it needs all the bytes, unless
  * one side has them all. */
+bool cm_origin_is_uploaded(const cm_origin *origin)
+{
+    return may_skip(origin) && !origin->as_it_stands &&
+           cm_is_stale(origin->part->storage, CM_HOST, origin->part->shape.bounds);
+}
+
 static cm_status claim_origin(cm_call *call, const cm_origin *origin)
 {
     const cm_part *part = origin->part;
@@ -22,7 +28,7 @@ static cm_status claim_origin(cm_call *call, const cm_origin *origin)
     if (part->list_storage && !origin->as_it_stands &&
         (cm_side_block(storage, CM_DEVICE) || !cm_side_block(storage, CM_HOST))) {
         how.side = CM_DEVICE;
-        how.fetches = cm_is_stale(storage, CM_HOST, part->shape.bounds);
+        how.fetches = cm_origin_is_uploaded(origin);
     }
     CM_TRY(cm_call_claim(call, part, how));
     return cm_call_claim_list(call, part);

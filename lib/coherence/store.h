@@ -14,6 +14,9 @@ typedef struct cm_origin {
     bool as_it_stands; /* that side, whatever the record says */
 } cm_origin;
 
+/* Whether the call will first bring the origin's bounding range up to date on the device. */
+bool cm_origin_is_uploaded(const cm_origin *origin);
+
 /* Claims `side` of the call's first part, to be written from `origin`. Unless the outcome leaves
  * the record to the caller, bytes of the bounding range that the store leaves alone are fetched. */
 cm_status cm_store_claim(cm_call *call, cm_side side, cm_outcome outcome, const cm_origin *origin);

@@ -230,6 +230,21 @@ SUITE_TEST(a_sparse_transfer_into_an_exposed_side_leaves_the_state_and_writes_bo
     }
 }
 
+/* The source's upload makes the target's bytes current on the device, so they must reach it too. */
+SUITE_TEST(a_gather_into_the_exposed_shadow_of_its_own_mixed_buffer_reaches_both_sides)
+{
+    static const int32_t last[] = {7, 7};
+    const uint32_t expected[] = {2, 1, 2, 1, 1, 1, 1, 2};
+    cm_buffer *buffer = new_words(sizeof expected, 1, CM_HOST);
+    pointer_of(buffer, CM_HOST);
+    device_set(buffer, cm_range(28, 4), 2, NULL);
+    cm_buffer *list = new_placed((const uint8_t *)last, sizeof last, ON_DEVICE);
+    assert_ok(cm_buffer_transfer(buffer, CM_HOST, cm_rect(0, 4, 2, 8), buffer, CM_DEVICE,
+                                 cm_indexed_by(list, 4, 2, 4), new_stream()));
+    assert_holds(buffer, expected);
+    assert_holds(new_clone(buffer, NULL), expected);
+}
+
 BARE_TEST(a_transfer_is_only_queued)
 {
     cm_buffer *buffer = new_words(SIZE, 1, CM_HOST);
