@@ -138,8 +138,9 @@ static void expect(const deed *next, cm_stream stream)
     case VERB_SELECT:
         expect_records_to_move(next->target, true);
         break;
-    case VERB_RESIZE:
-        expect_size(next->target, size_of(next->target));
+    case VERB_RESIZE: /* to its own size; a later swap may have changed the capacity by now */
+        if (next->target->parent)
+            must_refuse(CM_ERROR_UNSUPPORTED);
         break;
     default:
         break;
