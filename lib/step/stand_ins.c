@@ -28,9 +28,10 @@ static cm_double *add_double(cm_stand_ins *stand_ins, const cm_block *model)
     return stand_ins->doubles.items[stand_ins->doubles.count++] = made;
 }
 
-static bool fits(const cm_block *block, cm_block_kind kind, size_t size)
+static bool fits(const cm_block *block, cm_block_kind kind, int device, size_t size)
 {
-    return block->kind == kind && block->size >= size && block->size <= cm_bins_largest(size);
+    return block->kind == kind && (kind != CM_BLOCK_DEVICE || block->device == device) &&
+           block->size >= size && block->size <= cm_bins_largest(size);
 }
 
 static bool is_borrowed(const cm_recording *recording, const cm_block *block)
@@ -45,14 +46,15 @@ static cm_status borrow(cm_stand_ins *stand_ins, cm_block_kind kind, size_t size
 {
     cm_recording *recording = stand_ins->recording;
     cm_blocks *shared = stand_ins->temporaries;
+    int device = stand_ins->queue->device;
     if (!CM_RESERVE(recording->temporaries, 1) || !CM_RESERVE(*shared, 1))
         return CM_ERROR_HOST_MEMORY;
     *out = NULL;
     for (size_t i = 0; i < shared->count && !*out; i++)
-        if (fits(shared->items[i], kind, size) && !is_borrowed(recording, shared->items[i]))
+        if (fits(shared->items[i], kind, device, size) && !is_borrowed(recording, shared->items[i]))
             *out = shared->items[i];
     if (!*out) {
-        CM_TRY(cm_cache_take(kind, stand_ins->queue->device, size, stand_ins->queue, out));
+        CM_TRY(cm_cache_take(kind, device, size, stand_ins->queue, out));
         shared->items[shared->count++] = *out;
     }
     recording->temporaries.items[recording->temporaries.count++] = *out;

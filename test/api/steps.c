@@ -642,6 +642,46 @@ SUITE_TEST(a_step_runs_on_the_device_of_its_stream)
     assert_words(w.a, cm_all(), 121 * 0x01010101);
 }
 
+static void *kernels_temporary;
+
+static cm_status use_a_temporary_beside_a(const void *arguments, cm_stream stream)
+{
+    const world *w = arguments;
+    const cm_buffer_options beside = {NULL, CM_BUFFER_ON_DEVICE, cm_buffer_device(w->a), {0}};
+    cm_buffer *temporary;
+    cm_access open = {0};
+    TRY(cm_buffer_create(SIZE, &beside, &temporary));
+    cm_status status = pass(temporary, w->a, stream);
+    if (status == CM_OK)
+        status = cm_buffer_acquire_device(temporary, cm_all(), CM_READ, stream, &open);
+    kernels_temporary = open.data;
+    const cm_status released = cm_release_all(&open, 1);
+    cm_buffer_decref(temporary);
+    return status != CM_OK ? status : released;
+}
+
+SUITE_TEST(each_device_has_its_own_temporaries)
+{
+    needs_sim();
+    restart_with("sim_devices", "3");
+    cm_step *step = new_step(use_a_temporary_beside_a, NULL, 0);
+    for (int device = 0; device < 3; device++) {
+        const world w = {.a = new_buffer_on(device, SIZE)};
+        cm_stream stream = new_stream_on(device);
+        const uint64_t before = recordings();
+        host_set(w.a, cm_all(), 0);
+        for (int run = 0; run < 4; run++)
+            assert_ok(cm_step_run(step, &w, sizeof w, stream));
+        assert_int_equal(recordings(), before + 1);
+
+        cm_buffer *wrapped; /* takes the device of its memory, which the recording holds */
+        assert_ok(cm_buffer_wrap(CM_DEVICE, kernels_temporary, SIZE, NULL, NULL, NULL, &wrapped));
+        const int holder = cm_buffer_device(wrapped);
+        cm_buffer_decref(wrapped);
+        assert_int_equal(holder, device);
+    }
+}
+
 SUITE_TEST(bad_input_is_refused_and_the_body_is_not_called)
 {
     char *long_name = memset(new_memory(CM_MEMORY_PAGEABLE, CM_MAX_NAME + 2), 'n', CM_MAX_NAME + 1);
