@@ -57,6 +57,12 @@ def test_what_is_lent_for_reading_is_read_only(side):
         np.from_dlpack(lent)[0] = 2
 
 
+@pytest.mark.parametrize("convert", [np.asarray, np.array, np.sum])
+def test_numpy_is_refused_a_device_access(convert):
+    with array_of([1.0]).device("r") as d, pytest.raises(TypeError, match=r"x\.host"):
+        convert(d)
+
+
 def test_a_snapshot_lets_the_device_go_on():
     x = array_of([1.0])
     with x.host("snapshot") as a:

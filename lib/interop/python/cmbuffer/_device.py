@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 
@@ -107,6 +107,13 @@ class DeviceArray:
                 self._gather()
         finally:
             self._access.close()
+
+    def __array__(self, dtype: object = None, copy: bool | None = None) -> NoReturn:
+        """NumPy would otherwise make an array that holds this object."""
+        raise TypeError(
+            "a device access is no NumPy array; use x.host(...), "
+            "or np.from_dlpack(d) on the simulated device"
+        )
 
     def __dlpack_device__(self) -> tuple[int, int]:
         """The simulated device passes for the CPU."""
