@@ -82,12 +82,22 @@ finds() {
     cmake -S range -B range/build -DCMAKE_PREFIX_PATH="$PWD/moved prefix" >/dev/null 2>&1
 }
 
+# expect_no_toolkit_path FOLDER: only the search, which is installed as written, may name a toolkit.
+expect_no_toolkit_path() {
+    local bin toolkit
+    # The nvcc on the PATH may be a wrapper, far from its toolkit.
+    bin=$(nvcc --dryrun -c -x cu /dev/null 2>&1 | sed -n 's/^#\$ _HERE_=//p' | tail -n 1)
+    toolkit=${bin%/bin}
+    if grep -rF --exclude=cmbuffer-toolkit.cmake -e "$toolkit" -e "$(realpath "$toolkit")" "$1"; then
+        fail "the CMake package names this machine's toolkit"
+    fi
+    cmp "$root/lib/package/cmbuffer-toolkit.cmake" "$1/cmbuffer-toolkit.cmake"
+}
+
 # with_moved_prefix PREFIX LANGUAGES
 with_moved_prefix() {
     mv "$1" "$PWD/moved prefix"
-    if grep -r "$(dirname "$(dirname "$(realpath "$(command -v nvcc)")")")" moved*/lib/cmake; then
-        fail "the CMake package names this machine's toolkit"
-    fi
+    expect_no_toolkit_path "moved prefix/lib/cmake/cmbuffer"
     with_cmake cmake-installed "$2" -DCMAKE_PREFIX_PATH="$PWD/moved prefix"
     finds "1.0...$version" || fail "a range that ends with this version is refused"
     if finds "1.0...<$version" || finds 1.0...1.0.9; then
