@@ -17,10 +17,12 @@ if have_cuda
   test('cpp-refusals-nvcc', check_refusals, args: ['nvcc', nvcc.full_path()], suite: 'package',
        timeout: 300)
   support = meson.project_source_root() / 'test' / 'support'
-  cmocka_includes = cmocka_dep.get_variable(pkgconfig: 'includedir', default_value: '/usr/include')
+  # A generator takes no dependencies, and cmocka's .pc file may define no variables.
+  cmocka_includes = run_command('pkg-config', '--cflags-only-I', 'cmocka', check: false,
+                                env: {'PKG_CONFIG_PATH': get_option('pkg_config_path')}).stdout().split()
   launches = cuda_objects.process('launches.cu', extra_args: [
     '--extended-lambda', '--default-stream=per-thread', '-I' + support, '-I' + support / 'suite',
-    '-Xcompiler=-idirafter,' + cmocka_includes])
+  ] + cmocka_includes)
   cpp_programs += {
     'cpp-launch': executable('launch_tests', launches, link_language: 'cpp', dependencies: test_suite_dep),
   }
