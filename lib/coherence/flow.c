@@ -8,8 +8,11 @@
 
 /* This many runs of a filtered flow are ordered exactly; the last stands for all further ones. */
 enum {
-    EXACT_RUNS = 8
+    EXACT_RUNS = 8,
+    MOST_PORTIONS = 32
 };
+
+#define SHORTEST_PORTION (16 * CM_MIB) /* long enough to hide the gap between two copies */
 
 typedef struct job {
     const cm_flow *flow;
@@ -221,6 +224,37 @@ static cm_status run(const cm_flow *flow, const cm_ranges *filter, size_t *moved
     return (block && block->watch ? move_watched : move)(&job, filter, moved);
 }
 
+static cm_endpoint portion_of(const cm_endpoint *whole, size_t start, size_t size)
+{
+    cm_endpoint portion = *whole;
+    cm_span rest = whole->operand.shape.bounds;
+    rest.start += start;
+    portion.operand.shape = cm_shape_of(cm_span_head(rest, size));
+    return portion;
+}
+
+/* Powers of two make the portions of a block's successive owners end at the same offsets. */
+static cm_status run_in_portions(const cm_flow *flow, const cm_ranges *filter, size_t *moved)
+{
+    size_t total = flow->target->operand.shape.size, size = SHORTEST_PORTION;
+    while (size * MOST_PORTIONS < total)
+        size *= 2;
+    *moved = 0;
+    for (size_t start = 0; start < total; start += size) {
+        cm_endpoint target = portion_of(flow->target, start, size),
+                    source = portion_of(flow->source, start, size);
+        if (filter && !cm_ranges_find(filter, source.operand.shape.bounds, flow->only))
+            continue;
+        cm_flow portion = *flow;
+        portion.target = &target;
+        portion.source = &source;
+        size_t bytes = target.operand.shape.size;
+        CM_TRY(run(&portion, filter, &bytes));
+        *moved += bytes;
+    }
+    return CM_OK;
+}
+
 static cm_status run_and_count(const cm_flow *flow, const cm_ranges *filter, const cm_part *part)
 {
     const cm_operand *target = &flow->target->operand,
@@ -232,7 +266,7 @@ static cm_status run_and_count(const cm_flow *flow, const cm_ranges *filter, con
     if (flow->waiter)
         flow->waiter->row = owner->traffic.row;
     cm_backend->begin_trace(*owner->name ? owner->name : "(unnamed)");
-    cm_status status = run(flow, filter, &moved);
+    cm_status status = (flow->in_portions ? run_in_portions : run)(flow, filter, &moved);
     cm_backend->end_trace();
     if (waits)
         cm_traffic_waited(owner->traffic.row, start);

@@ -45,6 +45,7 @@ typedef struct cm_flow {
     bool waits;            /* the call ends when it is done; without a queue, the flow does */
     bool uncounted;        /* checking mode's own */
     bool repeats;          /* another flow counts the skipped indices of its lists */
+    bool in_portions;      /* of two ranges: a long one becomes several uses, from front to back */
     cm_waiter *waiter;     /* NULL: all waits are pauses */
 } cm_flow;
 

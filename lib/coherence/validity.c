@@ -21,8 +21,8 @@ void cm_validity_change(cm_storage *storage, cm_side side, cm_span span, cm_outc
     cm_ranges_paint(&storage->ranges, span, repaint.from, repaint.to);
 }
 
-cm_status cm_validity_refresh(cm_storage *storage, cm_side side, cm_span span,
-                              const cm_queue *queue, cm_waiter *waiter)
+static inline cm_status refresh(cm_storage *storage, cm_side side, cm_span span,
+                                const cm_queue *queue, cm_waiter *waiter, bool in_portions)
 {
     cm_states stale = cm_stale_on(storage, side);
     if (!cm_ranges_find(&storage->ranges, span, stale))
@@ -30,10 +30,22 @@ cm_status cm_validity_refresh(cm_storage *storage, cm_side side, cm_span span,
     cm_part part = {.storage = storage, .shape = cm_shape_of(span)};
     cm_endpoint target = cm_side_endpoint(&part, side),
                 source = cm_side_endpoint(&part, cm_other(side));
-    CM_TRY(
-        cm_flow_run(&(cm_flow){&target, &source, .only = stale, .queue = queue, .waiter = waiter}));
+    CM_TRY(cm_flow_run(&(cm_flow){&target, &source, .only = stale, .queue = queue,
+                                  .in_portions = in_portions, .waiter = waiter}));
     cm_ranges_paint(&storage->ranges, span, stale, CM_BOTH);
     return CM_OK;
+}
+
+cm_status cm_validity_refresh(cm_storage *storage, cm_side side, cm_span span,
+                              const cm_queue *queue, cm_waiter *waiter)
+{
+    return refresh(storage, side, span, queue, waiter, false);
+}
+
+cm_status cm_validity_refresh_in_portions(cm_storage *storage, cm_side side, const cm_queue *queue)
+{
+    return refresh(storage, side, cm_whole(storage), queue, NULL,
+                   storage->host_block->place.mapped);
 }
 
 void cm_validity_forget(cm_storage *storage, cm_span span)

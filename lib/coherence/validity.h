@@ -51,6 +51,10 @@ static inline cm_status cm_validity_write(cm_storage *storage, cm_side side, cm_
 cm_status cm_validity_refresh(cm_storage *storage, cm_side side, cm_span span,
                               const cm_queue *queue, cm_waiter *waiter);
 
+/* The same for all bytes; the shadow must exist. An upload in portions can follow closely behind
+ * the download of its block's last owner. A pageable shadow makes the host wait, and gets one. */
+cm_status cm_validity_refresh_in_portions(cm_storage *storage, cm_side side, const cm_queue *queue);
+
 /* Makes `span` unwritten. This gets its own paint, and does nothing without. */
 void cm_validity_forget(cm_storage *storage, cm_span span);
 

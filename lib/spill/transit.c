@@ -69,7 +69,7 @@ static cm_status move_out(transit *own, cm_block **block)
     CM_TRY(claim(own, CM_HOST));
     if (cm_is_stale(storage, CM_HOST, cm_whole(storage))) {
         CM_TRY(cm_side_ensure(storage, CM_HOST, NULL));
-        CM_TRY(cm_validity_refresh(storage, CM_HOST, cm_whole(storage), &own->queue, NULL));
+        CM_TRY(cm_validity_refresh_in_portions(storage, CM_HOST, &own->queue));
     }
     CM_TRY(pass_uses_to_shadow(own));
     if (cm_is_leased(storage->device_block)) /* a capture came during a pause */
@@ -104,7 +104,7 @@ static cm_status move_in(transit *own, cm_want want, cm_block_finder *find)
     CM_TRY(cm_forecast_file(storage));
     if (want != CM_WANTS_BYTES || !storage->host_block || !storage->host_block->place.mapped)
         return CM_OK;
-    return cm_validity_refresh(storage, CM_DEVICE, cm_whole(storage), &own->queue, NULL);
+    return cm_validity_refresh_in_portions(storage, CM_DEVICE, &own->queue);
 }
 
 /* A failure leaves the work to the call that needs the storage. */

@@ -188,6 +188,65 @@ BARE_TEST(spilling_waits_for_no_kernel_and_uploads_before_the_use)
     assert_cycle(&own);
 }
 
+enum {
+    LARGE = 20 * MIB + 4 * KIB,
+    LARGE_FIELDS = 6
+};
+
+BARE_TEST(an_upload_starts_before_the_download_from_its_memory_has_ended)
+{
+    const cm_region head = cm_range(0, KIB), tail = cm_range(LARGE - KIB, KIB);
+    set_budget((size_t)(LARGE_FIELDS - 1) * (LARGE + 2 * MIB));
+    cm_buffer *fields[LARGE_FIELDS];
+    cm_stream stream = new_stream();
+    for (uint32_t i = 0; i < LARGE_FIELDS; i++)
+        fields[i] = new_words(LARGE, i, CM_HOST);
+    for (size_t i = 0; i < (size_t)4 * LARGE_FIELDS; i++)
+        device_add(fields[i % LARGE_FIELDS], cm_all(), 0, stream);
+    for (size_t i = 0; i < LARGE_FIELDS; i++)
+        assert_ok(cm_buffer_wait(fields[i], cm_all()));
+
+    /* Until the field that a held-back kernel has still to write gives way to the absent one. */
+    cm_stream gated = new_gated_stream();
+    cm_buffer *heir = NULL;
+    for (size_t i = 0; !heir; i++) {
+        assert_in_range(i, 0, LARGE_FIELDS);
+        cm_buffer *absent = NULL;
+        for (size_t k = 0; k < LARGE_FIELDS; k++)
+            absent = is_spilled(fields[k]) ? fields[k] : absent;
+        device_add(fields[i % LARGE_FIELDS], tail, 0, gated);
+        heir = i > 0 && is_spilled(fields[i - 1]) ? absent : NULL;
+    }
+    assert_false(is_spilled(heir));
+    forget_traffic(heir);
+    device_add(heir, head, 0, stream);
+    assert_moved(heir, 0, 0);
+    assert_ok(cm_stream_synchronize(stream));
+    assert_gate_closed();
+    open_gate();
+    for (uint32_t i = 0; i < LARGE_FIELDS; i++)
+        assert_words(fields[i], cm_all(), i);
+}
+
+SUITE_TEST(a_large_spill_is_one_transfer_of_the_newer_bytes)
+{
+    const cm_region across_portions = cm_range(16 * MIB - KIB, 2 * KIB),
+                    tail = cm_range(LARGE - KIB, KIB);
+    set_budget(LARGE + 2 * MIB);
+    cm_buffer *field = new_words(LARGE, 1, CM_HOST);
+    cm_stream stream = new_stream();
+    assert_ok(cm_buffer_prefetch(field, cm_all(), CM_DEVICE, stream));
+    device_add(field, across_portions, 1, busy(stream));
+    device_add(field, tail, 2, stream);
+    forget_traffic(field);
+    squeeze();
+    assert_int_equal(cm_count(field, CM_COUNT_DOWNLOADS), 1);
+    assert_moved(field, 0, 3 * KIB);
+    assert_words(field, cm_range(0, across_portions.offset), 1);
+    assert_words(field, across_portions, 2);
+    assert_words(field, tail, 3);
+}
+
 BARE_TEST(a_wait_still_covers_the_kernels_that_read_a_spilled_buffer)
 {
     set_budget((size_t)2 * FIELD + KIB);

@@ -68,10 +68,16 @@ struct Launches {
 void launch_row(Report &report, size_t count, double target)
 {
     Launches launches(count);
+    Event event = plain->event();
+    auto bare = [&] { plain->launch(launches.bare, launches.stream); };
+    auto with_event = [&] {
+        bare();
+        plain->record(event, launches.stream);
+    };
     report.row("launch-" + std::to_string(count),
                {launches.timing(ours(), [&] { launches.with_library(); }),
-                launches.timing(by_hand("bare launches", target),
-                                [&] { plain->launch(launches.bare, launches.stream); })});
+                launches.timing(by_hand("bare launches", target), bare),
+                launches.timing({Kind::reference, "launches with an event each"}, with_event)});
 }
 
 } // namespace
