@@ -35,17 +35,38 @@ bool cm_next_piece(const cm_shape *target, const cm_shape *source, cm_span *wind
     return false;
 }
 
+#ifdef __SSE2__
+enum {
+    PAGE = 4096,
+    PAIR = 2 * CM_CACHE_LINE
+};
+
+static inline void stream_pair(char *target, const char *source)
+{
+    for (size_t line = 0; line < PAIR; line += CM_CACHE_LINE)
+        __builtin_prefetch((const void *)((uintptr_t)source + 2 * (size_t)PAIR + line));
+#pragma GCC unroll 8
+    for (size_t i = 0; i < PAIR; i += sizeof(__m128i))
+        _mm_stream_si128((void *)(target + i), _mm_loadu_si128((const void *)(source + i)));
+}
+#endif
+
 /* memcpy() bypasses the cache only for sizes far above a worker's share. Going through it would
  * read each target line first, which costs a third of the memory bandwidth. */
 static void copy_past_cache(char *target, const char *source, size_t size)
 {
     size_t done = 0;
 #ifdef __SSE2__
+    /* Reading four pages in turn is a quarter faster on a Xeon, and half as fast on an EPYC. */
+    size_t stretch = __builtin_cpu_is("intel") ? 4 * PAGE : PAGE;
     done = cm_min(size, -(uintptr_t)target % CM_CACHE_LINE);
     memcpy(target, source, done);
-    for (; done + CM_CACHE_LINE <= size; done += CM_CACHE_LINE)
-        for (size_t i = done; i < done + CM_CACHE_LINE; i += sizeof(__m128i))
-            _mm_stream_si128((void *)(target + i), _mm_loadu_si128((const void *)(source + i)));
+    for (; done + stretch <= size; done += stretch)
+        for (size_t first = done; first < done + PAGE; first += PAIR)
+            for (size_t at = first; at < done + stretch; at += PAGE)
+                stream_pair(target + at, source + at);
+    for (; done + PAIR <= size; done += PAIR)
+        stream_pair(target + done, source + done);
     _mm_sfence();
 #endif
     memcpy(target + done, source + done, size - done);
@@ -53,7 +74,8 @@ static void copy_past_cache(char *target, const char *source, size_t size)
 
 void cm_loop_copy(const cm_operand *target, const cm_operand *source, cm_span window)
 {
-    bool exceeds_cache = target->shape.size >= LARGER_THAN_CACHE;
+    /* Either may be just a window of the other. */
+    bool exceeds_cache = cm_max(target->shape.size, source->shape.size) >= LARGER_THAN_CACHE;
     for (cm_piece piece; cm_next_piece(&target->shape, &source->shape, &window, &piece);) {
         char *to = target->place.address + piece.target;
         const char *from = source->place.address + piece.source;
