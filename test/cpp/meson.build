@@ -18,8 +18,14 @@ if have_cuda
        timeout: 300)
   support = meson.project_source_root() / 'test' / 'support'
   # A generator takes no dependencies, and cmocka's .pc file may define no variables.
-  cmocka_includes = run_command('pkg-config', '--cflags-only-I', 'cmocka', check: false,
-                                env: {'PKG_CONFIG_PATH': get_option('pkg_config_path')}).stdout().split()
+  cmocka_includes = []
+  if cmocka_dep.type_name() == 'pkgconfig'
+    flags = run_command(find_program('pkg-config', 'pkgconf'), '--cflags-only-I', 'cmocka', check: true,
+                        env: {'PKG_CONFIG_PATH': get_option('pkg_config_path')}).stdout()
+    foreach folder : (' ' + flags.strip()).split(' -I')
+      cmocka_includes += folder.strip() == '' ? [] : '-I' + folder.replace('\\', '')
+    endforeach
+  endif
   launches = cuda_objects.process('launches.cu', extra_args: [
     '--extended-lambda', '--default-stream=per-thread', '-I' + support, '-I' + support / 'suite',
   ] + cmocka_includes)
