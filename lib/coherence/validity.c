@@ -44,8 +44,10 @@ cm_status cm_validity_refresh(cm_storage *storage, cm_side side, cm_span span,
 
 cm_status cm_validity_refresh_in_portions(cm_storage *storage, cm_side side, const cm_queue *queue)
 {
-    return refresh(storage, side, cm_whole(storage), queue, NULL,
-                   storage->host_block->place.mapped);
+    /* A pageable shadow makes the host wait. Checking mode hands no block on, and keeps track of
+     * only a few queued writes. */
+    bool gains = storage->host_block->place.mapped && !cm_checking();
+    return refresh(storage, side, cm_whole(storage), queue, NULL, gains);
 }
 
 void cm_validity_forget(cm_storage *storage, cm_span span)

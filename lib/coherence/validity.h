@@ -52,7 +52,7 @@ cm_status cm_validity_refresh(cm_storage *storage, cm_side side, cm_span span,
                               const cm_queue *queue, cm_waiter *waiter);
 
 /* The same for all bytes; the shadow must exist. An upload in portions can follow closely behind
- * the download of its block's last owner. A pageable shadow makes the host wait, and gets one. */
+ * the download of its block's last owner. */
 cm_status cm_validity_refresh_in_portions(cm_storage *storage, cm_side side, const cm_queue *queue);
 
 /* Makes `span` unwritten. This gets its own paint, and does nothing without. */

@@ -519,3 +519,19 @@ SUITE_TEST(threads_may_use_other_bytes_meanwhile)
         finish_errand(*worker);
     assert_ok(use(CM_HOST));
 }
+
+SUITE_TEST(a_stray_write_is_found_in_the_shadow_of_a_large_spill)
+{
+    const size_t size = 130 * MIB, stray = 12 * MIB;
+    restart_with("device_budget", "140MiB");
+    start_checking();
+    make_field(size);
+    uint8_t *pointer = released_pointer(CM_HOST, cm_range(0, 1), CM_READ);
+    cm_buffer *intruder = new_buffer_with(20 * MIB, CM_BUFFER_RESIDENT);
+    assert_int_equal(cm_count(NULL, CM_COUNT_SPILLS), 1);
+    assert_ok(cm_buffer_wait(field, cm_all()));
+    assert_ok(try_acquire(field, CM_HOST, cm_range(0, 1), CM_READ, stream));
+    drop(intruder);
+    pointer[stray] = 9;
+    assert_reported_once(try_acquire(field, CM_HOST, cm_all(), CM_READ, stream), stray);
+}
