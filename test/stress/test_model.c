@@ -15,13 +15,10 @@ static void run(scenario plan, uint64_t runs_on_sim, uint64_t runs_on_gpu)
     const uint64_t runs = number_from("MODEL_RUNS", getenv("MODEL_SEED") ? 1 : usual);
     plan.late = number_from("CM_SIM_SEED", 0) != 0;
     plan.seed = number_from("MODEL_SEED", 1);
-    const size_t replays = model_replays;
     for (uint64_t i = 0; i < runs; i++, plan.seed++) {
         model_start(plan);
         model_finish();
     }
-    if (runs >= 10 && !plan.checking && !plan.budgeted)
-        assert_true(model_replays - replays >= runs / 10);
 }
 
 SUITE_TEST(small_buffers)

@@ -547,7 +547,6 @@ static void mix_all_calls(bool has_budget)
 SUITE_TEST(calls_of_all_kinds_mix)
 {
     mix_all_calls(false);
-    assert_true(cm_count(NULL, CM_COUNT_STEP_REPLAYS) > 0);
 }
 
 SUITE_TEST(calls_of_all_kinds_mix_in_checking_mode)

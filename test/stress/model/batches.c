@@ -91,7 +91,7 @@ static void drop_lists(const batch *work)
     }
 }
 
-bool skips(const shape *where)
+static bool skips(const shape *where)
 {
     for (size_t i = 0; i < where->count; i++)
         if (where->at[i] == SKIPPED)
@@ -100,7 +100,7 @@ bool skips(const shape *where)
 }
 
 /* False for one that checking mode would report. */
-bool batch_is_correct(const batch *work)
+static bool batch_is_correct(const batch *work)
 {
     if (!world.plan.checking)
         return true;
@@ -112,7 +112,7 @@ bool batch_is_correct(const batch *work)
     return !batch_writes_twice(work);
 }
 
-void batch_touches(const batch *work)
+static void batch_touches(const batch *work)
 {
     for (const struct copy *copy = work->copies; copy < work->copies + work->count; copy++) {
         touches(copy->target, &copy->to, (use){EITHER_SIDE, .intent = CM_OVERWRITE});
@@ -185,7 +185,7 @@ static void end_plan(kept_plan *kept)
 }
 
 /* False if a call with this operand must be refused. */
-bool operand_refit(handle *buffer, const shape *kept, shape *out)
+static bool operand_refit(handle *buffer, const shape *kept, shape *out)
 {
     const cm_buffer *list = kept->region.index_buffer;
     const bool fits = shape_refit(kept, size_of(buffer), out);
@@ -198,7 +198,7 @@ bool operand_refit(handle *buffer, const shape *kept, shape *out)
 }
 
 /* The batch as it is with the buffers of now. If that is false, the run must be refused. */
-bool plan_refit(const kept_plan *kept, batch *out)
+static bool plan_refit(const kept_plan *kept, batch *out)
 {
     bool fits = true;
     *out = kept->batch;

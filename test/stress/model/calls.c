@@ -119,14 +119,7 @@ static bool disarm(cm_status status)
     return reached;
 }
 
-bool compound_end(cm_status status)
-{
-    const bool met_fault = disarm(status);
-    calls_expect_nothing();
-    return met_fault;
-}
-
-bool part_end(cm_status status, bool met_fault, const char *file, int line)
+static bool judge(cm_status status, bool met_fault, const char *file, int line)
 {
     if (had_ballast)
         may_refuse(CM_ERROR_DEVICE_MEMORY);
@@ -144,23 +137,18 @@ bool part_end(cm_status status, bool met_fault, const char *file, int line)
     }
     for (size_t i = 0; status == CM_ERROR_DEVICE && i < next.loss_count; i++)
         forget(next.losses[i].cells, &next.losses[i].where);
-    calls_expect_nothing();
+    memset(&next, 0, sizeof next);
     return status == CM_OK;
 }
 
 bool call_end(cm_status status, const char *file, int line)
 {
     const fingerprint before = next.before;
-    if (part_end(status, disarm(status), file, line))
+    if (judge(status, disarm(status), file, line))
         return true;
     const fingerprint after = take_fingerprint();
     require(status == CM_ERROR_DEVICE || world.plan.budgeted ||
                 memcmp(&before, &after, sizeof after) == 0,
             "%s:%d: a failed call changed the state", file, line);
     return false;
-}
-
-void calls_expect_nothing(void)
-{
-    memset(&next, 0, sizeof next);
 }

@@ -96,7 +96,7 @@ static bool has_defined_cell(handle *buffer)
 }
 
 /* Records that are all unwritten need not move, and the model cannot tell those from undefined. */
-void expect_records_to_move(handle *column, bool moves)
+static void expect_records_to_move(handle *column, bool moves)
 {
     const shape all = range_shape(0, size_of(column));
     if (has_open_access(storage_of(column), EITHER_SIDE))
@@ -106,7 +106,7 @@ void expect_records_to_move(handle *column, bool moves)
 }
 
 /* New record i is old record `origins[i]`, or undefined if that is SKIPPED. */
-void move_records(handle *column, size_t record_size, const size_t *origins, size_t records)
+static void move_records(handle *column, size_t record_size, const size_t *origins, size_t records)
 {
     cell *cells = cells_of(column);
     cell *moved = undefined_cells(records * record_size);

@@ -210,7 +210,7 @@ size_t views_end(const handle *buffer)
     return end;
 }
 
-void expect_swap(handle *a, handle *b)
+static void expect_swap(handle *a, handle *b)
 {
     if (a != b && (a->parent || b->parent))
         must_refuse(CM_ERROR_UNSUPPORTED);
@@ -218,7 +218,7 @@ void expect_swap(handle *a, handle *b)
         must_refuse(CM_ERROR_BUSY);
 }
 
-void swap_storages(handle *a, handle *b)
+static void swap_storages(handle *a, handle *b)
 {
     storage *of_a = a->storage;
     a->storage = b->storage;

@@ -51,9 +51,7 @@ const action actions[] = {
     {"make plan", act_make_plan, 8, true},
     {"run plan", act_run_plan, 30, false},
     {"end plan", act_end_plan, 2, false},
-    {"make step", act_make_step, 5, true},
-    {"run step", act_run_step, 50, false},
-    {"end step", act_end_step, 1, false},
+    {"step", act_step, 8, true},
     {"resize columns", act_columns_resize, 6, true},
     {"select", act_columns_select, 12, true},
     {"remove", act_columns_remove, 10, true},
@@ -67,6 +65,7 @@ const action actions[] = {
     {"release in capture", act_release_in_capture, 4, true},
 };
 const size_t action_count = COUNT_OF(actions);
+static size_t cumulative[COUNT_OF(actions)]; /* The weights of this run. */
 
 static void *allocate(size_t size, int device, void *user)
 {
@@ -119,20 +118,21 @@ static void step(void (*run)(void))
             handle_verify(world.slots[i]);
 }
 
-static void random_steps(void)
+static void pick_actions(void)
 {
-    size_t cumulative[COUNT_OF(actions)];
     size_t total = 0;
     for (size_t i = 0; i < action_count; i++) {
         total += actions[i].optional && !world.plan.bulk && one_in(2) ? 0 : actions[i].weight;
         cumulative[i] = total;
     }
-    while (world.step < world.plan.steps) {
-        size_t chosen = 0;
-        for (const size_t draw = below(total); cumulative[chosen] <= draw;)
-            chosen++;
-        step(actions[chosen].run);
-    }
+}
+
+void random_step(void)
+{
+    size_t chosen = 0;
+    for (const size_t draw = below(cumulative[action_count - 1]); cumulative[chosen] <= draw;)
+        chosen++;
+    step(actions[chosen].run);
 }
 
 void model_start(scenario plan)
@@ -143,14 +143,15 @@ void model_start(scenario plan)
     calls_reset();
     probes_forget();
     captures_forget();
-    steps_forget();
     pick_allocators();
     restart();
     scratch_start();
     streams_start();
     while (!world.slots[1])
         step(one_in(4) ? act_create_stable : act_create);
-    random_steps();
+    pick_actions();
+    while (world.step < plan.steps)
+        random_step();
 }
 
 fault_outcome model_step_with_fault(const action *chosen, fault injected)
@@ -166,8 +167,6 @@ void model_finish(void)
     capture_end();
     while (pick_held())
         step(act_release);
-    if (one_in(2))
-        steps_finish();
     plans_finish();
     for (size_t i = 0; i < SLOTS; i++) {
         if (!world.slots[i])
@@ -179,7 +178,6 @@ void model_finish(void)
     for (int device = 0; device < world.plan.devices; device++)
         for (size_t i = 0; i < COUNT_OF(world.lists[0]); i++)
             cm_buffer_decref(world.lists[device][i]);
-    steps_finish();
     act_launch_graph();
     graphs_end();
     streams_finish();

@@ -49,7 +49,4 @@ fault_outcome model_step_with_fault(const action *chosen, fault injected);
 /* Compares every buffer on both sides, and frees everything. */
 void model_finish(void);
 
-/* How many runs of steps, in all scenarios so far, did not call their body. */
-extern size_t model_replays;
-
 #endif

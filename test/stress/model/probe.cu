@@ -30,24 +30,3 @@ const char *probe_launch_on_gpu(cm_stream stream, probe *work)
     const cudaError_t error = cudaLaunchKernel(run_probe, blocks, threads, arguments, 0, stream);
     return error == cudaSuccess ? nullptr : cudaGetErrorName(error);
 }
-
-// Its result is wrong unless its inputs are right both before and after the delay.
-static __global__ void run_mix(mix work)
-{
-    const size_t i = size_t{blockIdx.x} * blockDim.x + threadIdx.x;
-    if (i >= work.count)
-        return;
-    const uint8_t early = mix_value(&work, i);
-    linger(work.microseconds);
-    const uint8_t late = mix_value(&work, i);
-    *mix_target(&work, i) = early == late ? early : static_cast<uint8_t>(early + late + 1);
-}
-
-const char *mix_launch_on_gpu(cm_stream stream, mix work)
-{
-    const unsigned threads = 256;
-    const auto blocks = static_cast<unsigned>(work.count / threads + 1);
-    void *arguments[] = {&work};
-    const cudaError_t error = cudaLaunchKernel(run_mix, blocks, threads, arguments, 0, stream);
-    return error == cudaSuccess ? nullptr : cudaGetErrorName(error);
-}

@@ -1,5 +1,4 @@
-/* The model's kernels. A probe compares memory with what the model expects, and then writes. A mix
- * computes from its inputs, since a step's replay can carry no expected values. */
+/* The model's kernel. A probe compares memory with what the model expects, and then writes. */
 #ifndef MODEL_PROBE_H
 #define MODEL_PROBE_H
 
@@ -55,37 +54,6 @@ PROBE_FUNCTION void probe_write(probe *work, size_t first, size_t stride)
 
 /* `work` and its cells are pinned memory. Returns NULL, or the name of CUDA's error. */
 const char *probe_launch_on_gpu(cm_stream stream, probe *work);
-
-/* It has no padding, since checking mode compares a step's kernel arguments. */
-typedef struct mix {
-    volatile uint8_t *target;       /* The first byte of a box. */
-    const volatile uint8_t *source; /* Read round and round; NULL if it has no bytes. */
-    size_t source_size, count;
-    size_t width, rows, row_pitch, slice_pitch;
-    uint32_t microseconds;
-    uint16_t term;
-    uint16_t keeps; /* Whether the target's old value counts. */
-} mix;
-
-PROBE_FUNCTION uint8_t mix_of(unsigned old, unsigned input, unsigned term)
-{
-    return (uint8_t)(old * 3 + input * 5 + term);
-}
-
-PROBE_FUNCTION volatile uint8_t *mix_target(const mix *work, size_t i)
-{
-    const size_t row = i / work->width;
-    return work->target + row / work->rows * work->slice_pitch +
-           row % work->rows * work->row_pitch + i % work->width;
-}
-
-PROBE_FUNCTION uint8_t mix_value(const mix *work, size_t i)
-{
-    return mix_of(work->keeps ? *mix_target(work, i) : 0,
-                  work->source ? work->source[i % work->source_size] : 0, work->term);
-}
-
-const char *mix_launch_on_gpu(cm_stream stream, mix work);
 
 CM_END_DECLS
 

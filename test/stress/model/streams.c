@@ -40,6 +40,8 @@ void streams_finish(void)
 cm_stream pick_stream(int device)
 {
     cm_stream stream = world.streams[device][below(STREAMS)];
+    if (world.in_body && stream_number(world.body_stream) / STREAMS == device && !one_in(4))
+        stream = world.body_stream;
     return stream == world.capturing ? NULL : stream;
 }
 
@@ -63,14 +65,15 @@ bool reaches(cm_stream stream, const storage *memory)
            are_peers(stream_number(stream) / STREAMS, memory->device);
 }
 
-/* NULL if the one picked captures, or is under an open access. */
+/* NULL if the one picked captures, runs a step, or is under an open access. */
 cm_stream *pick_idle_stream(int device)
 {
     cm_stream *stream = &world.streams[device][1 + below(STREAMS - 1)];
     for (size_t i = 0; i < COUNT_OF(world.held); i++)
         if (world.held[i].storage && world.held[i].use.stream == *stream)
             return NULL;
-    return *stream == world.capturing ? NULL : stream;
+    const bool runs_step = world.in_body && *stream == world.body_stream;
+    return *stream == world.capturing || runs_step ? NULL : stream;
 }
 
 void act_synchronize(void)

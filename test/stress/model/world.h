@@ -109,6 +109,8 @@ extern struct world {
     held held[MAX_HELD + MAX_BATCH];
     cm_stream streams[MAX_DEVICES][STREAMS];
     cm_stream capturing; /* A capture may last for many steps. */
+    bool in_body;        /* Of a step. */
+    cm_stream body_stream;
     bool own_allocator[CM_DEVICE + 1];
     cm_buffer *lists[MAX_DEVICES][2]; /* Index buffers; a copy may need two. */
     unsigned lists_made;
@@ -256,11 +258,6 @@ void may_lose(handle *buffer, const shape *where);
 void call_begin(void);
 bool call_end(cm_status status, const char *file, int line);
 #define CALL(call) (call_begin(), call_end((call), __FILE__, __LINE__))
-/* For a call that stands for several. Instead of call_end(), this tells whether it met a fault, and
- * then each of its parts is expected and judged in turn. */
-bool compound_end(cm_status status);
-bool part_end(cm_status status, bool met_fault, const char *file, int line);
-void calls_expect_nothing(void);
 void calls_reset(void);
 void calls_inject(fault injected);
 fault_outcome calls_outcome(void);
@@ -308,8 +305,6 @@ void lodge_list(handle *near, shape *listed);
 /* lifetime.c */
 size_t pick_size(void);
 size_t views_end(const handle *buffer);
-void expect_swap(handle *a, handle *b);
-void swap_storages(handle *a, handle *b);
 void reuse_memory(size_t capacity, const cm_buffer_options *options);
 void drop_unless_last(handle *buffer);
 
@@ -326,20 +321,10 @@ bool batch_writes_twice(const batch *work);
 void batch_apply(const batch *work);
 
 /* batches.c */
-bool operand_refit(handle *buffer, const shape *kept, shape *out);
-bool plan_refit(const kept_plan *kept, batch *out);
-bool skips(const shape *where);
-bool batch_is_correct(const batch *work);
-void batch_touches(const batch *work);
 void plans_finish(void);
 
-/* steps.c */
-void steps_forget(void);
-void steps_finish(void);
-
-/* columns.c */
-void expect_records_to_move(handle *column, bool moves);
-void move_records(handle *column, size_t record_size, const size_t *origins, size_t records);
+/* model.c */
+void random_step(void);
 
 /* The actions, by file. */
 void act_host_access(void), act_device_access(void), act_hold(void), act_release(void),
@@ -354,7 +339,7 @@ void act_memcpy(void), act_memset(void);
 void act_write_alias(void), act_read_alias(void), act_read_over_list(void), act_lodged_list(void),
     act_second_wrap(void);
 void act_copy_all(void), act_make_plan(void), act_run_plan(void), act_end_plan(void);
-void act_make_step(void), act_run_step(void), act_end_step(void);
+void act_step(void);
 void act_columns_resize(void), act_columns_select(void), act_columns_remove(void);
 void act_synchronize(void), act_replace_stream(void), act_end_stream_early(void);
 void act_capture(void), act_end_capture(void), act_release_in_capture(void),
