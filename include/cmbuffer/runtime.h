@@ -55,8 +55,14 @@ CM_API int cm_device_count(void);
  * fails, the memory is held back for the next try. */
 CM_API cm_status cm_trim(void);
 
-/** Makes a non-blocking stream on `device`, which may be ::CM_CURRENT_DEVICE. */
+/** Makes a stream on `device`, which may be ::CM_CURRENT_DEVICE. As with `cudaStreamCreate`, it is
+ * blocking: it and the legacy default stream wait for each other's earlier work. So a launch that
+ * forgets to name it is still in order. */
 CM_API cm_status cm_stream_create(int device, cm_stream *out);
+
+/** The same with `cudaStreamNonBlocking`: for work that is to overlap with the legacy stream's, or
+ * to be captured while that is in use. */
+CM_API cm_status cm_stream_create_non_blocking(int device, cm_stream *out);
 
 /** Waits for all work on `stream`. */
 CM_API cm_status cm_stream_synchronize(cm_stream stream);

@@ -5,8 +5,9 @@
  * that a CPU loop can use. With `sim_seed`, queued work runs only when something waits for it or
  * keeps polling it, so a missing wait shows too. Devices 0 and 1 are peers, 2 and 3, and so on;
  * all share the default streams, and device 0 is always current. As with CUDA, each thread has its
- * own `cudaStreamPerThread`, which is ordered against the legacy stream, and the handle of a
- * destroyed stream is used again. For lack of `cudaMalloc`, any pageable memory may be wrapped as
+ * own `cudaStreamPerThread`, that and other blocking streams are ordered against the legacy stream,
+ * and the handle of a destroyed stream is used again. For lack of `cudaMalloc`, any pageable memory
+ * may be wrapped as
  * ::CM_DEVICE.
  */
 #ifndef CMBUFFER_SIM_H

@@ -89,7 +89,7 @@ typedef struct cm_backend_table {
 
     /* Streams. identify is CM_ERROR_CAPTURE for one that captures; `device` is whose default
      * streams are meant. */
-    cm_status (*create_stream)(int device, cm_stream *out);
+    cm_status (*create_stream)(int device, bool blocking, cm_stream *out);
     cm_status (*destroy_stream)(cm_stream stream);
     cm_status (*identify)(cm_stream stream, int device, cm_queue *out);
     /* The same later on. A reused handle is not the same stream, nor is another thread's per-thread

@@ -16,19 +16,24 @@ static cm_status identify(cm_stream stream, cm_queue *out)
     return cm_backend->identify(stream, device, out);
 }
 
-static cm_status create(int device, cm_stream *out)
+static cm_status create(int device, bool blocking, cm_stream *out)
 {
     CM_TRY(cm_require(out));
     CM_TRY(cm_runtime_device(&device));
     cm_stream stream;
-    CM_TRY(cm_backend->create_stream(device, &stream));
+    CM_TRY(cm_backend->create_stream(device, blocking, &stream));
     *out = stream;
     return CM_OK;
 }
 
 cm_status cm_stream_create(int device, cm_stream *out)
 {
-    return cm_blame(create(device, out), __func__, NULL);
+    return cm_blame(create(device, true, out), __func__, NULL);
+}
+
+cm_status cm_stream_create_non_blocking(int device, cm_stream *out)
+{
+    return cm_blame(create(device, false, out), __func__, NULL);
 }
 
 cm_status cm_stream_synchronize(cm_stream stream)

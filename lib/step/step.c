@@ -156,7 +156,7 @@ static cm_status make_stream(cm_step *step, int device)
         return CM_OK;
     end_stream(step);
     cm_stream stream;
-    CM_TRY(cm_backend->create_stream(device, &stream));
+    CM_TRY(cm_backend->create_stream(device, false, &stream));
     cm_status status = cm_backend->identify(stream, device, &step->own);
     if (status != CM_OK) {
         cm_backend->destroy_stream(stream);

@@ -32,7 +32,7 @@ static atomic_char peers[CM_MAX_DEVICES][CM_MAX_DEVICES];
 static cm_status make_lane(int device, struct lane *lane)
 {
     cm_stream stream;
-    CM_TRY(cm_backend->create_stream(device, &stream));
+    CM_TRY(cm_backend->create_stream(device, false, &stream));
     cm_status status = cm_backend->identify(stream, device, &lane->queue);
     if (status != CM_OK)
         cm_backend->destroy_stream(stream);

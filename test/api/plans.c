@@ -293,7 +293,7 @@ SUITE_TEST(a_plan_keeps_its_buffers_and_host_lists_and_rereads_index_buffers)
 static cm_status run_often(void *plan)
 {
     cm_stream stream;
-    cm_status status = cm_stream_create(CM_CURRENT_DEVICE, &stream);
+    cm_status status = cm_stream_create_non_blocking(CM_CURRENT_DEVICE, &stream);
     for (int run = 0; run < 100 && status == CM_OK; run++)
         status = cm_plan_run(plan, stream);
     return status == CM_OK ? cm_stream_destroy(stream) : status;

@@ -171,7 +171,7 @@ SUITE_TEST(a_long_chain_of_destroyed_streams_runs_on_a_small_stack)
     const uint8_t *device = address_of(buffer, CM_DEVICE);
     for (int i = 0; i < STREAMS; i++) {
         cm_stream stream = NULL;
-        assert_ok(cm_stream_create(CM_CURRENT_DEVICE, &stream));
+        assert_ok(cm_stream_create_non_blocking(CM_CURRENT_DEVICE, &stream));
         device_add(buffer, cm_all(), 1, stream);
         assert_ok(cm_stream_destroy(stream));
     }
@@ -240,7 +240,7 @@ SUITE_TEST(each_thread_has_its_own_per_thread_stream)
     assert_string_equal(order, "tm");
 }
 
-SUITE_TEST(the_legacy_stream_orders_against_per_thread_streams_and_no_others)
+SUITE_TEST(the_legacy_stream_orders_against_blocking_streams_and_no_others)
 {
     static const char *const seeds[] = {"1", "2", "3", "4"};
     foreach (seed, seeds) {
@@ -257,17 +257,42 @@ SUITE_TEST(the_legacy_stream_orders_against_per_thread_streams_and_no_others)
         assert_ok(cm_sim_launch(PER_THREAD, sign, "n"));
         assert_ok(cm_stream_synchronize(NULL));
         assert_string_equal(order, "0t1mn");
+
+        cm_stream one = new_blocking_stream(), another = new_blocking_stream();
+        assert_ok(cm_sim_launch(NULL, sign, "2"));
+        assert_ok(cm_sim_launch(another, sign, "b"));
+        assert_ok(cm_sim_launch(one, sign, "a"));
+        assert_ok(cm_stream_synchronize(one));
+        assert_string_equal(order, "0t1mn2a");
+        assert_ok(cm_stream_synchronize(NULL));
+        assert_string_equal(order, "0t1mn2ab");
         release_owned();
     }
 }
 
-SUITE_TEST(the_legacy_stream_is_refused_while_a_per_thread_stream_captures)
+SUITE_TEST(the_legacy_stream_is_refused_while_a_blocking_stream_captures)
 {
+    const cm_stream streams[] = {PER_THREAD, new_blocking_stream()};
     cm_buffer *buffer = new_words(SIZE, 1, CM_DEVICE);
-    begin_capture(PER_THREAD);
-    assert_status(CM_ERROR_CAPTURE, cm_buffer_fill(buffer, cm_all(), "", 1, NULL));
-    end_capture();
+    foreach (stream, streams) {
+        begin_capture(*stream);
+        assert_status(CM_ERROR_CAPTURE, cm_buffer_fill(buffer, cm_all(), "", 1, NULL));
+        end_capture();
+    }
     assert_words(buffer, cm_all(), 1);
+}
+
+SUITE_TEST(a_launch_that_forgets_its_stream_is_still_in_order)
+{
+    make_simulated_work_late();
+    cm_stream stream = new_blocking_stream();
+    cm_buffer *buffer = new_words(SIZE, 0, CM_DEVICE);
+    device_set(buffer, cm_all(), 1, busy(new_stream()));
+    cm_access *access = open_device(buffer, cm_all(), CM_READ_WRITE, stream);
+    kernel_add(NULL, access->data, SIZE / 4, 2);
+    kernel_add(busy(NULL), access->data, SIZE / 4, 4);
+    drop(access);
+    assert_words(buffer, cm_all(), 7);
 }
 
 SUITE_TEST(a_release_by_another_thread_does_not_trust_that_threads_stream)
@@ -338,7 +363,7 @@ static size_t heap_after_using_streams(size_t count)
     restart_with_seed("1");
     cm_stream *streams = calloc(count, sizeof(cm_stream));
     for (size_t i = 0; i < count; i++) {
-        assert_ok(cm_stream_create(CM_CURRENT_DEVICE, &streams[i]));
+        assert_ok(cm_stream_create_non_blocking(CM_CURRENT_DEVICE, &streams[i]));
         kernel_delay(streams[i], 0);
         kernel_delay(i % 2 ? PER_THREAD : NULL, 0);
     }

@@ -72,7 +72,7 @@ SUITE_TEST(a_refused_batch_names_its_copy_and_does_nothing)
 
 SUITE_TEST(a_plan_runs_on_what_its_buffers_hold_now)
 {
-    cm::stream stream;
+    cm::stream stream(cm::non_blocking);
     words grid = counting(6), other(6, 9), edge(2);
     cm::plan pack;
     pack = cm::plan(cm::batch().copy(edge, {}, grid, cm::box({3, 2}, {2, 0}, {1, 2})));

@@ -76,7 +76,7 @@ SUITE_TEST(a_name_may_be_a_string)
 
 SUITE_TEST(a_vector_is_copied)
 {
-    cm::stream stream;
+    cm::stream stream(cm::non_blocking);
     values source = {1, 2, 3};
     cm::buffer copy(source, "copy", stream);
     source[0] = 9;

@@ -72,7 +72,7 @@ SUITE_TEST(a_launch_moves_what_its_intents_need)
 {
     needs_gpu();
     tally uploaded(CM_COUNT_UPLOAD_BYTES);
-    cm::stream stream;
+    cm::stream stream(cm::non_blocking);
     words x = counting(4), y = counting(4), z = counting(4);
     cm::launch(mix, cm::blocks(3, 2), 2, busy(stream), cm::out(y, {1, 3}), cm::in(x, {1, 3}),
                cm::inout(z), 3.0);
@@ -94,7 +94,7 @@ SUITE_TEST(a_kernel_may_work_in_place)
 SUITE_TEST(every_kind_of_stream_is_waited_for)
 {
     needs_gpu();
-    cm::stream own, other;
+    cm::stream own(cm::non_blocking), other(cm::non_blocking);
     words x = counting(2), seen(2);
     uint32_t sum = 0;
     for (cm_stream stream : {cm_stream{}, cudaStreamLegacy, cudaStreamPerThread, own.get()}) {
@@ -128,7 +128,7 @@ SUITE_TEST(a_launch_takes_shared_memory)
 SUITE_TEST(chevrons_take_a_stream_and_a_temporary_access)
 {
     needs_gpu();
-    cm::stream stream;
+    cm::stream stream(cm::non_blocking);
     words x = counting(2);
     add_slowly<<<1, 2, 0, stream>>>(x.device_read_write(stream).data(), 5U);
     assert_elements(x, 5, 6);

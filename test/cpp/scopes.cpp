@@ -19,7 +19,7 @@ static void copy_kernel(cm_stream stream, writing target, reading source)
 
 SUITE_TEST(a_scope_moves_what_each_intent_needs)
 {
-    cm::stream stream;
+    cm::stream stream(cm::non_blocking);
     words x = counting(4), y = counting(4), z = counting(4);
     {
         auto [from, to, both] =
@@ -64,7 +64,7 @@ SUITE_TEST(a_call_passes_other_values_and_returns_the_result)
 
 static void name_twice_in_every_order()
 {
-    cm::stream stream;
+    cm::stream stream(cm::non_blocking);
     auto add = [&](auto first, auto second, writing target) {
         assert_ptr_equal(first.data(), second.data());
         kernel_add(stream, target.data(), target.size(), 10);

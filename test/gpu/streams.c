@@ -76,11 +76,13 @@ SUITE_TEST(a_reused_handle_is_a_new_stream)
     }
 }
 
-SUITE_TEST(the_librarys_streams_are_non_blocking)
+SUITE_TEST(streams_are_blocking_unless_asked_otherwise)
 {
     unsigned flags = 0;
     assert_cuda(cudaStreamGetFlags(new_stream(), &flags));
     assert_int_equal(flags, cudaStreamNonBlocking);
+    assert_cuda(cudaStreamGetFlags(new_blocking_stream(), &flags));
+    assert_int_equal(flags, cudaStreamDefault);
 }
 
 /* Any use of the legacy stream would spoil this capture. */

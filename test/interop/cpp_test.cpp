@@ -114,7 +114,7 @@ SUITE_TEST(an_access_ends_once_wherever_it_is_moved)
 SUITE_TEST(a_temporary_access_orders_its_kernel)
 {
     cm_stream stream;
-    assert_ok(cm_stream_create(CM_CURRENT_DEVICE, &stream));
+    assert_ok(cm_stream_create_non_blocking(CM_CURRENT_DEVICE, &stream));
     words x(3), y(3);
     {
         auto open = x.host_overwrite();

@@ -106,7 +106,7 @@ SUITE_TEST(a_simulated_device_side_is_ready_for_the_cpu_when_it_is_exported)
 SUITE_TEST(device_work_is_ordered_through_an_export_and_an_import)
 {
     cm_stream stream;
-    assert_ok(cm_stream_create(CM_CURRENT_DEVICE, &stream));
+    assert_ok(cm_stream_create_non_blocking(CM_CURRENT_DEVICE, &stream));
     cm_buffer *buffer = counting_buffer(), *imported;
     DLManagedTensorVersioned *exported;
     assert_ok(cm_buffer_to_dlpack(buffer, &matrix, CM_DEVICE, CM_READ_WRITE, stream, &exported));

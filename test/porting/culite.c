@@ -102,7 +102,7 @@ SUITE_TEST(zero_a_matrix)
 SUITE_TEST(on_a_stream)
 {
     cm_stream stream;
-    assert_ok(cm_stream_create(CM_CURRENT_DEVICE, &stream));
+    assert_ok(cm_stream_create_non_blocking(CM_CURRENT_DEVICE, &stream));
     copy_matrices_on(stream);
 
     mirror m = mirror_of(100, 200);

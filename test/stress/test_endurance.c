@@ -33,7 +33,7 @@ static footprint run_steps(void (*step)(size_t), size_t first, size_t end)
 static void assert_flat(void (*step)(size_t), size_t count)
 {
     for (size_t i = 0; i < STREAMS; i++)
-        assert_ok(cm_stream_create(CM_CURRENT_DEVICE, &streams[i]));
+        assert_ok(cm_stream_create_non_blocking(CM_CURRENT_DEVICE, &streams[i]));
     for (size_t i = 0; i < 2; i++) {
         assert_ok(cm_buffer_create(WORDS * WORD, NULL, &fields[i]));
         assert_ok(cm_buffer_fill(fields[i], cm_all(), "", 1, streams[0]));
@@ -93,7 +93,7 @@ SUITE_TEST(a_buffer_that_is_only_read_stays_flat)
 static void read_on_new_stream(size_t number)
 {
     assert_ok(cm_stream_destroy(streams[number % STREAMS]));
-    assert_ok(cm_stream_create(CM_CURRENT_DEVICE, &streams[number % STREAMS]));
+    assert_ok(cm_stream_create_non_blocking(CM_CURRENT_DEVICE, &streams[number % STREAMS]));
     read_step(number);
 }
 

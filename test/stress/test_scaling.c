@@ -143,7 +143,7 @@ static cost many_streams(size_t count)
     assert_ok(try_acquire(buffer, CM_HOST, cm_all(), CM_OVERWRITE, NULL));
     const cost start = cost_now();
     for (size_t i = 0; i < count; i++)
-        assert_ok(cm_stream_create(CM_CURRENT_DEVICE, &streams[i]));
+        assert_ok(cm_stream_create_non_blocking(CM_CURRENT_DEVICE, &streams[i]));
     for (size_t i = 0; i < 20 * count; i++)
         assert_ok(try_acquire(buffer, CM_DEVICE, cm_range(i % count * SIZE, SIZE), CM_READ_WRITE,
                               streams[i % count]));

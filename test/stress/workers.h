@@ -48,7 +48,7 @@ typedef struct worker {
 static inline void *work(void *argument)
 {
     worker *self = argument;
-    insist_ok(cm_stream_create(CM_CURRENT_DEVICE, &self->stream));
+    insist_ok(cm_stream_create_non_blocking(CM_CURRENT_DEVICE, &self->stream));
     for (uint32_t i = 0; i < ROUNDS; i++) {
         self->round(self, i);
         sched_yield();

@@ -12,16 +12,31 @@
 namespace cm
 {
 
-/** Owns a non-blocking stream, and passes for a `cudaStream_t`. It must outlive the accesses that
- * are open on it. */
+/** The type of cm::non_blocking. */
+struct non_blocking_t {
+    /** Explicit, so that `{}` does not pass for it. */
+    explicit non_blocking_t() = default;
+};
+
+/** Asks for a stream that is not ordered against the legacy default stream. */
+inline constexpr non_blocking_t non_blocking{};
+
+/** Owns a stream, and passes for a `cudaStream_t`. It must outlive the accesses that are open on
+ * it. */
 class stream
 {
 public:
-    /** Makes one on the thread's current device. */
+    /** Makes a blocking one, as cm_stream_create() does, on the thread's current device. */
     stream() : stream(CM_CURRENT_DEVICE) {}
 
-    /** Makes one on `device`. */
+    /** Makes a blocking one on `device`. */
     explicit stream(int device) { check(cm_stream_create(device, &handle_)); }
+
+    /** Makes a non-blocking one: `cm::stream stream(cm::non_blocking)`. */
+    explicit stream(non_blocking_t, int device = CM_CURRENT_DEVICE)
+    {
+        check(cm_stream_create_non_blocking(device, &handle_));
+    }
 
     /** A stream has one owner. */
     stream(const stream &) = delete;

@@ -25,7 +25,7 @@ void cm_cuda_unmap(int device, void *start, size_t size);
 cm_status cm_cuda_grant(int device, void *start, size_t size, int user);
 
 /* streams.c */
-cm_status cm_cuda_create_stream(int device, cm_stream *out);
+cm_status cm_cuda_create_stream(int device, bool blocking, cm_stream *out);
 cm_status cm_cuda_destroy_stream(cm_stream stream);
 cm_status cm_cuda_identify(cm_stream stream, int device, cm_queue *out);
 cm_status cm_cuda_confirm(const cm_queue *queue, bool *same);

@@ -16,9 +16,10 @@ struct cm_event {
     int device;
 };
 
-cm_status cm_cuda_create_stream(int device, cm_stream *out)
+cm_status cm_cuda_create_stream(int device, bool blocking, cm_stream *out)
 {
-    return CM_CUDA_RELAXED(device, cuStreamCreate, out, CU_STREAM_NON_BLOCKING);
+    return CM_CUDA_RELAXED(device, cuStreamCreate, out,
+                           blocking ? CU_STREAM_DEFAULT : CU_STREAM_NON_BLOCKING);
 }
 
 /* CUDA crashes on the handle of a destroyed stream, so those that end here are remembered. A

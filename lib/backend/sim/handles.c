@@ -20,7 +20,7 @@ static struct CUstream_st legacy = {.line = &legacy_line, .id = 1};
 static void *created, *per_thread;
 static cm_stream spare; /* as with CUDA, the next stream gets the handle last destroyed */
 static uint64_t last_id = 1;
-static size_t captures, per_thread_captures;
+static size_t captures, blocking_captures;
 
 static _Thread_local uint64_t thread_id;
 static pthread_key_t thread_exit;
@@ -32,7 +32,7 @@ static cm_span key_of_id(uint64_t id)
 }
 
 /* With `id` 0, a stream that the program creates. */
-static cm_status make(uint64_t id, int device, cm_stream *out)
+static cm_status make(uint64_t id, int device, bool blocking, cm_stream *out)
 {
     bool reuses = !id && spare;
     cm_stream stream = reuses ? spare : calloc(1, sizeof *stream);
@@ -46,7 +46,7 @@ static cm_status make(uint64_t id, int device, cm_stream *out)
     }
     if (reuses)
         spare = stream->next_spare;
-    *line = (cm_sim_line){.references = 1, .is_per_thread = id != 0};
+    *line = (cm_sim_line){.references = 1, .is_blocking = blocking};
     *stream = (struct CUstream_st){stream->key, line, id ? id : ++last_id, device, false, NULL};
     *out = stream;
     return CM_OK;
@@ -56,7 +56,7 @@ static void set_capturing(cm_stream stream, bool capturing)
 {
     int change = capturing - stream->capturing;
     captures += change;
-    per_thread_captures += stream->line->is_per_thread ? change : 0;
+    blocking_captures += stream->line->is_blocking ? change : 0;
     stream->capturing = capturing;
 }
 
@@ -88,7 +88,7 @@ static cm_status make_per_thread(cm_stream *out)
         has_thread_exit = pthread_key_create(&thread_exit, on_thread_exit) == 0;
     if (has_thread_exit)
         pthread_setspecific(thread_exit, &thread_id);
-    return make(thread_id, 0, out);
+    return make(thread_id, 0, true, out);
 }
 
 static cm_stream look_up(cm_stream handle)
@@ -118,10 +118,10 @@ cm_status cm_sim_line_of(cm_stream handle, cm_sim_line **out)
     return CM_OK;
 }
 
-cm_status cm_sim_create_stream(int device, cm_stream *out)
+cm_status cm_sim_create_stream(int device, bool blocking, cm_stream *out)
 {
     CM_TRY(cm_sim_step("create a stream"));
-    return CM_SIM_LOCKED(make(0, device, out));
+    return CM_SIM_LOCKED(make(0, device, blocking, out));
 }
 
 static cm_status destroy(cm_stream handle)
@@ -163,7 +163,7 @@ static cm_status require_no_capture(cm_stream stream)
 {
     if (stream->capturing)
         return cm_fail(CM_ERROR_CAPTURE, "the stream is capturing a graph");
-    if (stream == &legacy && per_thread_captures > 0)
+    if (stream == &legacy && blocking_captures > 0)
         return cm_fail(CM_ERROR_CAPTURE,
                        "the legacy stream would wait for a stream that is capturing a graph");
     return CM_OK;

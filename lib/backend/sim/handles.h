@@ -5,7 +5,7 @@
 #include "backend/backend.h"
 #include "backend/sim/tasks.h"
 
-cm_status cm_sim_create_stream(int device, cm_stream *out);
+cm_status cm_sim_create_stream(int device, bool blocking, cm_stream *out);
 cm_status cm_sim_destroy_stream(cm_stream handle);
 cm_status cm_sim_identify(cm_stream handle, int device, cm_queue *out);
 cm_status cm_sim_confirm(const cm_queue *queue, bool *same);

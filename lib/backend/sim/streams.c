@@ -18,20 +18,18 @@ static cm_status join(cm_sim_line *line, cm_sim_line *other)
 }
 
 /* The line on which an operation on the stream takes its place. The legacy stream and the
- * per-thread ones wait for each other's earlier work; created streams are non-blocking. */
+ * blocking ones, which include the per-thread ones, wait for each other's earlier work. */
 static cm_status enter(cm_stream handle, cm_sim_line **out)
 {
     CM_TRY(cm_sim_line_of(handle, out));
-    if (!cm_stream_is_default(handle))
-        return CM_OK;
-    if (handle == CM_PER_THREAD_STREAM) {
+    if ((*out)->is_blocking) {
         cm_sim_line *legacy;
         CM_TRY(cm_sim_line_of(NULL, &legacy));
         CM_TRY(join(*out, legacy));
-    } else {
-        const cm_link *head = &cm_sim_busy_per_thread_lines;
+    } else if (cm_stream_is_default(handle)) {
+        const cm_link *head = &cm_sim_busy_blocking_lines;
         for (cm_link *link = cm_list_first(head); link; link = cm_list_next(head, link))
-            CM_TRY(join(*out, CM_OWNER(link, cm_sim_line, busy_per_thread)));
+            CM_TRY(join(*out, CM_OWNER(link, cm_sim_line, busy_blocking)));
     }
     (*out)->joined = cm_sim_last_serial;
     return CM_OK;

@@ -7,7 +7,7 @@
 #include <string.h>
 
 pthread_mutex_t cm_sim_lock = PTHREAD_MUTEX_INITIALIZER;
-cm_link cm_sim_busy_lines, cm_sim_busy_per_thread_lines;
+cm_link cm_sim_busy_lines, cm_sim_busy_blocking_lines;
 uint64_t cm_sim_last_serial;
 
 static pthread_cond_t progress = PTHREAD_COND_INITIALIZER;
@@ -74,8 +74,8 @@ cm_status cm_sim_append(cm_sim_line *line, cm_sim_moment after, void (*run)(void
         return CM_OK;
     line->references++;
     cm_list_append(&cm_sim_busy_lines, &line->busy);
-    if (line->is_per_thread)
-        cm_list_append(&cm_sim_busy_per_thread_lines, &line->busy_per_thread);
+    if (line->is_blocking)
+        cm_list_append(&cm_sim_busy_blocking_lines, &line->busy_blocking);
     take_turn(line);
     if (is_eager() && cm_sim_has_passed(after))
         cm_sim_run_first(line);
@@ -95,8 +95,8 @@ static void finish_first(cm_sim_line *line)
     } else {
         line->last = NULL;
         cm_list_remove(&line->busy);
-        if (line->is_per_thread)
-            cm_list_remove(&line->busy_per_thread);
+        if (line->is_blocking)
+            cm_list_remove(&line->busy_blocking);
         cm_sim_drop(line);
     }
     cm_sim_drop(task->after.line);

@@ -40,14 +40,14 @@ typedef struct cm_sim_task {
 typedef struct cm_sim_line {
     cm_sim_task *first, *last;
     size_t length, references;
-    cm_link busy;            /* in cm_sim_busy_lines, with a reference, while it has tasks */
-    cm_link busy_per_thread; /* the like, for the line of a per-thread stream */
+    cm_link busy;          /* in cm_sim_busy_lines, with a reference, while it has tasks */
+    cm_link busy_blocking; /* the like, for the line of a blocking stream */
     cm_link turn; /* among the ready lines or a task's waiting_lines, while busy and not running */
-    uint64_t joined; /* a default stream's waits for the others cover the tasks up to this */
-    bool running, is_per_thread;
+    uint64_t joined; /* its implicit waits for other streams cover the tasks up to this */
+    bool running, is_blocking;
 } cm_sim_line;
 
-extern cm_link cm_sim_busy_lines, cm_sim_busy_per_thread_lines;
+extern cm_link cm_sim_busy_lines, cm_sim_busy_blocking_lines;
 extern uint64_t cm_sim_last_serial;
 
 static inline bool cm_sim_has_passed(cm_sim_moment when)

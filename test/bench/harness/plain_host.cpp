@@ -47,7 +47,7 @@ class HostStandIn : public Plain
     Stream stream(Priority) override
     {
         cm_stream made;
-        ok(cm_stream_create(CM_CURRENT_DEVICE, &made));
+        ok(cm_stream_create_non_blocking(CM_CURRENT_DEVICE, &made));
         return {made, cm_stream_destroy};
     }
 

@@ -8,7 +8,7 @@ void streams_start(void)
 {
     for (int device = 0; device < world.plan.devices; device++) {
         for (size_t i = 1; i < STREAMS; i++)
-            must(cm_stream_create(device, &world.streams[device][i]));
+            must(cm_stream_create_non_blocking(device, &world.streams[device][i]));
         const cm_buffer_options options = {"marker", CM_BUFFER_ON_DEVICE, device, {0}};
         must(cm_buffer_create(1, &options, &markers[device]));
         must(cm_buffer_fill(markers[device], cm_all(), "", 1, NULL));
@@ -97,7 +97,7 @@ void act_replace_stream(void)
     cm_stream *stream = pick_idle_stream(device);
     cm_stream replacement = NULL;
     journal("replace s%d", stream ? stream_number(*stream) : -1);
-    if (!stream || !CALL(cm_stream_create(device, &replacement)))
+    if (!stream || !CALL(cm_stream_create_non_blocking(device, &replacement)))
         return;
     destroy(*stream, device);
     *stream = replacement;
@@ -124,7 +124,7 @@ void act_end_stream_early(void)
             reused ? "reused" : "dead");
     destroy(*stream, device);
     if (reused) {
-        must(cm_stream_create(device, stream));
+        must(cm_stream_create_non_blocking(device, stream));
         require(*stream == open->use.stream, "the handle was not used again");
     }
     if (!reused || world.plan.checking)
@@ -132,5 +132,5 @@ void act_end_stream_early(void)
     CALL(cm_release(&open->access));
     access_forget(open);
     if (!reused)
-        must(cm_stream_create(device, stream));
+        must(cm_stream_create_non_blocking(device, stream));
 }

@@ -18,7 +18,7 @@ static void finish_stream(void *stream)
 cm_stream new_stream_on(int device)
 {
     cm_stream stream = NULL;
-    assert_ok(cm_stream_create(device, &stream));
+    assert_ok(cm_stream_create_non_blocking(device, &stream));
     return own(OWNED_STREAM, stream, finish_stream);
 }
 
@@ -27,19 +27,12 @@ cm_stream new_stream(void)
     return new_stream_on(CM_CURRENT_DEVICE);
 }
 
-#ifdef HAVE_CUDA
-static void destroy_stream(void *stream)
-{
-    assert_cuda(cudaStreamDestroy(stream));
-}
-
 cm_stream new_blocking_stream(void)
 {
-    cudaStream_t stream = NULL;
-    assert_cuda(cudaStreamCreate(&stream));
-    return own(OWNED_STREAM, stream, destroy_stream);
+    cm_stream stream = NULL;
+    assert_ok(cm_stream_create(CM_CURRENT_DEVICE, &stream));
+    return own(OWNED_STREAM, stream, finish_stream);
 }
-#endif
 
 void make_simulated_work_late(void)
 {

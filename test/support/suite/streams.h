@@ -11,10 +11,11 @@ enum {
     LONG_MICROSECONDS = 30000
 };
 
+/* These are non-blocking, since the legacy stream would hide a missing wait. */
 cm_stream new_stream(void);
 cm_stream new_stream_on(int device);
 
-/* CUDA's own kind, which orders against the legacy stream. It needs a GPU. */
+/* The kind that is ordered against the legacy stream. */
 cm_stream new_blocking_stream(void);
 
 /* Restarts the simulated device with a seed, so it must come before any buffer. */
