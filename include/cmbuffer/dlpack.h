@@ -41,8 +41,9 @@ CM_API cm_status cm_buffer_to_dlpack(cm_buffer *buffer, const cm_tensor_layout *
  * memory that is given as the GPU's, as a single copy's device side is, becomes a single copy; if
  * this library registered it for another buffer, it becomes a host side and the call waits.
  *
- * ::CM_ERROR_UNSUPPORTED unless the tensor is writable, dense, row-major, of DLPack 1.x, and in
- * host or CUDA memory. If this call fails, the caller keeps `tensor`. */
+ * The axes may lie in any order, such as Fortran's: the buffer has the bytes as they are in memory.
+ * ::CM_ERROR_UNSUPPORTED unless the tensor is writable, dense, of DLPack 1.x, and in host or CUDA
+ * memory. If this call fails, the caller keeps `tensor`. */
 CM_API cm_status cm_buffer_from_dlpack(struct DLManagedTensorVersioned *tensor,
                                        const cm_buffer_options *options, cm_stream stream,
                                        cm_buffer **out);

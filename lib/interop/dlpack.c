@@ -161,15 +161,19 @@ cm_status cm_buffer_to_dlpack(cm_buffer *buffer, const cm_tensor_layout *layout,
     return CM_OK;
 }
 
-static cm_status check_row_major(const cm_dl_tensor *tensor)
+/* Axes in any order are dense if each one's stride is the number of elements in the faster ones. */
+static cm_status check_dense(const cm_dl_tensor *tensor, int64_t elements)
 {
-    int64_t dense[CM_MAX_DIMENSIONS];
-    row_major_strides(tensor->ndim, tensor->shape, dense);
-    for (int32_t i = 0; tensor->strides && i < tensor->ndim; i++)
-        if (tensor->shape[i] > 1 && tensor->strides[i] != dense[i])
+    for (int64_t covered = 1; tensor->strides && covered < elements;) {
+        int32_t i = 0;
+        while (i < tensor->ndim && (tensor->shape[i] == 1 || tensor->strides[i] != covered))
+            i++;
+        if (i == tensor->ndim)
             return cm_fail(CM_ERROR_UNSUPPORTED,
-                           "the tensor is not contiguous: stride %d is %" PRId64 ", not %" PRId64,
-                           i, tensor->strides[i], dense[i]);
+                           "the tensor is not contiguous: no axis has the stride %" PRId64,
+                           covered);
+        covered *= tensor->shape[i];
+    }
     return CM_OK;
 }
 
@@ -196,7 +200,8 @@ static cm_status check_import(const cm_dl_managed *managed, size_t *size)
         return status;
     if (!tensor->data)
         return cm_fail(CM_ERROR_INVALID, "the tensor of %zu bytes has no data", *size);
-    return check_row_major(tensor);
+    size_t element_size = (size_t)tensor->dtype.bits * tensor->dtype.lanes / 8;
+    return check_dense(tensor, (int64_t)(*size / element_size));
 }
 
 /* `owned` is set last, so that a buffer dropped on failure leaves the tensor to the caller. */

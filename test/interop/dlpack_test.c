@@ -364,6 +364,27 @@ SUITE_TEST(an_import_needs_no_deleter_and_ignores_strides_of_single_rows)
     cm_buffer_decref(buffer);
 }
 
+SUITE_TEST(an_import_takes_dense_axes_in_any_order)
+{
+    int64_t shape[] = {2, 3, 1, 4};
+    int64_t strides[][4] = {{12, 4, 4, 1}, {1, 2, 6, 6},  {4, 8, 0, 1},
+                            {12, 1, 1, 3}, {3, 1, -5, 6}, {1, 8, 2, 2}};
+    uint32_t words[24], found[24];
+    for (uint32_t i = 0; i < COUNT_OF(words); i++)
+        words[i] = i;
+    for (size_t i = 0; i < COUNT_OF(strides); i++) {
+        producer from;
+        cm_buffer *buffer;
+        produce(&from)->dl_tensor =
+            (DLTensor){words, {kDLCPU, 0}, 4, {kDLUInt, 16, 2}, shape, strides[i], 0};
+        assert_ok(cm_buffer_from_dlpack(&from.tensor, NULL, NULL, &buffer));
+        assert_int_equal(cm_buffer_size(buffer), sizeof words);
+        assert_ok(cm_buffer_read(buffer, cm_all(), found, NULL));
+        assert_memory_equal(found, words, sizeof words);
+        cm_buffer_decref(buffer);
+    }
+}
+
 static void assert_refused(producer *from, cm_status status, const char *reason)
 {
     cm_buffer *buffer = NULL;
@@ -380,8 +401,11 @@ SUITE_TEST(a_refused_tensor_stays_with_the_caller)
     assert_refused(&from, CM_ERROR_UNSUPPORTED, "DLPack 2");
     produce(&from)->flags = DLPACK_FLAG_BITMASK_READ_ONLY;
     assert_refused(&from, CM_ERROR_UNSUPPORTED, "read-only");
-    produce(&from)->dl_tensor.strides = (int64_t[]){1, 2};
-    assert_refused(&from, CM_ERROR_UNSUPPORTED, "not contiguous");
+    int64_t not_dense[][2] = {{4, 1}, {1, 3}, {1, 1}, {2, 1}, {0, 1}, {3, -1}, {-3, 1}, {6, 2}};
+    for (size_t i = 0; i < COUNT_OF(not_dense); i++) {
+        produce(&from)->dl_tensor.strides = not_dense[i];
+        assert_refused(&from, CM_ERROR_UNSUPPORTED, "not contiguous");
+    }
     produce(&from)->dl_tensor.device.device_type = kDLROCM;
     assert_refused(&from, CM_ERROR_UNSUPPORTED, "device type");
     produce(&from)->dl_tensor.device.device_type = kDLCUDA;
