@@ -7,7 +7,7 @@ import weakref
 
 import numpy as np
 import pytest
-from support import array_of, assert_holds, needs_sim, on_device
+from support import ROOT, array_of, assert_holds, needs_sim, on_device
 
 import cmbuffer
 from cmbuffer import Array
@@ -257,6 +257,25 @@ def test_a_copy_is_independent(how, pick):
     del x, original
     assert (made.name, made.order) == ("first", "F")
     assert_holds(made, expected)
+
+
+def test_pickles_of_release_1_1_0_load_whole():
+    loaded = pickle.loads((ROOT / "test/python/arrays-1.1.0.pickle").read_bytes())
+    grid = np.arange(24.0).reshape(2, 3, 4)
+    grid[1] += 100
+    expected = {
+        "grid": (grid, "grid", "C"),
+        "fortran": (np.arange(6, dtype="i2").reshape(2, 3), "é", "F"),
+        "slice": (grid[:, 1, ::2], "grid", "C"),
+        "records": (grid[[1, 0, 1]], "grid", "C"),
+        "scalar": (np.array(1 + 2j), "", "C"),
+        "empty": (np.zeros((0, 3), "f4"), "", "C"),
+        "structured": (np.array([((1, 2, 3), 4)], [("at", "f4", 3), ("id", "i1")]), "", "C"),
+    }
+    assert loaded.pop("again") is loaded["grid"] and loaded.keys() == expected.keys()
+    for key, (values, name, order) in expected.items():
+        assert (type(loaded[key]), loaded[key].name, loaded[key].order) == (Array, name, order)
+        np.testing.assert_array_equal(loaded[key].read(), values, strict=True)
 
 
 @pytest.mark.parametrize("order", "CF")
