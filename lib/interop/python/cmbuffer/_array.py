@@ -52,7 +52,7 @@ def _side(side: Side) -> int:
 class Array(Elements):
     """An array that lives on both the host and a device, or a slice of one.
 
-    Its elements start unwritten. A `stable` array keeps its device address as it grows, up to the
+    Its elements start as zeros. A `stable` array keeps its device address as it grows, up to the
     size of `max_shape` or else of the device. The keywords after that are CM_BUFFER_* flags.
     """
 
@@ -295,7 +295,7 @@ class Array(Elements):
         return complex(self.item())
 
     def resize(self, shape: ShapeLike, stream: StreamLike = None) -> None:
-        """Keeps the first elements in memory order, as NumPy does. New ones are unwritten."""
+        """Keeps the first elements in memory order, as NumPy does. New ones are zero."""
         storage, extents = self._whole("be resized"), as_shape(shape)
         storage.buffer.resize(bytes_in(extents, self.dtype.itemsize), handle_of(stream))
         storage.reshape(extents)
@@ -368,6 +368,7 @@ def _copy_of(source: Elements, stream: StreamLike) -> Array:
 
 
 def _unpickle(values: NDArray[Any], name: str, order: Order) -> Array:
+    """Stored pickles call this, by its module and name."""
     made = Array(values.shape, values.dtype, name=name, order=order)
     made.write(values)
     return made
@@ -389,7 +390,17 @@ def _order_of(shape: Shape, strides: Shape | None, itemsize: int) -> Order:
         axes = zip(shape, strides or dense, dense, strict=True)
         if 0 in shape or all(extent == 1 or given == wanted for extent, given, wanted in axes):
             return order
-    raise BufferError(f"the source is not contiguous: shape {shape}, strides {strides}")
+    raise BufferError(
+        f"the source is not contiguous in C or Fortran order: shape {shape}, strides {strides}; "
+        "wrap the array that it is a slice or a transpose of"
+    )
+
+
+def _check_indices(indices: NDArray[Any], lowest: int, extent: int) -> None:
+    for index in (int(indices.min()), int(indices.max())) if indices.size else ():
+        if not lowest <= index < extent:
+            why = "; those in an Array do not count from the end" if -extent <= index < 0 else ""
+            raise IndexError(f"index {index} is outside an axis of {extent}{why}")
 
 
 class IndexList:
@@ -397,6 +408,7 @@ class IndexList:
 
     def __init__(self, indices: Indices, extent: int) -> None:
         self.entries: _core.Buffer | bytes
+        self._array = indices[...] if isinstance(indices, Array) else None
         if isinstance(indices, Array):
             layout = indices._layout()
             if indices.dtype not in (np.int32, np.int64) or len(layout.shape) != 1:
@@ -415,12 +427,15 @@ class IndexList:
             if len(listed) != extent:
                 raise IndexError(f"a mask of {len(listed)} does not fit an axis of {extent}")
             listed = np.flatnonzero(listed)
-        for index in (int(listed.min()), int(listed.max())) if listed.size else ():
-            if not -extent <= index < extent:
-                raise IndexError(f"index {index} is outside an axis of {extent}")
+        _check_indices(listed, -extent, extent)
         listed = listed.astype(np.int32 if extent < 1 << 31 else np.int64)
         listed[listed < 0] += extent
         self.entries, self.itemsize, self.count = listed.tobytes(), listed.itemsize, len(listed)
+
+    def require_all(self, extent: int, stream: StreamLike) -> None:
+        """The device skips a negative index, which would leave a hole in a new array."""
+        if self._array is not None:
+            _check_indices(self._array.read(stream), 0, extent)
 
     def region(self, offset: int, width: int, pitch: int) -> Region:
         return Region.listed(offset, width, pitch, self.entries, self.itemsize, self.count)
@@ -439,24 +454,38 @@ class Records(Elements):
         if gaps:
             raise ValueError(f"the records of {array!r} are not contiguous")
         self._list = IndexList(indices, extent)
-        self._storage, self._array = array._storage, array[...]
+        self._storage, self._array, self._as_taken = array._storage, array, array[...]
         self._place = layout.offset, width, max(pitch, width)
         self._shape = slowest_first((self._list.count, *inner), order)
-        # The device judges an index by the buffer's end, not by the slice's.
-        has_room_after = layout.offset + extent * pitch + width <= array._storage.buffer.size
-        if isinstance(indices, Array) and width and has_room_after:
-            raise ValueError("indices in an Array cannot pick from a slice that ends early")
+        self._check()
 
     @property
     def shape(self) -> Shape:
         return self._shape
 
+    def _extent(self) -> int:
+        return slowest_first(self._array.shape, self.order)[0]
+
+    def _check(self) -> None:
+        self._as_taken._layout()  # refuses an array that has changed its shape
+        # The device judges an index by the buffer's end, not by the slice's.
+        offset, width, pitch = self._place
+        has_room_after = offset + self._extent() * pitch + width <= self._storage.buffer.size
+        if isinstance(self._list.entries, _core.Buffer) and width and has_room_after:
+            raise ValueError("indices in an Array cannot pick from a slice that ends early")
+
     def _region(self) -> Region:
-        self._array._layout()  # refuses an array that has changed its shape
+        self._check()
         return self._list.region(*self._place)
 
+    def read(self, stream: StreamLike = None) -> NDArray[Any]:
+        """A new NumPy array with the records. An index that picks none is an IndexError."""
+        self._list.require_all(self._extent(), stream)
+        return super().read(stream)
+
     def copy(self, stream: StreamLike = None) -> Array:
-        """An independent, contiguous array with the same values and name."""
+        """A new Array with the records. It waits for indices in an Array, to check them."""
+        self._list.require_all(self._extent(), stream)
         return _copy_of(self, stream)
 
     def __reduce__(self) -> tuple[Any, ...]:

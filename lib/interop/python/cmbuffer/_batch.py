@@ -96,7 +96,7 @@ class Columns:
         return _core.Columns([(storage.buffer, storage.record_size) for storage in storages])
 
     def resize(self, records: int, stream: StreamLike = None) -> None:
-        """Keeps the first records. New ones are unwritten."""
+        """Keeps the first records. New ones are zero."""
         self._columns().resize(bytes_in(as_shape(operator.index(records)), 1), handle_of(stream))
 
     def select(self, indices: Indices, stream: StreamLike = None) -> None:
