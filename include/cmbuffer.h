@@ -12,8 +12,8 @@
  *   a cache or a budget has to free some, or 256 MiB of pinned staging memory are in use. Checking
  *   mode adds waits of its own.
  * - Freeing memory, like any wait for the whole device, holds up every thread's launches.
- * - The library never aborts, and leaves the thread's current device as it is. It prints one thing
- *   unasked: a line on standard error, if `backend` is unset and the device has to be simulated.
+ * - The library never aborts, and leaves the thread's current device as it is. It prints nothing
+ *   unasked.
  */
 #ifndef CMBUFFER_H
 #define CMBUFFER_H

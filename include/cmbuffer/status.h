@@ -16,7 +16,7 @@ typedef enum cm_status {
     CM_ERROR_BUSY,          /**< Conflicts with an open access or a live view. */
     CM_ERROR_HOST_MEMORY,   /**< Out of host memory, with the cache already emptied. */
     CM_ERROR_DEVICE_MEMORY, /**< Out of device memory, with the cache already emptied. */
-    CM_ERROR_NO_DEVICE,     /**< No such device, or `backend=cuda` without a GPU. */
+    CM_ERROR_NO_DEVICE,     /**< No such device, or no GPU at all. */
     CM_ERROR_DEVICE,        /**< The CUDA runtime failed; the message names its error. */
     CM_ERROR_CAPTURE,       /**< Cannot be done on a capturing stream; the capture is unharmed. */
     CM_ERROR_UNSUPPORTED,   /**< Not for this kind of buffer or back end. */

@@ -171,6 +171,9 @@ extern const cm_backend_table cm_cuda_backend, cm_sim_backend;
 extern const cm_backend_table *cm_backend;
 extern int cm_backend_devices;
 
+/* Ends the message of a start that finds no GPU. */
+#define CM_NO_GPU_ADVICE "; CM_BACKEND=sim simulates a device, which runs no CUDA kernels"
+
 /* Starts the back end that the settings ask for. */
 cm_status cm_backend_start(void);
 

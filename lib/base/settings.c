@@ -3,7 +3,9 @@
 #include "base/sizes.h"
 
 #include <ctype.h>
+#include <errno.h>
 #include <stdatomic.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
@@ -13,28 +15,34 @@
 #define SHARE (UINT64_C(1) << 62)
 #define BILLION UINT64_C(1000000000)
 
-/* Text without its surrounding spaces. */
+#define DIGITS "0123456789"
+
+/* A key or a value without its surrounding spaces. */
 typedef struct word {
-    const char *start, *end;
+    char text[64];
 } word;
 
+/* Text that is too long becomes a word that nothing takes. */
 static word trim(const char *text)
 {
-    word trimmed = {text, text + strlen(text)};
-    while (trimmed.start < trimmed.end && isspace((unsigned char)trimmed.start[0]))
-        trimmed.start++;
-    while (trimmed.start < trimmed.end && isspace((unsigned char)trimmed.end[-1]))
-        trimmed.end--;
+    while (isspace((unsigned char)*text))
+        text++;
+    size_t length = strlen(text);
+    while (length > 0 && isspace((unsigned char)text[length - 1]))
+        length--;
+    word trimmed = {""};
+    if (length >= sizeof trimmed.text)
+        return (word){"?"};
+    memcpy(trimmed.text, text, length);
     return trimmed;
 }
 
-static bool spells(word text, const char *name)
+static bool spells(const char *text, const char *name)
 {
-    size_t length = (size_t)(text.end - text.start);
-    return strlen(name) == length && strncasecmp(text.start, name, length) == 0;
+    return strcasecmp(text, name) == 0;
 }
 
-static bool find_word(word text, const char *const *names, uint64_t *index)
+static bool find_word(const char *text, const char *const *names, uint64_t *index)
 {
     for (*index = 0; names[*index]; ++*index)
         if (spells(text, names[*index]))
@@ -42,160 +50,133 @@ static bool find_word(word text, const char *const *names, uint64_t *index)
     return false;
 }
 
-static bool parse_backend(word text, uint64_t *value)
-{
-    return find_word(text, (const char *[]){"auto", "cuda", "sim", NULL}, value);
-}
-
-static bool parse_switch(word text, uint64_t *value)
-{
-    static const char *const names[] = {"0", "1", "off", "on", "false", "true", "no", "yes", NULL};
-    bool found = find_word(text, names, value);
-    *value %= 2;
-    return found;
-}
-
-static bool is_off(word text)
+static bool is_off(const char *text)
 {
     return spells(text, "off") || spells(text, "false") || spells(text, "no");
 }
 
-/* strtoull() would take signs, and strtod() the locale's decimal comma. */
-static bool take_digits(word *text, uint64_t *value)
+static bool parse_backend(const char *text, uint64_t *value)
 {
-    const char *first = text->start;
-    for (*value = 0; text->start < text->end && isdigit((unsigned char)*text->start); text->start++)
-        if (__builtin_mul_overflow(*value, 10, value) ||
-            __builtin_add_overflow(*value, *text->start - '0', value))
-            return false;
-    return text->start > first;
+    return find_word(text, (const char *[]){"auto", "cuda", "sim", NULL}, value);
 }
 
-static bool parse_number(word text, uint64_t *value)
+static bool parse_switch(const char *text, uint64_t *value)
 {
-    return take_digits(&text, value) && text.start == text.end;
+    *value = spells(text, "1") || spells(text, "on") || spells(text, "true") || spells(text, "yes");
+    return *value || spells(text, "0") || is_off(text);
 }
 
-static bool parse_seed(word text, uint64_t *value)
+static bool parse_number(const char *text, uint64_t least, uint64_t most, uint64_t *value)
 {
-    *value = 0;
-    return is_off(text) || parse_number(text, value);
+    errno = 0;
+    *value = strtoull(text, NULL, 10);
+    return !text[strspn(text, DIGITS)] && errno == 0 && *value >= least && *value <= most;
 }
 
-static bool parse_threads(word text, uint64_t *value)
+static bool parse_seed(const char *text, uint64_t *value)
 {
-    *value = is_off(text) ? 1 : CM_AUTOMATIC;
-    return is_off(text) || spells(text, "auto") ||
-           (parse_number(text, value) && *value >= 1 && *value <= CM_MAX_THREADS);
+    return parse_number(is_off(text) ? "0" : text, 0, UINT64_MAX, value);
 }
 
-static bool parse_devices(word text, uint64_t *value)
+static bool parse_threads(const char *text, uint64_t *value)
 {
-    return parse_number(text, value) && *value >= 1 && *value <= CM_MAX_DEVICES;
+    *value = CM_AUTOMATIC;
+    return spells(text, "auto") ||
+           parse_number(is_off(text) ? "1" : text, 1, CM_MAX_THREADS, value);
 }
 
-typedef struct decimal {
-    double digits, divisor;
-} decimal;
-
-static bool take_decimal(word *text, decimal *out)
+static bool parse_devices(const char *text, uint64_t *value)
 {
-    uint64_t digits = 0;
-    if (*text->start != '.' && !take_digits(text, &digits))
-        return false;
-    *out = (decimal){(double)digits, 1};
-    if (text->start == text->end || *text->start != '.')
-        return true;
-    const char *first = ++text->start;
-    if (!take_digits(text, &digits))
-        return false;
-    for (; first < text->start; first++)
-        out->divisor *= 10;
-    out->digits = out->digits * out->divisor + (double)digits;
-    return true;
+    return parse_number(text, 1, CM_MAX_DEVICES, value);
 }
 
-static bool to_share(double fraction, uint64_t *value)
+/* Gives the text after the number and its spaces, or NULL. strtod() would take signs, exponents and
+ * the locale's decimal comma. */
+static const char *take_decimal(const char *text, double *number)
 {
-    if (fraction > 1)
-        return false;
-    *value = fraction > 0 ? SHARE | (uint64_t)(2 * fraction * BILLION + 1) / 2 : 0;
-    return true;
+    const char *point = text + strspn(text, DIGITS);
+    const char *end = *point == '.' ? point + 1 + strspn(point + 1, DIGITS) : point;
+    double digits = 0, divisor = 1;
+    for (const char *next = text; next < end; next++) {
+        digits = next == point ? digits : 10 * digits + (*next - '0');
+        divisor *= next > point ? 10 : 1;
+    }
+    *number = digits / divisor;
+    return end > text && end[-1] != '.' ? end + strspn(end, " \t") : NULL;
 }
 
-static bool parse_size(word text, uint64_t *value)
+/* Nobody means bytes by 1.0, 80 or 512, but there is no telling which unit was left out. */
+static bool lacks_unit(const char *text, double *number)
+{
+    const char *unit = take_decimal(text, number);
+    return unit && !*unit && *number >= 1 && *number < (double)CM_MIB;
+}
+
+static bool parse_size(const char *text, uint64_t *value)
 {
     static const char *const units[] = {"",   "B", "B",   "K",  "KiB", "kB",  "M",  "MiB",
                                         "MB", "G", "GiB", "GB", "T",   "TiB", "TB", NULL};
     *value = CM_AUTOMATIC;
     if (spells(text, "auto"))
         return true;
-    decimal number;
-    if (!take_decimal(&text, &number))
+    double number;
+    const char *suffix = take_decimal(text, &number);
+    if (!suffix || lacks_unit(text, &number))
         return false;
-    word suffix = trim(text.start);
-    if (spells(suffix, "%"))
-        return to_share(number.digits / (100 * number.divisor), value);
-
-    double size = number.digits / number.divisor;
-    if (spells(suffix, "") && size < 1)
-        return to_share(size, value);
-
+    if (spells(suffix, "%") || (!*suffix && number < 1)) {
+        double share = *suffix ? number / 100 : number;
+        *value = share > 0 && share <= 1 ? SHARE | (uint64_t)(2 * share * BILLION + 1) / 2 : 0;
+        return share <= 1;
+    }
     uint64_t unit;
     if (!find_word(suffix, units, &unit))
         return false;
     for (uint64_t power = 0; power < unit / 3; power++)
-        number.digits *= unit % 3 == 2 ? 1000 : 1024;
-    size = number.digits / number.divisor;
-    if (size > (double)CM_MAX_SIZE)
-        return false;
-    *value = (uint64_t)size;
-    return true;
+        number *= unit % 3 == 2 ? 1000 : 1024;
+    *value = number <= (double)CM_MAX_SIZE ? (uint64_t)(2 * number + 1) / 2 : 0;
+    return number <= (double)CM_MAX_SIZE;
 }
 
 /* A cache that is off holds nothing. */
-static bool parse_cache(word text, uint64_t *value)
+static bool parse_cache(const char *text, uint64_t *value)
 {
-    *value = 0;
-    return is_off(text) || parse_size(text, value);
+    return parse_size(is_off(text) ? "0" : text, value);
 }
 
-/* A budget of 0 is off. How much of a device to leave to others is the user's to say, and nobody
- * means bytes by 1.0 or 80. */
-static bool parse_budget(word text, uint64_t *value)
+/* A budget of 0 is off. How much of a device to leave to others is the user's to say. */
+static bool parse_budget(const char *text, uint64_t *value)
 {
-    return parse_cache(text, value) && *value != CM_AUTOMATIC && (*value == 0 || *value > 100);
+    return parse_cache(text, value) && *value != CM_AUTOMATIC;
 }
 
 /* A limit that is off does not limit. */
-static bool parse_limit(word text, uint64_t *value)
+static bool parse_limit(const char *text, uint64_t *value)
 {
-    *value = CM_AUTOMATIC;
-    return is_off(text) || parse_size(text, value);
+    return parse_size(is_off(text) ? "auto" : text, value);
 }
 
-#define SWITCH parse_switch, "0, 1, on, off, true, false, yes or no"
-#define AMOUNTS "up to 256 TiB, such as 1.5 GiB; a share, such as 0.5 or 100%;"
-#define SIZES "a size " AMOUNTS " auto or off"
-#define BUDGETS "a size over 100 bytes and " AMOUNTS " or off"
+#define SWITCH parse_switch, "0, 1, on, off, true, false, yes or no", false
+#define AMOUNTS "a size up to 256 TiB, such as 1.5 GiB; a share, such as 0.5 or 100%;"
+#define SIZES AMOUNTS " auto or off", true
 
 static const struct setting {
     const char *key, *variable;
     uint64_t fallback;
-    bool (*parse)(word text, uint64_t *value);
+    bool (*parse)(const char *text, uint64_t *value);
     const char *expected;
+    bool is_size;
 } table[CM_SETTINGS] = {
-    {"backend", "CM_BACKEND", CM_BACKEND_AUTO, parse_backend, "auto, cuda or sim"},
+    {"backend", "CM_BACKEND", CM_BACKEND_CUDA, parse_backend, "auto, cuda or sim", false},
     {"check", "CM_CHECK", 0, SWITCH},
     {"report", "CM_REPORT", 0, SWITCH},
     {"device_cache", "CM_DEVICE_CACHE", CM_AUTOMATIC, parse_cache, SIZES},
     {"host_cache", "CM_HOST_CACHE", CM_AUTOMATIC, parse_cache, SIZES},
-    {"device_budget", "CM_DEVICE_BUDGET", 0, parse_budget, BUDGETS},
-    {"copy_threads", "CM_COPY_THREADS", CM_AUTOMATIC, parse_threads, "1 to 64, auto or off"},
+    {"device_budget", "CM_DEVICE_BUDGET", 0, parse_budget, AMOUNTS " or off", true},
+    {"copy_threads", "CM_COPY_THREADS", CM_AUTOMATIC, parse_threads, "1 to 64, auto or off", false},
     {"steps", "CM_STEPS", 1, SWITCH},
-    {"sim_devices", "CM_SIM_DEVICES", 1, parse_devices, "1 to 64"},
+    {"sim_devices", "CM_SIM_DEVICES", 1, parse_devices, "1 to 64", false},
     {"sim_memory", "CM_SIM_MEMORY", CM_AUTOMATIC, parse_limit, SIZES},
-    {"sim_seed", "CM_SIM_SEED", 0, parse_seed, "a whole number of 64 bits, or off"},
+    {"sim_seed", "CM_SIM_SEED", 0, parse_seed, "a whole number of 64 bits, or off", false},
 };
 
 typedef struct choice {
@@ -203,47 +184,101 @@ typedef struct choice {
     uint64_t value;
 } choice;
 
+typedef struct variable_name {
+    char text[CM_MAX_NAME + 2]; /* one more than is quoted, so that a cut shows */
+} variable_name;
+
 uint64_t cm_settings[CM_SETTINGS];
-static choice loaded[CM_SETTINGS]; /* before the runtime filled in the automatic ones */
+static uint64_t loaded[CM_SETTINGS]; /* before the runtime filled in the automatic ones */
 static choice overrides[CM_SETTINGS];
 
 static cm_status parse(const struct setting *setting, const char *text, choice *out)
 {
-    word trimmed = trim(text ? text : "");
-    out->made = trimmed.start < trimmed.end;
-    if (out->made && !setting->parse(trimmed, &out->value))
+    word value = trim(text ? text : "");
+    out->made = *value.text;
+    if (!out->made || setting->parse(value.text, &out->value))
+        return CM_OK;
+    double number;
+    if (!setting->is_size || !lacks_unit(value.text, &number))
         return cm_fail(CM_ERROR_INVALID, "%s (%s) is %s, but takes %s", setting->key,
                        setting->variable, cm_quote(text).text, setting->expected);
-    return CM_OK;
+    char share[sizeof value + 4] = "";
+    if (number <= 100)
+        snprintf(share, sizeof share, "%s%%, ", number > 1 ? value.text : "100");
+    return cm_fail(CM_ERROR_INVALID, "%s (%s) is %s, which needs a unit: %s%sGiB, %sMiB or %sB",
+                   setting->key, setting->variable, cm_quote(text).text, share, value.text,
+                   value.text, value.text);
 }
 
-static cm_status decide(const struct setting *setting, choice chosen, choice *out)
+static cm_status decide(const struct setting *setting, choice chosen, uint64_t *value)
 {
     if (!chosen.made)
         CM_TRY(parse(setting, getenv(setting->variable), &chosen));
-    *out = (choice){chosen.made, chosen.made ? chosen.value : setting->fallback};
+    *value = chosen.made ? chosen.value : setting->fallback;
+    return CM_OK;
+}
+
+static bool is_variable(const char *name)
+{
+    for (int i = 0; i < CM_SETTINGS; i++)
+        if (strcmp(table[i].variable, name) == 0)
+            return true;
+    return false;
+}
+
+/* Steps through the variables that begin with CM_, in any case, and are no setting's. */
+static bool next_unknown(size_t *cursor, variable_name *name)
+{
+    while (environ && environ[*cursor]) {
+        const char *entry = environ[(*cursor)++];
+        size_t length = strcspn(entry, "=");
+        snprintf(name->text, sizeof name->text, "%.*s", (int)length, entry);
+        bool is_set = entry[length] && entry[length + 1];
+        if (is_set && strncasecmp(entry, "CM_", 3) == 0 && !is_variable(name->text))
+            return true;
+    }
+    return false;
+}
+
+/* Case aside, they are equal but for one letter that is added, dropped, changed or swapped. */
+static bool is_near(const char *a, const char *b)
+{
+    while (*a && strncasecmp(a, b, 1) == 0)
+        a++, b++;
+    if (!*a || !*b)
+        return strlen(a) + strlen(b) <= 1;
+    bool swapped = strncasecmp(a, b + 1, 1) == 0 && strncasecmp(a + 1, b, 1) == 0;
+    return spells(a + 1, b) || spells(a, b + 1) || spells(a + 1, b + 1) ||
+           (swapped && spells(a + 2, b + 2));
+}
+
+/* Names that are further off may be another program's. */
+static cm_status require_no_misspelling(void)
+{
+    variable_name name;
+    for (size_t cursor = 0; next_unknown(&cursor, &name);)
+        for (int i = 0; i < CM_SETTINGS; i++)
+            if (is_near(name.text, table[i].variable))
+                return cm_fail(CM_ERROR_INVALID,
+                               "the variable %s is not a setting; rename it to %s, or unset it",
+                               cm_quote(name.text).text, table[i].variable);
     return CM_OK;
 }
 
 cm_status cm_settings_load(void)
 {
+    CM_TRY(require_no_misspelling());
     for (int i = 0; i < CM_SETTINGS; i++)
         CM_TRY(decide(&table[i], overrides[i], &loaded[i]));
-    for (int i = 0; i < CM_SETTINGS; i++)
-        cm_settings[i] = loaded[i].value;
+    memcpy(cm_settings, loaded, sizeof loaded);
     return CM_OK;
-}
-
-bool cm_setting_was_given(cm_setting setting)
-{
-    return loaded[setting].made;
 }
 
 cm_status cm_settings_override(const char *key, const char *value, bool running)
 {
     CM_TRY(cm_require(key));
     int i = 0;
-    while (i < CM_SETTINGS && !spells(trim(key), table[i].key))
+    while (i < CM_SETTINGS && !spells(trim(key).text, table[i].key))
         i++;
     if (i == CM_SETTINGS)
         return cm_fail(CM_ERROR_INVALID,
@@ -255,9 +290,9 @@ cm_status cm_settings_override(const char *key, const char *value, bool running)
     choice chosen = {0};
     CM_TRY(parse(&table[i], value, &chosen));
     if (running) {
-        choice wanted;
+        uint64_t wanted;
         CM_TRY(decide(&table[i], chosen, &wanted));
-        if (wanted.value != loaded[i].value && wanted.value != cm_settings[i])
+        if (wanted != loaded[i] && wanted != cm_settings[i])
             return cm_fail(CM_ERROR_BUSY, "%s cannot become %s before cm_shutdown()", table[i].key,
                            cm_quote(value ? value : "").text);
     }
@@ -282,25 +317,11 @@ size_t cm_host_memory(void)
     return known;
 }
 
-static bool is_variable(const char *name, size_t length)
-{
-    for (int i = 0; i < CM_SETTINGS; i++)
-        if (strlen(table[i].variable) == length && memcmp(table[i].variable, name, length) == 0)
-            return true;
-    return false;
-}
-
 bool cm_settings_next_unknown(size_t *cursor, cm_quoted *name)
 {
-    while (environ && environ[*cursor]) {
-        const char *entry = environ[(*cursor)++];
-        size_t length = strcspn(entry, "=");
-        if (strncasecmp(entry, "CM_", 3) != 0 || is_variable(entry, length))
-            continue;
-        char text[CM_MAX_NAME + 2] = ""; /* one more than is quoted, so that a cut shows */
-        memcpy(text, entry, cm_min(length, sizeof text - 1));
-        *name = cm_quote(text);
-        return true;
-    }
-    return false;
+    variable_name found;
+    if (!next_unknown(cursor, &found))
+        return false;
+    *name = cm_quote(found.text);
+    return true;
 }

@@ -45,9 +45,6 @@ size_t cm_host_memory(void);
 /* Fills cm_settings from the overrides, the environment and the defaults, in that order. */
 cm_status cm_settings_load(void);
 
-/* Whether an override or a variable gave the loaded value. */
-bool cm_setting_was_given(cm_setting setting);
-
 /* If `running`, refuses a value that differs from what is in force. */
 cm_status cm_settings_override(const char *key, const char *value, bool running);
 

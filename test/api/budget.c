@@ -18,7 +18,7 @@ static size_t budget;
 static void set_budget(size_t bytes)
 {
     char text[32];
-    snprintf(text, sizeof text, "%zu", budget = bytes);
+    snprintf(text, sizeof text, "%zuB", budget = bytes);
     restart_with("device_budget", text);
 }
 

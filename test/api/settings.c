@@ -56,9 +56,9 @@ SUITE_TEST(sizes_and_switches_read_as_people_type_them)
 
 SUITE_TEST(shares_and_words_read_as_people_type_them)
 {
-    const char *const sizes[][2] = {{".5G", "512MiB"},  {"0.5", "50%"},     {".1", " 10 % "},
-                                    {"0.125", "12.5%"}, {"0%", "0"},        {"0.0", "0"},
-                                    {"4096.0", "4KiB"}, {"4096.5", "4KiB"}, {"1.5", "1"}};
+    const char *const sizes[][2] = {{".5G", "512MiB"},     {"0.5", "50%"},     {".1", " 10 % "},
+                                    {"0.125", "12.5%"},    {"0%", "0"},        {"0.0", "0"},
+                                    {"1048576.0", "1MiB"}, {"4.35kB", "4350B"}};
     const char *const keys[] = {"device_cache", "host_cache", "sim_memory"};
     foreach (key, keys)
         foreach (pair, sizes)
@@ -122,7 +122,7 @@ SUITE_TEST(a_bad_value_is_refused_with_its_key)
         {"copy_threads", "1000000"},   {"sim_devices", "0"},
         {"sim_devices", "4294967297"}, {"sim_seed", "seven"},
         {"sim_memory", "1 GiB x"},     {"sim_memory", "99999999999999999999999"},
-        {"device_budget", "1.0"},      {"device_budget", "80"},
+        {"device_budget", "1."},       {"sim_seed", "18446744073709551616"},
         {"device_cache", "0,5"},       {"device_cache", "101%"},
         {"host_cache", "%"},           {"host_cache", "."},
         {"host_cache", "5%G"},         {"host_cache", "-0.5"},
@@ -139,14 +139,61 @@ SUITE_TEST(a_bad_value_is_refused_with_its_key)
     assert_message_has("host_cash", "backend", "check", "report", "device_cache", "host_cache",
                        "device_budget", "copy_threads", "steps", "sim_devices", "sim_memory",
                        "sim_seed");
-    assert_status(CM_ERROR_INVALID, cm_configure("device_budget", "80"));
-    assert_message_has("over 100 bytes");
     assert_status(CM_ERROR_INVALID, cm_configure(NULL, "1"));
     assert_status(CM_ERROR_INVALID, cm_configure("", "1"));
     char *endless = memset(new_memory(CM_MEMORY_PAGEABLE, MIB), '9', MIB - 1);
     assert_status(CM_ERROR_INVALID, cm_configure("host_cache", endless));
     assert_status(CM_ERROR_INVALID, cm_configure(endless, "1"));
     assert_ok(cm_init());
+}
+
+SUITE_TEST(a_size_that_lacks_its_unit_is_refused_with_what_was_probably_meant)
+{
+    const char *const keys[] = {"device_cache", "host_cache", "device_budget", "sim_memory"};
+    const char *const meant[][2] = {{"1", ": 100%, 1GiB, 1MiB or 1B"},
+                                    {"1.0", ": 100%, 1.0GiB,"},
+                                    {" 1.5 ", " 1.5GiB,"},
+                                    {"80", ": 80%, 80GiB,"},
+                                    {"512", ": 512GiB, 512MiB or 512B"},
+                                    {"81920", " 81920MiB "},
+                                    {"1048575", " 1048575B"}};
+    stop_runtime();
+    foreach (key, keys)
+        foreach (pair, meant) {
+            assert_status(CM_ERROR_INVALID, cm_configure(*key, (*pair)[0]));
+            assert_message_has(*key, (*pair)[1]);
+        }
+}
+
+SUITE_TEST(a_variable_within_a_letter_of_a_settings_stops_the_start)
+{
+    const char *const names[][2] = {{"CM_CHEK", "CM_CHECK"},
+                                    {"CM_STEP", "CM_STEPS"},
+                                    {"CM_CHECKS", "CM_CHECK"},
+                                    {"CM__CHECK", "CM_CHECK"},
+                                    {"CM_REPOTR", "CM_REPORT"},
+                                    {"CM_ERPORT", "CM_REPORT"},
+                                    {"CM_SIM_SEAD", "CM_SIM_SEED"},
+                                    {"CM_DEVICEBUDGET", "CM_DEVICE_BUDGET"},
+                                    {"cm_backend", "CM_BACKEND"},
+                                    {"CM_Host_Cash", NULL},
+                                    {"CM_Host_Cach", "CM_HOST_CACHE"},
+                                    {"CM_CHECKSUM", NULL},
+                                    {"CM_SIM", NULL},
+                                    {"CM_", NULL},
+                                    {"CM_HCEKC", NULL},
+                                    {"XM_CHECK", NULL}};
+    foreach (pair, names) {
+        note("%s", (*pair)[0]);
+        stop_runtime();
+        set_variable((*pair)[0], "1");
+        assert_status((*pair)[1] ? CM_ERROR_INVALID : CM_OK, cm_init());
+        if ((*pair)[1])
+            assert_message_has((*pair)[0], (*pair)[1]);
+        set_variable((*pair)[0], "");
+        assert_ok(cm_init());
+        release_owned();
+    }
 }
 
 SUITE_TEST(a_running_runtime_refuses_a_different_value)

@@ -1,5 +1,6 @@
 # What shows only in a whole process: its environment, its start and its exit.
 process_programs = [
+  executable('first_call', 'first_call.c', dependencies: cmbuffer_dep),
   executable('late_exit', 'late_exit.c', dependencies: cmbuffer_dep),
   executable('starter', 'starter.c', dependencies: cmbuffer_dep),
 ]

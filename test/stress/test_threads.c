@@ -516,7 +516,7 @@ static void do_anything(const worker *self, uint32_t number)
 static void set_budget(size_t bytes)
 {
     char text[32];
-    snprintf(text, sizeof text, "%zu", bytes);
+    snprintf(text, sizeof text, "%zuB", bytes);
     restart_with("device_budget", text);
 }
 

@@ -20,6 +20,10 @@ cm_status cm_cuda_start(int *device_count)
     for (int device = 0; device < CM_MAX_DEVICES; device++)
         cm_cuda_context_ids[device] = CM_CUDA_CLOSED;
     CM_TRY(cm_driver_start(device_count));
+    for (int device = 0; device < *device_count; device++)
+        CM_TRY(cm_driver_status(
+            cm_driver.cuDeviceTotalMem(&memory_sizes[device], cm_driver_handle(device)), device,
+            "cuDeviceTotalMem"));
     cm_cuda_start_tracing();
     return CM_OK;
 }
@@ -39,9 +43,7 @@ void cm_cuda_stop(void)
 /* Kernels load now, because loading them at their first launch could wait for the whole device. */
 static CUresult furnish(int device, unsigned long long *id)
 {
-    size_t unused;
     CM_DRIVER_TRY(cm_driver.cuCtxGetId(NULL, id));
-    CM_DRIVER_TRY(cm_driver.cuMemGetInfo(&unused, &memory_sizes[device]));
     CM_DRIVER_TRY(cm_cuda_load_kernels(device));
     cm_cuda_drain_arm(device); /* if this fails, the first drain tries again */
     return CUDA_SUCCESS;

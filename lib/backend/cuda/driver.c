@@ -1,7 +1,7 @@
 #include "backend/cuda/driver.h"
 
+#include "backend/backend.h"
 #include "base/settings.h"
-#include "geometry/operand.h"
 
 #include <cuda_runtime_api.h>
 
@@ -24,6 +24,8 @@ static cm_status explain(cudaError_t error, int device, const char *call)
                       "CUDA has shut down, as the program is exiting (%s); call cm_init() before "
                       "registering an exit handler or making a static object that uses the device",
                       name);
+    else if (error == cudaErrorNoDevice || error == cudaErrorStubLibrary)
+        cm_note_cause((int)error, "CUDA sees no GPU (%s)" CM_NO_GPU_ADVICE, name);
     else
         cm_note_cause((int)error, "%s failed with %s (%s)", call, name, cudaGetErrorString(error));
 
@@ -105,7 +107,7 @@ cm_status cm_driver_start(int *device_count)
     int version = 0;
     CM_TRY(explain(cudaDriverGetVersion(&version), CM_NO_DEVICE, "cudaDriverGetVersion"));
     if (version == 0)
-        return cm_fail(CM_ERROR_NO_DEVICE, "there is no CUDA driver");
+        return cm_fail(CM_ERROR_NO_DEVICE, "there is no CUDA driver" CM_NO_GPU_ADVICE);
     /* This initialises the driver, so exit handlers registered from now on can use it. */
     CM_TRY(explain(cudaGetDeviceCount(device_count), CM_NO_DEVICE, "cudaGetDeviceCount"));
     if (*device_count > CM_MAX_DEVICES)

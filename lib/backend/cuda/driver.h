@@ -20,6 +20,7 @@
     X(cuDeviceGet, 2000)                                                                           \
     X(cuDeviceGetAttribute, 2000)                                                                  \
     X(cuDevicePrimaryCtxRetain, 7000)                                                              \
+    X(cuDeviceTotalMem, 3020)                                                                      \
     X(cuEventCreate, 2000)                                                                         \
     X(cuEventDestroy, 4000)                                                                        \
     X(cuEventQuery, 2000)                                                                          \
@@ -50,7 +51,6 @@
     X(cuMemFree, 3020)                                                                             \
     X(cuMemFreeHost, 2000)                                                                         \
     X(cuMemGetAllocationGranularity, 10020)                                                        \
-    X(cuMemGetInfo, 3020)                                                                          \
     X(cuMemHostAlloc, 2020)                                                                        \
     X(cuMemHostGetDevicePointer, 3020)                                                             \
     X(cuMemHostRegister, 6050)                                                                     \

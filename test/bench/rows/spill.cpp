@@ -16,7 +16,7 @@ public:
     explicit Budget(size_t size)
     {
         ok(cm_shutdown());
-        ok(cm_configure("device_budget", size ? std::to_string(size).c_str() : nullptr));
+        ok(cm_configure("device_budget", size ? (std::to_string(size) + "B").c_str() : nullptr));
     }
     Budget(const Budget &) = delete;
     Budget &operator=(const Budget &) = delete;

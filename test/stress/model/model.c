@@ -98,7 +98,7 @@ static void restart(void)
     const char *cache = caches[below(COUNT_OF(caches))];
     char devices[16];
     char seed[32], budget[32];
-    snprintf(budget, sizeof budget, "%zu",
+    snprintf(budget, sizeof budget, "%zuB",
              world.plan.budgeted ? scratch_size() + ballast_budget() : 0);
     snprintf(devices, sizeof devices, "%d", world.plan.devices);
     snprintf(seed, sizeof seed, "%" PRIu64, world.plan.late ? world.plan.seed + 1 : 0);
