@@ -2,24 +2,23 @@
 !
 ! Names, arguments and meaning are those of the C headers. Buffers and streams are type(c_ptr), so
 ! they pass between the languages as they are. Sizes and offsets are bytes, and offsets start at 0.
-!
-! What needs assumed rank, which older compilers lack, is in cmbuffer_arrays.f90.
+! A stream may be left out, and the size of every array is checked.
 module cmbuffer
     use, intrinsic :: iso_c_binding
     implicit none
     private :: buffer_options, options_from, length_of, copy_text
     private :: c_buffer_name, c_backend_name, c_status_name, c_last_error
     private :: floats, doubles, int32s, int64s, float_complexes, double_complexes
-    private :: step_options, wide, or_default, address_of, bytes_in, list_from_one
+    private :: step_options, wide, or_default, address_of, bytes_in, elements_in, list_from_one
+    private :: refused, element_size_of, start_of, holds_region, has_bytes, has_count, box_of
+    private :: read_into, write_from, clone_without_stream, acquire_without_stream, release_array
     private :: stable_32, stable_32_64, stable_64_32
     private :: range_32, range_32_64, range_64_32, rect_32, box_32, section_64, section_32
-    private :: indexed_32, indexed_by_32, pitch_32, create_32, wrap_32, clone_default
-    private :: resize_default, resize_32, reserve_default, reserve_32, shrink_default
-    private :: evict_default, acquire_default, release_array, prefetch_default, copy_default
-    private :: mark_default, upload_default, download_default, transfer_default
-    private :: synchronize_default, columns_resize_64, columns_resize_32, select_region, select_64
-    private :: select_32, remove_region, remove_64, remove_32
+    private :: indexed_32, indexed_by_32, pitch_32, create_32, wrap_32, resize_32, reserve_32
+    private :: columns_resize_64, columns_resize_32, select_region, select_64
+    private :: select_32, remove_region, remove_64, remove_32, MAX_BYTES
 
+    real(c_double), parameter :: MAX_BYTES = 2.0_c_double**48 ! CM_MAX_SIZE
     integer(c_int), parameter :: CM_CURRENT_DEVICE = -1
     type(c_ptr), parameter :: CM_DEFAULT_STREAM = c_null_ptr
 
@@ -189,12 +188,6 @@ module cmbuffer
             integer(c_size_t), value :: offset, width, rows, row_pitch, slices, slice_pitch
         end function
 
-        type(cm_region) function cm_subarray(element_size, extent, start, count) bind(C)
-            import
-            integer(c_size_t), value :: element_size
-            integer(c_size_t), intent(in) :: extent(3), start(3), count(3)
-        end function
-
         type(cm_region) function cm_indexed(indices, index_size, count, record_size) bind(C)
             import
             type(c_ptr), value :: indices
@@ -269,29 +262,6 @@ module cmbuffer
             type(c_ptr), value :: buffer
         end function
 
-        integer(c_int) function cm_buffer_resize(buffer, size, stream) bind(C)
-            import
-            type(c_ptr), value :: buffer, stream
-            integer(c_size_t), value :: size
-        end function
-
-        integer(c_int) function cm_buffer_reserve(buffer, capacity, stream) bind(C)
-            import
-            type(c_ptr), value :: buffer, stream
-            integer(c_size_t), value :: capacity
-        end function
-
-        integer(c_int) function cm_buffer_shrink_to_fit(buffer, stream) bind(C)
-            import
-            type(c_ptr), value :: buffer, stream
-        end function
-
-        integer(c_int) function cm_buffer_evict(buffer, side, stream) bind(C)
-            import
-            type(c_ptr), value :: buffer, stream
-            integer(c_int), value :: side
-        end function
-
         integer(c_int) function cm_buffer_swap(a, b) bind(C)
             import
             type(c_ptr), value :: a, b
@@ -322,27 +292,6 @@ module cmbuffer
             type(cm_access), intent(inout) :: access
         end function
 
-        integer(c_int) function cm_acquire_all(requests, count, stream, out) bind(C)
-            import
-            type(cm_request), intent(in) :: requests(*)
-            integer(c_size_t), value :: count
-            type(c_ptr), value :: stream
-            type(cm_access), intent(inout) :: out(*)
-        end function
-
-        integer(c_int) function cm_release_all(accesses, count) bind(C)
-            import
-            type(cm_access), intent(inout) :: accesses(*)
-            integer(c_size_t), value :: count
-        end function
-
-        integer(c_int) function cm_buffer_prefetch(buffer, range, side, stream) bind(C)
-            import
-            type(c_ptr), value :: buffer, stream
-            type(cm_region), value :: range
-            integer(c_int), value :: side
-        end function
-
         integer(c_int) function cm_buffer_wait(buffer, region) bind(C)
             import
             type(c_ptr), value :: buffer
@@ -364,39 +313,6 @@ module cmbuffer
         end function
     end interface
 
-    ! Contents. The caller's memory is an array of any type.
-    interface
-        integer(c_int) function cm_buffer_fill(buffer, region, pattern, pattern_size, stream) &
-                bind(C)
-            import
-            type(c_ptr), value :: buffer, stream
-            type(cm_region), value :: region
-            type(*), intent(in) :: pattern(*)
-            integer(c_size_t), value :: pattern_size
-        end function
-
-        integer(c_int) function cm_buffer_write(buffer, region, source, stream) bind(C)
-            import
-            type(c_ptr), value :: buffer, stream
-            type(cm_region), value :: region
-            type(*), intent(in) :: source(*)
-        end function
-
-        integer(c_int) function cm_buffer_read(buffer, region, target, stream) bind(C)
-            import
-            type(c_ptr), value :: buffer, stream
-            type(cm_region), value :: region
-            type(*), intent(inout) :: target(*)
-        end function
-
-        integer(c_int) function cm_buffer_copy(target, target_region, source, source_region, &
-                stream) bind(C)
-            import
-            type(c_ptr), value :: target, source, stream
-            type(cm_region), value :: target_region, source_region
-        end function
-    end interface
-
     ! Manual control
     interface
         integer(c_int) function cm_buffer_pointer(buffer, side, out) bind(C)
@@ -404,33 +320,6 @@ module cmbuffer
             type(c_ptr), value :: buffer
             integer(c_int), value :: side
             type(c_ptr), intent(out) :: out
-        end function
-
-        integer(c_int) function cm_buffer_mark_modified(buffer, range, side, stream) bind(C)
-            import
-            type(c_ptr), value :: buffer, stream
-            type(cm_region), value :: range
-            integer(c_int), value :: side
-        end function
-
-        integer(c_int) function cm_buffer_host_to_device(buffer, region, stream) bind(C)
-            import
-            type(c_ptr), value :: buffer, stream
-            type(cm_region), value :: region
-        end function
-
-        integer(c_int) function cm_buffer_device_to_host(buffer, region, stream) bind(C)
-            import
-            type(c_ptr), value :: buffer, stream
-            type(cm_region), value :: region
-        end function
-
-        integer(c_int) function cm_buffer_transfer(target, target_side, target_region, source, &
-                source_side, source_region, stream) bind(C)
-            import
-            type(c_ptr), value :: target, source, stream
-            integer(c_int), value :: target_side, source_side
-            type(cm_region), value :: target_region, source_region
         end function
     end interface
 
@@ -458,9 +347,10 @@ module cmbuffer
             type(c_ptr), intent(out) :: out
         end function
 
-        integer(c_int) function cm_stream_synchronize(stream) bind(C)
+        integer(c_int) function cm_stream_create_non_blocking(device, out) bind(C)
             import
-            type(c_ptr), value :: stream
+            integer(c_int), value :: device
+            type(c_ptr), intent(out) :: out
         end function
 
         integer(c_int) function cm_stream_destroy(stream) bind(C)
@@ -488,8 +378,8 @@ module cmbuffer
         end subroutine
     end interface
 
-    ! The same calls with 32-bit sizes, or with no stream. One that takes an array of assumed or
-    ! explicit size must stay out: a generic name would refuse a(5) as a start, and other ranks.
+    ! The same calls with 32-bit sizes. A stream that is not the last argument cannot be optional
+    ! without a keyword for the next, so two calls have a second form.
     interface cm_range
         procedure cm_range, range_32, range_32_64, range_64_32
     end interface
@@ -521,46 +411,19 @@ module cmbuffer
         procedure cm_buffer_wrap, wrap_32
     end interface
     interface cm_buffer_clone
-        procedure cm_buffer_clone, clone_default
+        procedure cm_buffer_clone, clone_without_stream
     end interface
     interface cm_buffer_resize
-        procedure cm_buffer_resize, resize_default, resize_32
+        procedure cm_buffer_resize, resize_32
     end interface
     interface cm_buffer_reserve
-        procedure cm_buffer_reserve, reserve_default, reserve_32
-    end interface
-    interface cm_buffer_shrink_to_fit
-        procedure cm_buffer_shrink_to_fit, shrink_default
-    end interface
-    interface cm_buffer_evict
-        procedure cm_buffer_evict, evict_default
+        procedure cm_buffer_reserve, reserve_32
     end interface
     interface cm_buffer_acquire_device
-        procedure cm_buffer_acquire_device, acquire_default
+        procedure cm_buffer_acquire_device, acquire_without_stream
     end interface
     interface cm_release
         procedure cm_release, release_array
-    end interface
-    interface cm_buffer_prefetch
-        procedure cm_buffer_prefetch, prefetch_default
-    end interface
-    interface cm_buffer_copy
-        procedure cm_buffer_copy, copy_default
-    end interface
-    interface cm_buffer_mark_modified
-        procedure cm_buffer_mark_modified, mark_default
-    end interface
-    interface cm_buffer_host_to_device
-        procedure cm_buffer_host_to_device, upload_default
-    end interface
-    interface cm_buffer_device_to_host
-        procedure cm_buffer_device_to_host, download_default
-    end interface
-    interface cm_buffer_transfer
-        procedure cm_buffer_transfer, transfer_default
-    end interface
-    interface cm_stream_synchronize
-        procedure cm_stream_synchronize, synchronize_default
     end interface
     interface cm_columns_resize
         procedure columns_resize_64, columns_resize_32
@@ -662,7 +525,7 @@ contains
             end function
         end interface
 
-        cm_configure = configure(key//c_null_char, value//c_null_char)
+        cm_configure = configure(trim(key)//c_null_char, trim(value)//c_null_char)
     end function
 
     pure type(c_ptr) function c_buffer_name(buffer)
@@ -760,32 +623,274 @@ contains
         error stop 1
     end subroutine
 
+    ! Sections, of any rank. Arguments that make no box stop the program, unless `stat` is given;
+    ! then the result is a region that every call refuses.
+
+    type(cm_region) function cm_subarray(element_size, extent, start, count, stat)
+        integer(c_size_t), intent(in) :: element_size, extent(:), start(:), count(:)
+        integer(c_int), intent(out), optional :: stat
+
+        cm_subarray = box_of("cm_subarray", element_size, extent, start, count, stat)
+    end function
+
+    ! a(first(1):last(1), first(2):last(2), ...) of an array whose shape is `extent`.
+    type(cm_region) function section_64(element_size, extent, first, last, stat)
+        integer(c_size_t), intent(in) :: element_size
+        integer, intent(in) :: extent(:), first(:), last(:)
+        integer(c_int), intent(out), optional :: stat
+        integer(c_size_t) :: whole(size(extent)), start(size(first)), count(size(last))
+
+        whole = int(extent, c_size_t)
+        start = int(first, c_size_t) - 1
+        count = 0
+        if (size(first) == size(last)) then
+            count = max(int(last, c_size_t) - start, 0_c_size_t)
+            where (count == 0) start = 0 ! An empty section may have any bounds.
+        end if
+        section_64 = box_of("cm_section", element_size, whole, start, count, stat)
+    end function
+
+    ! A box has three levels: bytes, rows and slices. A dimension needs no level of its own if it
+    ! has one element, or continues the level below with no gap.
+    type(cm_region) function box_of(call, element_size, extent, start, count, stat) result(box)
+        character(*), intent(in) :: call
+        integer(c_size_t), intent(in) :: element_size, extent(:), start(:), count(:)
+        integer(c_int), intent(out), optional :: stat
+        integer(c_size_t), parameter :: ZERO = 0, ONE = 1
+        integer(c_size_t) :: counts(size(extent) + 3), pitches(size(extent) + 3), offset, pitch
+        integer :: axis, level
+        character(128) :: cause
+        interface
+            type(cm_region) function subarray(element_size, extent, start, count) &
+                    bind(C, name="cm_subarray")
+                import
+                integer(c_size_t), value :: element_size
+                integer(c_size_t), intent(in) :: extent(3), start(3), count(3)
+            end function
+        end interface
+
+        if (present(stat)) stat = CM_OK
+        if (size(start) /= size(extent) .or. size(count) /= size(extent)) then
+            write (cause, "(3(a, i0))") "the extent has ", size(extent), &
+                " dimensions, but the bounds have ", size(start), " and ", size(count)
+            call refuse(CM_ERROR_INVALID)
+            return
+        end if
+        if (element_size < 0 .or. any(extent < 0) .or. &
+            sum(log(real(max([element_size, extent], ONE), c_double))) > log(2d0**62)) then
+            cause = "the array's size is negative, or overflows"
+            call refuse(CM_ERROR_RANGE)
+            return
+        end if
+
+        counts = 1
+        pitches = 0
+        level = 1
+        counts(1) = element_size
+        pitches(1) = 1
+        offset = 0
+        pitch = element_size
+        do axis = 1, size(extent)
+            if (start(axis) < 0 .or. count(axis) < 0 .or. &
+                count(axis) > extent(axis) - max(start(axis), ZERO)) then
+                ! As in C, the call that gets this region refuses it, and names the axis.
+                box = subarray(ONE, [extent(axis), ONE, ONE], [start(axis), ZERO, ZERO], &
+                               [count(axis), ONE, ONE])
+                box%slices = axis - 1
+                return
+            end if
+            if (counts(level)*pitches(level) == pitch) then
+                counts(level) = counts(level)*count(axis)
+            else if (count(axis) /= 1) then
+                level = level + 1
+                counts(level) = count(axis)
+                pitches(level) = pitch
+            end if
+            offset = offset + start(axis)*pitch
+            pitch = pitch*extent(axis)
+        end do
+
+        if (any(counts == 0)) then
+            box = cm_range(ZERO, ZERO)
+        else if (level <= 3) then
+            box = cm_box(offset, counts(1), counts(2), pitches(2), counts(3), pitches(3))
+        else
+            cause = "the section has gaps of more than two lengths, so it is no box; "// &
+                    "take one index of its last dimension at a time"
+            call refuse(CM_ERROR_INVALID)
+        end if
+
+    contains
+
+        subroutine refuse(status)
+            integer(c_int), intent(in) :: status
+
+            box = cm_region(kind=-1)
+            if (present(stat)) then
+                stat = refused(status, call, "", cause)
+            else
+                call cm_check(refused(status, call, "", cause))
+            end if
+        end subroutine
+    end function
+
+    ! Several accesses
+
+    integer(c_int) function cm_acquire_all(requests, count, stream, out) result(status)
+        type(cm_request), contiguous, intent(in) :: requests(:)
+        integer(c_size_t), intent(in) :: count
+        type(c_ptr), intent(in) :: stream
+        type(cm_access), contiguous, intent(inout) :: out(:)
+        interface
+            integer(c_int) function acquire_all(requests, count, stream, out) &
+                    bind(C, name="cm_acquire_all")
+                import
+                type(cm_request), intent(in) :: requests(*)
+                integer(c_size_t), value :: count
+                type(c_ptr), value :: stream
+                type(cm_access), intent(inout) :: out(*)
+            end function
+        end interface
+
+        status = has_count("cm_acquire_all", "requests", size(requests), count)
+        if (status == CM_OK) status = has_count("cm_acquire_all", "out", size(out), count)
+        if (status == CM_OK) status = acquire_all(requests, count, stream, out)
+    end function
+
+    integer(c_int) function cm_release_all(accesses, count) result(status)
+        type(cm_access), contiguous, intent(inout) :: accesses(:)
+        integer(c_size_t), intent(in) :: count
+        interface
+            integer(c_int) function release_all(accesses, count) bind(C, name="cm_release_all")
+                import
+                type(cm_access), intent(inout) :: accesses(*)
+                integer(c_size_t), value :: count
+            end function
+        end interface
+
+        status = has_count("cm_release_all", "accesses", size(accesses), count)
+        if (status == CM_OK) status = release_all(accesses, count)
+    end function
+
     ! cm_acquire_all, with the count taken from the array.
-    integer(c_int) function cm_acquire(requests, out, stream)
+    integer(c_int) function cm_acquire(requests, out, stream) result(status)
         type(cm_request), contiguous, intent(in) :: requests(:)
         type(cm_access), contiguous, intent(inout) :: out(:)
         type(c_ptr), intent(in), optional :: stream
-        interface
-            subroutine set_last_error(call, name, cause) bind(C, name="cm_set_last_error")
-                import
-                character(kind=c_char), intent(in) :: call(*), name(*), cause(*)
-            end subroutine
-        end interface
+        integer(c_size_t) :: count
 
-        if (size(out) < size(requests)) then
-            call set_last_error("cm_acquire"//c_null_char, c_null_char, &
-                                "out has fewer elements than requests"//c_null_char)
-            cm_acquire = CM_ERROR_INVALID
-            return
-        end if
-        cm_acquire = cm_acquire_all(requests, size(requests, kind=c_size_t), or_default(stream), &
-                                    out)
+        count = size(requests, kind=c_size_t)
+        status = has_count("cm_acquire", "out", size(out), count)
+        if (status == CM_OK) status = cm_acquire_all(requests, count, or_default(stream), out)
     end function
 
     integer(c_int) function release_array(access)
         type(cm_access), contiguous, intent(inout) :: access(:)
 
         release_array = cm_release_all(access, size(access, kind=c_size_t))
+    end function
+
+    ! Contents. An array has any type and rank. It may be longer than the region, except in the two
+    ! calls named "_array".
+
+    integer(c_int) function cm_buffer_read(buffer, region, target, stream) result(status)
+        type(c_ptr), intent(in) :: buffer
+        type(cm_region), intent(in) :: region
+        type(*), contiguous, intent(inout) :: target(..)
+        type(c_ptr), intent(in), optional :: stream
+
+        status = read_into("cm_buffer_read", buffer, region, target, .false., stream)
+    end function
+
+    integer(c_int) function cm_buffer_read_array(buffer, region, array, stream) result(status)
+        type(c_ptr), intent(in) :: buffer
+        type(cm_region), intent(in) :: region
+        type(*), contiguous, intent(inout) :: array(..)
+        type(c_ptr), intent(in), optional :: stream
+
+        status = read_into("cm_buffer_read_array", buffer, region, array, .true., stream)
+    end function
+
+    integer(c_int) function cm_buffer_write(buffer, region, source, stream) result(status)
+        type(c_ptr), intent(in) :: buffer
+        type(cm_region), intent(in) :: region
+        type(*), contiguous, intent(in) :: source(..)
+        type(c_ptr), intent(in), optional :: stream
+
+        status = write_from("cm_buffer_write", buffer, region, source, .false., stream)
+    end function
+
+    integer(c_int) function cm_buffer_write_array(buffer, region, array, stream) result(status)
+        type(c_ptr), intent(in) :: buffer
+        type(cm_region), intent(in) :: region
+        type(*), contiguous, intent(in) :: array(..)
+        type(c_ptr), intent(in), optional :: stream
+
+        status = write_from("cm_buffer_write_array", buffer, region, array, .true., stream)
+    end function
+
+    integer(c_int) function read_into(call, buffer, region, array, exactly, stream) result(status)
+        character(*), intent(in) :: call
+        type(c_ptr), intent(in) :: buffer
+        type(cm_region), value :: region
+        type(*), contiguous, target, intent(inout) :: array(..)
+        logical, intent(in) :: exactly
+        type(c_ptr), intent(in), optional :: stream
+        interface
+            integer(c_int) function read_buffer(buffer, region, memory, stream) &
+                    bind(C, name="cm_buffer_read")
+                import
+                type(c_ptr), value :: buffer, memory, stream
+                type(cm_region), value :: region
+            end function
+        end interface
+
+        status = holds_region(call, buffer, region, array, exactly)
+        if (status /= CM_OK) return
+        status = read_buffer(buffer, region, start_of(array), or_default(stream))
+    end function
+
+    integer(c_int) function write_from(call, buffer, region, array, exactly, stream) result(status)
+        character(*), intent(in) :: call
+        type(c_ptr), intent(in) :: buffer
+        type(cm_region), value :: region
+        type(*), contiguous, target, intent(in) :: array(..)
+        logical, intent(in) :: exactly
+        type(c_ptr), intent(in), optional :: stream
+        interface
+            integer(c_int) function write_buffer(buffer, region, memory, stream) &
+                    bind(C, name="cm_buffer_write")
+                import
+                type(c_ptr), value :: buffer, memory, stream
+                type(cm_region), value :: region
+            end function
+        end interface
+
+        status = holds_region(call, buffer, region, array, exactly)
+        if (status /= CM_OK) return
+        status = write_buffer(buffer, region, start_of(array), or_default(stream))
+    end function
+
+    integer(c_int) function cm_buffer_fill(buffer, region, pattern, pattern_size, stream) &
+            result(status)
+        type(c_ptr), intent(in) :: buffer
+        type(cm_region), intent(in) :: region
+        type(*), contiguous, target, intent(in) :: pattern(..)
+        integer(c_size_t), intent(in) :: pattern_size
+        type(c_ptr), intent(in), optional :: stream
+        interface
+            integer(c_int) function fill(buffer, region, pattern, pattern_size, stream) &
+                    bind(C, name="cm_buffer_fill")
+                import
+                type(c_ptr), value :: buffer, pattern, stream
+                type(cm_region), value :: region
+                integer(c_size_t), value :: pattern_size
+            end function
+        end interface
+
+        status = has_bytes("cm_buffer_fill", buffer, "pattern", pattern_size, pattern, .false.)
+        if (status /= CM_OK) return
+        status = fill(buffer, region, start_of(pattern), pattern_size, or_default(stream))
     end function
 
     ! Repeats one value of any type. Its kind gives the size of the pattern.
@@ -799,8 +904,7 @@ contains
 
         length = bytes_in(value)
         call c_f_pointer(address_of(value), pattern, length)
-        cm_buffer_fill_value = cm_buffer_fill(buffer, region, pattern, length(1), &
-                                              or_default(stream))
+        cm_buffer_fill_value = cm_buffer_fill(buffer, region, pattern, length(1), stream)
     end function
 
     ! Batches and plans
@@ -1034,24 +1138,12 @@ contains
                         wide(slice_pitch))
     end function
 
-    ! a(first(1):last(1), first(2):last(2), first(3):last(3)) of an array whose shape is `extent`.
-    type(cm_region) function section_64(element_size, extent, first, last)
-        integer(c_size_t), intent(in) :: element_size
-        integer, intent(in) :: extent(3), first(3), last(3)
-        integer(c_size_t) :: whole(3), start(3), count(3)
-
-        whole = int(extent, c_size_t)
-        start = int(first, c_size_t) - 1
-        count = max(int(last, c_size_t) - start, 0_c_size_t)
-        where (count == 0) start = 0 ! An empty section may have any bounds.
-        section_64 = cm_subarray(element_size, whole, start, count)
-    end function
-
-    type(cm_region) function section_32(element_size, extent, first, last)
+    type(cm_region) function section_32(element_size, extent, first, last, stat)
         integer(c_int32_t), intent(in) :: element_size
-        integer, intent(in) :: extent(3), first(3), last(3)
+        integer, intent(in) :: extent(:), first(:), last(:)
+        integer(c_int), intent(out), optional :: stat
 
-        section_32 = section_64(wide(element_size), extent, first, last)
+        section_32 = section_64(wide(element_size), extent, first, last, stat)
     end function
 
     type(cm_region) function indexed_32(indices, index_size, count, record_size)
@@ -1135,7 +1227,7 @@ contains
         integer(c_int32_t), intent(in) :: size
         type(c_ptr), intent(in), optional :: stream
 
-        resize_32 = cm_buffer_resize(buffer, wide(size), or_default(stream))
+        resize_32 = cm_buffer_resize(buffer, wide(size), stream)
     end function
 
     integer(c_int) function reserve_32(buffer, capacity, stream)
@@ -1143,107 +1235,303 @@ contains
         integer(c_int32_t), intent(in) :: capacity
         type(c_ptr), intent(in), optional :: stream
 
-        reserve_32 = cm_buffer_reserve(buffer, wide(capacity), or_default(stream))
+        reserve_32 = cm_buffer_reserve(buffer, wide(capacity), stream)
     end function
 
-    ! The default stream
+    ! Calls whose stream is optional
 
-    integer(c_int) function clone_default(source, out)
+    integer(c_int) function cm_buffer_resize(buffer, size, stream)
+        type(c_ptr), intent(in) :: buffer
+        integer(c_size_t), intent(in) :: size
+        type(c_ptr), intent(in), optional :: stream
+        interface
+            integer(c_int) function resize(buffer, size, stream) bind(C, name="cm_buffer_resize")
+                import
+                type(c_ptr), value :: buffer, stream
+                integer(c_size_t), value :: size
+            end function
+        end interface
+
+        cm_buffer_resize = resize(buffer, size, or_default(stream))
+    end function
+
+    integer(c_int) function cm_buffer_reserve(buffer, capacity, stream)
+        type(c_ptr), intent(in) :: buffer
+        integer(c_size_t), intent(in) :: capacity
+        type(c_ptr), intent(in), optional :: stream
+        interface
+            integer(c_int) function reserve(buffer, capacity, stream) &
+                    bind(C, name="cm_buffer_reserve")
+                import
+                type(c_ptr), value :: buffer, stream
+                integer(c_size_t), value :: capacity
+            end function
+        end interface
+
+        cm_buffer_reserve = reserve(buffer, capacity, or_default(stream))
+    end function
+
+    integer(c_int) function cm_buffer_shrink_to_fit(buffer, stream)
+        type(c_ptr), intent(in) :: buffer
+        type(c_ptr), intent(in), optional :: stream
+        interface
+            integer(c_int) function shrink(buffer, stream) bind(C, name="cm_buffer_shrink_to_fit")
+                import
+                type(c_ptr), value :: buffer, stream
+            end function
+        end interface
+
+        cm_buffer_shrink_to_fit = shrink(buffer, or_default(stream))
+    end function
+
+    integer(c_int) function cm_buffer_evict(buffer, side, stream)
+        type(c_ptr), intent(in) :: buffer
+        integer(c_int), intent(in) :: side
+        type(c_ptr), intent(in), optional :: stream
+        interface
+            integer(c_int) function evict(buffer, side, stream) bind(C, name="cm_buffer_evict")
+                import
+                type(c_ptr), value :: buffer, stream
+                integer(c_int), value :: side
+            end function
+        end interface
+
+        cm_buffer_evict = evict(buffer, side, or_default(stream))
+    end function
+
+    integer(c_int) function cm_buffer_prefetch(buffer, range, side, stream)
+        type(c_ptr), intent(in) :: buffer
+        type(cm_region), intent(in) :: range
+        integer(c_int), intent(in) :: side
+        type(c_ptr), intent(in), optional :: stream
+        interface
+            integer(c_int) function prefetch(buffer, range, side, stream) &
+                    bind(C, name="cm_buffer_prefetch")
+                import
+                type(c_ptr), value :: buffer, stream
+                type(cm_region), value :: range
+                integer(c_int), value :: side
+            end function
+        end interface
+
+        cm_buffer_prefetch = prefetch(buffer, range, side, or_default(stream))
+    end function
+
+    integer(c_int) function cm_buffer_copy(target, target_region, source, source_region, stream)
+        type(c_ptr), intent(in) :: target, source
+        type(cm_region), intent(in) :: target_region, source_region
+        type(c_ptr), intent(in), optional :: stream
+        interface
+            integer(c_int) function copy(target, target_region, source, source_region, stream) &
+                    bind(C, name="cm_buffer_copy")
+                import
+                type(c_ptr), value :: target, source, stream
+                type(cm_region), value :: target_region, source_region
+            end function
+        end interface
+
+        cm_buffer_copy = copy(target, target_region, source, source_region, or_default(stream))
+    end function
+
+    integer(c_int) function cm_buffer_mark_modified(buffer, range, side, stream)
+        type(c_ptr), intent(in) :: buffer
+        type(cm_region), intent(in) :: range
+        integer(c_int), intent(in) :: side
+        type(c_ptr), intent(in), optional :: stream
+        interface
+            integer(c_int) function mark(buffer, range, side, stream) &
+                    bind(C, name="cm_buffer_mark_modified")
+                import
+                type(c_ptr), value :: buffer, stream
+                type(cm_region), value :: range
+                integer(c_int), value :: side
+            end function
+        end interface
+
+        cm_buffer_mark_modified = mark(buffer, range, side, or_default(stream))
+    end function
+
+    integer(c_int) function cm_buffer_host_to_device(buffer, region, stream)
+        type(c_ptr), intent(in) :: buffer
+        type(cm_region), intent(in) :: region
+        type(c_ptr), intent(in), optional :: stream
+        interface
+            integer(c_int) function upload(buffer, region, stream) &
+                    bind(C, name="cm_buffer_host_to_device")
+                import
+                type(c_ptr), value :: buffer, stream
+                type(cm_region), value :: region
+            end function
+        end interface
+
+        cm_buffer_host_to_device = upload(buffer, region, or_default(stream))
+    end function
+
+    integer(c_int) function cm_buffer_device_to_host(buffer, region, stream)
+        type(c_ptr), intent(in) :: buffer
+        type(cm_region), intent(in) :: region
+        type(c_ptr), intent(in), optional :: stream
+        interface
+            integer(c_int) function download(buffer, region, stream) &
+                    bind(C, name="cm_buffer_device_to_host")
+                import
+                type(c_ptr), value :: buffer, stream
+                type(cm_region), value :: region
+            end function
+        end interface
+
+        cm_buffer_device_to_host = download(buffer, region, or_default(stream))
+    end function
+
+    integer(c_int) function cm_buffer_transfer(target, target_side, target_region, source, &
+            source_side, source_region, stream)
+        type(c_ptr), intent(in) :: target, source
+        integer(c_int), intent(in) :: target_side, source_side
+        type(cm_region), intent(in) :: target_region, source_region
+        type(c_ptr), intent(in), optional :: stream
+        interface
+            integer(c_int) function move(target, target_side, target_region, source, &
+                    source_side, source_region, stream) bind(C, name="cm_buffer_transfer")
+                import
+                type(c_ptr), value :: target, source, stream
+                integer(c_int), value :: target_side, source_side
+                type(cm_region), value :: target_region, source_region
+            end function
+        end interface
+
+        cm_buffer_transfer = move(target, target_side, target_region, source, source_side, &
+                                  source_region, or_default(stream))
+    end function
+
+    integer(c_int) function cm_stream_synchronize(stream)
+        type(c_ptr), intent(in), optional :: stream
+        interface
+            integer(c_int) function synchronize(stream) bind(C, name="cm_stream_synchronize")
+                import
+                type(c_ptr), value :: stream
+            end function
+        end interface
+
+        cm_stream_synchronize = synchronize(or_default(stream))
+    end function
+
+    integer(c_int) function clone_without_stream(source, out) result(status)
         type(c_ptr), intent(in) :: source
         type(c_ptr), intent(out) :: out
 
-        clone_default = cm_buffer_clone(source, CM_DEFAULT_STREAM, out)
+        status = cm_buffer_clone(source, CM_DEFAULT_STREAM, out)
     end function
 
-    integer(c_int) function resize_default(buffer, size)
-        type(c_ptr), intent(in) :: buffer
-        integer(c_size_t), intent(in) :: size
-
-        resize_default = cm_buffer_resize(buffer, size, CM_DEFAULT_STREAM)
-    end function
-
-    integer(c_int) function reserve_default(buffer, capacity)
-        type(c_ptr), intent(in) :: buffer
-        integer(c_size_t), intent(in) :: capacity
-
-        reserve_default = cm_buffer_reserve(buffer, capacity, CM_DEFAULT_STREAM)
-    end function
-
-    integer(c_int) function shrink_default(buffer)
-        type(c_ptr), intent(in) :: buffer
-
-        shrink_default = cm_buffer_shrink_to_fit(buffer, CM_DEFAULT_STREAM)
-    end function
-
-    integer(c_int) function evict_default(buffer, side)
-        type(c_ptr), intent(in) :: buffer
-        integer(c_int), intent(in) :: side
-
-        evict_default = cm_buffer_evict(buffer, side, CM_DEFAULT_STREAM)
-    end function
-
-    integer(c_int) function acquire_default(buffer, region, intent, out)
+    integer(c_int) function acquire_without_stream(buffer, region, intent, out) result(status)
         type(c_ptr), intent(in) :: buffer
         type(cm_region), intent(in) :: region
         integer(c_int), intent(in) :: intent
         type(cm_access), intent(out) :: out
 
-        acquire_default = cm_buffer_acquire_device(buffer, region, intent, CM_DEFAULT_STREAM, out)
+        status = cm_buffer_acquire_device(buffer, region, intent, CM_DEFAULT_STREAM, out)
     end function
 
-    integer(c_int) function prefetch_default(buffer, range, side)
+    ! Checks
+
+    integer(c_int) function refused(status, call, name, cause)
+        integer(c_int), intent(in) :: status
+        character(*), intent(in) :: call, name, cause
+        interface
+            subroutine set_last_error(call, name, cause) bind(C, name="cm_set_last_error")
+                import
+                character(kind=c_char), intent(in) :: call(*), name(*), cause(*)
+            end subroutine
+        end interface
+
+        call set_last_error(call//c_null_char, trim(name)//c_null_char, trim(cause)//c_null_char)
+        refused = status
+    end function
+
+    integer(c_int) function has_count(call, array, elements, count) result(status)
+        character(*), intent(in) :: call, array
+        integer, intent(in) :: elements
+        integer(c_size_t), intent(in) :: count
+        character(128) :: cause
+
+        status = CM_OK
+        if (count >= 0 .and. count <= elements) return
+        write (cause, "(a, 2(a, i0))") array, " has ", elements, " elements, not ", count
+        status = refused(CM_ERROR_INVALID, call, "", cause)
+    end function
+
+    integer(c_int) function has_bytes(call, buffer, what, bytes, array, exactly) result(status)
+        character(*), intent(in) :: call, what
         type(c_ptr), intent(in) :: buffer
-        type(cm_region), intent(in) :: range
-        integer(c_int), intent(in) :: side
+        integer(c_size_t), intent(in) :: bytes
+        type(*), intent(in) :: array(..)
+        logical, intent(in) :: exactly
+        integer(c_size_t) :: count, each
+        character(160) :: cause
 
-        prefetch_default = cm_buffer_prefetch(buffer, range, side, CM_DEFAULT_STREAM)
+        status = CM_OK
+        count = size(array, kind=c_size_t)
+        each = element_size_of(array)
+        if (count < 0) then
+            cause = "the array has an assumed size; pass a section of it"
+        else if (count*each < bytes .or. (exactly .and. count*each > bytes)) then
+            write (cause, "(2a, 3(a, i0), a)") "the ", what, " has ", bytes, &
+                " bytes, but the array has ", count, " elements of ", each, " bytes"
+            if (count == 1) cause = trim(cause)//"; for a start, pass a(i:), not a(i)"
+        else
+            return
+        end if
+        status = refused(CM_ERROR_INVALID, call, cm_buffer_name(buffer), cause)
     end function
 
-    integer(c_int) function copy_default(target, target_region, source, source_region)
-        type(c_ptr), intent(in) :: target, source
-        type(cm_region), intent(in) :: target_region, source_region
-
-        copy_default = cm_buffer_copy(target, target_region, source, source_region, &
-                                      CM_DEFAULT_STREAM)
-    end function
-
-    integer(c_int) function mark_default(buffer, range, side)
+    ! cm_all() becomes a range, so that another thread's resize cannot undo the check. What C
+    ! refuses for any array is left to C, which says why.
+    integer(c_int) function holds_region(call, buffer, region, array, exactly) result(status)
+        character(*), intent(in) :: call
         type(c_ptr), intent(in) :: buffer
-        type(cm_region), intent(in) :: range
-        integer(c_int), intent(in) :: side
+        type(cm_region), intent(inout) :: region
+        type(*), intent(in) :: array(..)
+        logical, intent(in) :: exactly
+        integer, parameter :: ALL = 0, BOX = 1, INDEXED = 2
+        integer(c_size_t) :: factors(3)
+        real(c_double) :: bytes ! exact up to MAX_BYTES, and safe from overflow
 
-        mark_default = cm_buffer_mark_modified(buffer, range, side, CM_DEFAULT_STREAM)
+        status = CM_OK
+        if (.not. c_associated(buffer)) return
+        if (region%kind == ALL) region = cm_range(0, cm_buffer_size(buffer))
+        if (region%kind /= BOX .and. region%kind /= INDEXED) return
+        factors = [region%width, region%rows, merge(region%slices, 1_c_size_t, region%kind == BOX)]
+        bytes = product(real(factors, c_double))
+        if (any(factors < 0) .or. bytes > MAX_BYTES) return
+        status = has_bytes(call, buffer, "region", int(bytes, c_size_t), array, exactly)
     end function
 
-    integer(c_int) function upload_default(buffer, region)
-        type(c_ptr), intent(in) :: buffer
-        type(cm_region), intent(in) :: region
+    ! No intrinsic measures an assumed type. But C receives such an array as a descriptor, which by
+    ! the standard starts with the address and then the size of an element.
+    integer(c_size_t) function element_size_of(array)
+        type(*), intent(in) :: array(..)
+        integer(c_size_t) :: head(2)
+        interface
+            subroutine copy_descriptor(head, array, bytes) bind(C, name="memmove")
+                import
+                integer(c_size_t), intent(out) :: head(2)
+                type(*), intent(in) :: array(..)
+                integer(c_size_t), value :: bytes
+            end subroutine
+        end interface
 
-        upload_default = cm_buffer_host_to_device(buffer, region, CM_DEFAULT_STREAM)
-    end function
-
-    integer(c_int) function download_default(buffer, region)
-        type(c_ptr), intent(in) :: buffer
-        type(cm_region), intent(in) :: region
-
-        download_default = cm_buffer_device_to_host(buffer, region, CM_DEFAULT_STREAM)
-    end function
-
-    integer(c_int) function transfer_default(target, target_side, target_region, source, &
-            source_side, source_region)
-        type(c_ptr), intent(in) :: target, source
-        integer(c_int), intent(in) :: target_side, source_side
-        type(cm_region), intent(in) :: target_region, source_region
-
-        transfer_default = cm_buffer_transfer(target, target_side, target_region, source, &
-                                              source_side, source_region, CM_DEFAULT_STREAM)
-    end function
-
-    integer(c_int) function synchronize_default()
-        synchronize_default = cm_stream_synchronize(CM_DEFAULT_STREAM)
+        call copy_descriptor(head, array, c_sizeof(head))
+        element_size_of = head(2)
     end function
 
     ! Helpers
+
+    ! An empty array has no address.
+    type(c_ptr) function start_of(array)
+        type(*), target, intent(in) :: array(..)
+
+        start_of = c_null_ptr
+        if (size(array, kind=c_size_t) > 0) start_of = c_loc(array)
+    end function
 
     type(c_ptr) function or_default(stream)
         type(c_ptr), intent(in), optional :: stream
@@ -1317,46 +1605,56 @@ contains
         end do
     end subroutine
 
+    ! An empty array in place of a closed access would let the program go on with no data.
+    integer(c_size_t) function elements_in(access, element_bits)
+        type(cm_access), intent(in) :: access
+        integer, intent(in) :: element_bits
+
+        if (.not. c_associated(access%data)) &
+            call cm_check(refused(CM_ERROR_RANGE, "cm_array", "", "the access is not open"))
+        elements_in = access%size/(element_bits/8)
+    end function
+
     subroutine floats(access, array)
         type(cm_access), intent(in) :: access
         real(c_float), pointer, intent(out) :: array(:)
 
-        call c_f_pointer(access%data, array, [access%size/(storage_size(array)/8)])
+        call c_f_pointer(access%data, array, [elements_in(access, storage_size(array))])
     end subroutine
 
     subroutine doubles(access, array)
         type(cm_access), intent(in) :: access
         real(c_double), pointer, intent(out) :: array(:)
 
-        call c_f_pointer(access%data, array, [access%size/(storage_size(array)/8)])
+        call c_f_pointer(access%data, array, [elements_in(access, storage_size(array))])
     end subroutine
 
     subroutine int32s(access, array)
         type(cm_access), intent(in) :: access
         integer(c_int32_t), pointer, intent(out) :: array(:)
 
-        call c_f_pointer(access%data, array, [access%size/(storage_size(array)/8)])
+        call c_f_pointer(access%data, array, [elements_in(access, storage_size(array))])
     end subroutine
 
     subroutine int64s(access, array)
         type(cm_access), intent(in) :: access
         integer(c_int64_t), pointer, intent(out) :: array(:)
 
-        call c_f_pointer(access%data, array, [access%size/(storage_size(array)/8)])
+        call c_f_pointer(access%data, array, [elements_in(access, storage_size(array))])
     end subroutine
 
     subroutine float_complexes(access, array)
         type(cm_access), intent(in) :: access
         complex(c_float_complex), pointer, intent(out) :: array(:)
 
-        call c_f_pointer(access%data, array, [access%size/(storage_size(array)/8)])
+        call c_f_pointer(access%data, array, [elements_in(access, storage_size(array))])
     end subroutine
 
     subroutine double_complexes(access, array)
         type(cm_access), intent(in) :: access
         complex(c_double_complex), pointer, intent(out) :: array(:)
 
-        call c_f_pointer(access%data, array, [access%size/(storage_size(array)/8)])
+        call c_f_pointer(access%data, array, [elements_in(access, storage_size(array))])
     end subroutine
 
 end module

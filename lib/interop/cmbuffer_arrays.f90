@@ -1,4 +1,4 @@
-! Fortran arrays of any rank, with their sizes checked. Compile this file after cmbuffer.f90.
+! Pointers to accesses, and wraps, for arrays of any rank. Compile this file after cmbuffer.f90.
 !
 ! The module also passes on all of `cmbuffer`, so a program needs to use only this one. Elements are
 ! real, integer or complex, of a 4- or 8-byte kind.
@@ -6,17 +6,13 @@ module cmbuffer_arrays
     use, intrinsic :: iso_c_binding
     use cmbuffer
     implicit none
-    private :: MAX_BYTES, refused, checked, read_elements, write_elements, wrap_elements
-    private :: MAX_RANK, point_at, fitted
+    private :: MAX_RANK, refused, wrap_elements, fitted
     private :: point_floats, point_doubles, point_int32s, point_int64s, point_float_complexes
-    private :: point_double_complexes, read_floats, read_doubles, read_int32s, read_int64s
-    private :: read_float_complexes, read_double_complexes, write_floats, write_doubles
-    private :: write_int32s, write_int64s, write_float_complexes, write_double_complexes
+    private :: point_double_complexes
     private :: wrap_floats, wrap_doubles, wrap_int32s, wrap_int64s, wrap_float_complexes
     private :: wrap_double_complexes, point_floats_32, point_doubles_32, point_int32s_32
     private :: point_int64s_32, point_float_complexes_32, point_double_complexes_32
 
-    real(c_double), parameter :: MAX_BYTES = 2.0_c_double**48 ! CM_MAX_SIZE
     integer, parameter :: MAX_RANK = 15
 
     ! `call cm_array(access, x, shape, stat)` points x, of any rank, at the start of an open access.
@@ -28,18 +24,6 @@ module cmbuffer_arrays
         module procedure point_float_complexes, point_double_complexes
         module procedure point_floats_32, point_doubles_32, point_int32s_32, point_int64s_32
         module procedure point_float_complexes_32, point_double_complexes_32
-    end interface
-
-    ! `(buffer, region, array, stream)`: the array must have exactly the region's bytes. For
-    ! elements of another type, give their size in bytes after the array.
-    interface cm_buffer_read_array
-        module procedure read_floats, read_doubles, read_int32s, read_int64s, read_float_complexes
-        module procedure read_double_complexes, read_elements
-    end interface
-
-    interface cm_buffer_write_array
-        module procedure write_floats, write_doubles, write_int32s, write_int64s
-        module procedure write_float_complexes, write_double_complexes, write_elements
     end interface
 
     ! `(array, out, name, flags)` borrows the array as a buffer's host side. It is declared as a
@@ -65,91 +49,6 @@ contains
         refused = status
     end function
 
-    ! Holds an array's size against a region's. cm_all() becomes a range, so that another thread's
-    ! resize cannot undo the check. What C refuses for any array is left to C, which says why.
-    integer(c_int) function checked(call, buffer, region, count, element_size) result(status)
-        character(*), intent(in) :: call
-        type(c_ptr), intent(in) :: buffer
-        type(cm_region), intent(inout) :: region
-        integer(c_size_t), intent(in) :: count, element_size
-        integer, parameter :: ALL = 0, BOX = 1, INDEXED = 2
-        integer(c_size_t) :: factors(3)
-        real(c_double) :: bytes ! exact up to MAX_BYTES, and safe from overflow
-        character(128) :: cause
-
-        status = CM_OK
-        if (region%kind == ALL) region = cm_range(0, cm_buffer_size(buffer))
-        if (.not. c_associated(buffer)) return
-        if (region%kind /= BOX .and. region%kind /= INDEXED) return
-        factors = [region%width, region%rows, merge(region%slices, 1_c_size_t, region%kind == BOX)]
-        bytes = product(real(factors, c_double))
-        if (any(factors < 0) .or. bytes > MAX_BYTES) return
-
-        if (count < 0) then
-            cause = "the array has an assumed size; pass a section of it"
-        else if (abs(bytes - real(count, c_double)*real(element_size, c_double)) > 0) then
-            write (cause, "(3(a, i0), a)") "the region has ", int(bytes, c_size_t), &
-                " bytes, but the array has ", count, " elements of ", element_size, " bytes"
-        else
-            return
-        end if
-        status = refused(CM_ERROR_INVALID, call, cm_buffer_name(buffer), cause)
-    end function
-
-    integer(c_int) function read_elements(buffer, region, array, element_size, stream) &
-            result(status)
-        type(c_ptr), intent(in) :: buffer
-        type(cm_region), intent(in) :: region
-        type(*), contiguous, target, intent(inout) :: array(..)
-        integer(c_size_t), intent(in) :: element_size
-        type(c_ptr), intent(in), optional :: stream
-        type(cm_region) :: fixed
-        type(c_ptr) :: queue
-        integer(c_int8_t), pointer, contiguous :: start(:)
-
-        fixed = region
-        queue = CM_DEFAULT_STREAM
-        if (present(stream)) queue = stream
-        status = checked("cm_buffer_read_array", buffer, fixed, size(array, kind=c_size_t), &
-                         element_size)
-        if (status /= CM_OK) return
-        call point_at(array, start)
-        status = cm_buffer_read(buffer, fixed, start, queue)
-    end function
-
-    integer(c_int) function write_elements(buffer, region, array, element_size, stream) &
-            result(status)
-        type(c_ptr), intent(in) :: buffer
-        type(cm_region), intent(in) :: region
-        type(*), contiguous, target, intent(in) :: array(..)
-        integer(c_size_t), intent(in) :: element_size
-        type(c_ptr), intent(in), optional :: stream
-        type(cm_region) :: fixed
-        type(c_ptr) :: queue
-        integer(c_int8_t), pointer, contiguous :: start(:)
-
-        fixed = region
-        queue = CM_DEFAULT_STREAM
-        if (present(stream)) queue = stream
-        status = checked("cm_buffer_write_array", buffer, fixed, size(array, kind=c_size_t), &
-                         element_size)
-        if (status /= CM_OK) return
-        call point_at(array, start)
-        status = cm_buffer_write(buffer, fixed, start, queue)
-    end function
-
-    ! The array's first byte, as an argument of assumed size. An empty array has no address.
-    subroutine point_at(array, start)
-        type(*), target, intent(in) :: array(..)
-        integer(c_int8_t), pointer, contiguous, intent(out) :: start(:)
-        integer(c_int8_t), target, save :: nothing(1) = 0_c_int8_t
-        type(c_ptr) :: address
-
-        address = c_loc(nothing)
-        if (size(array, kind=c_size_t) > 0) address = c_loc(array)
-        call c_f_pointer(address, start, [1])
-    end subroutine
-
     ! `array` is absent if it was not allocated.
     integer(c_int) function wrap_elements(array, element_size, out, name, flags) result(status)
         type(*), target, intent(in), optional :: array(..)
@@ -158,16 +57,19 @@ contains
         character(*), intent(in), optional :: name
         integer(c_int), intent(in), optional :: flags
         character(*), parameter :: CALL = "cm_buffer_wrap_array"
-        integer(c_int8_t), pointer, contiguous :: start(:)
+        integer(c_int8_t), target, save :: nothing = 0_c_int8_t ! An empty array has no address.
+        type(c_ptr) :: start
 
+        out = c_null_ptr
         if (.not. present(array)) then
             status = refused(CM_ERROR_INVALID, CALL, "", "the array is not allocated")
         else if (size(array, kind=c_size_t) > 1 .and. .not. is_contiguous(array)) then
             status = refused(CM_ERROR_INVALID, CALL, "", "the array is not contiguous")
         else
-            call point_at(array, start)
-            status = cm_buffer_wrap(CM_HOST, c_loc(start), &
-                                    size(array, kind=c_size_t)*element_size, out, name, flags)
+            start = c_loc(nothing)
+            if (size(array, kind=c_size_t) > 0) start = c_loc(array)
+            status = cm_buffer_wrap(CM_HOST, start, size(array, kind=c_size_t)*element_size, out, &
+                                    name, flags)
         end if
     end function
 
@@ -211,24 +113,6 @@ contains
     end function
 
     ! Fortran has no templates, so the rest is the same for each type.
-
-    integer(c_int) function read_floats(buffer, region, array, stream) result(status)
-        type(c_ptr), intent(in) :: buffer
-        type(cm_region), intent(in) :: region
-        real(c_float), contiguous, intent(inout) :: array(..)
-        type(c_ptr), intent(in), optional :: stream
-
-        status = read_elements(buffer, region, array, storage_size(array, c_size_t)/8, stream)
-    end function
-
-    integer(c_int) function write_floats(buffer, region, array, stream) result(status)
-        type(c_ptr), intent(in) :: buffer
-        type(cm_region), intent(in) :: region
-        real(c_float), contiguous, intent(in) :: array(..)
-        type(c_ptr), intent(in), optional :: stream
-
-        status = write_elements(buffer, region, array, storage_size(array, c_size_t)/8, stream)
-    end function
 
     integer(c_int) function wrap_floats(array, out, name, flags) result(status)
         real(c_float), pointer, contiguous, intent(in) :: array(..)
@@ -277,24 +161,6 @@ contains
         end select
     end subroutine
 
-    integer(c_int) function read_doubles(buffer, region, array, stream) result(status)
-        type(c_ptr), intent(in) :: buffer
-        type(cm_region), intent(in) :: region
-        real(c_double), contiguous, intent(inout) :: array(..)
-        type(c_ptr), intent(in), optional :: stream
-
-        status = read_elements(buffer, region, array, storage_size(array, c_size_t)/8, stream)
-    end function
-
-    integer(c_int) function write_doubles(buffer, region, array, stream) result(status)
-        type(c_ptr), intent(in) :: buffer
-        type(cm_region), intent(in) :: region
-        real(c_double), contiguous, intent(in) :: array(..)
-        type(c_ptr), intent(in), optional :: stream
-
-        status = write_elements(buffer, region, array, storage_size(array, c_size_t)/8, stream)
-    end function
-
     integer(c_int) function wrap_doubles(array, out, name, flags) result(status)
         real(c_double), pointer, contiguous, intent(in) :: array(..)
         type(c_ptr), intent(out) :: out
@@ -341,24 +207,6 @@ contains
         rank (15); call c_f_pointer(start, array, n(:15))
         end select
     end subroutine
-
-    integer(c_int) function read_int32s(buffer, region, array, stream) result(status)
-        type(c_ptr), intent(in) :: buffer
-        type(cm_region), intent(in) :: region
-        integer(c_int32_t), contiguous, intent(inout) :: array(..)
-        type(c_ptr), intent(in), optional :: stream
-
-        status = read_elements(buffer, region, array, storage_size(array, c_size_t)/8, stream)
-    end function
-
-    integer(c_int) function write_int32s(buffer, region, array, stream) result(status)
-        type(c_ptr), intent(in) :: buffer
-        type(cm_region), intent(in) :: region
-        integer(c_int32_t), contiguous, intent(in) :: array(..)
-        type(c_ptr), intent(in), optional :: stream
-
-        status = write_elements(buffer, region, array, storage_size(array, c_size_t)/8, stream)
-    end function
 
     integer(c_int) function wrap_int32s(array, out, name, flags) result(status)
         integer(c_int32_t), pointer, contiguous, intent(in) :: array(..)
@@ -407,24 +255,6 @@ contains
         end select
     end subroutine
 
-    integer(c_int) function read_int64s(buffer, region, array, stream) result(status)
-        type(c_ptr), intent(in) :: buffer
-        type(cm_region), intent(in) :: region
-        integer(c_int64_t), contiguous, intent(inout) :: array(..)
-        type(c_ptr), intent(in), optional :: stream
-
-        status = read_elements(buffer, region, array, storage_size(array, c_size_t)/8, stream)
-    end function
-
-    integer(c_int) function write_int64s(buffer, region, array, stream) result(status)
-        type(c_ptr), intent(in) :: buffer
-        type(cm_region), intent(in) :: region
-        integer(c_int64_t), contiguous, intent(in) :: array(..)
-        type(c_ptr), intent(in), optional :: stream
-
-        status = write_elements(buffer, region, array, storage_size(array, c_size_t)/8, stream)
-    end function
-
     integer(c_int) function wrap_int64s(array, out, name, flags) result(status)
         integer(c_int64_t), pointer, contiguous, intent(in) :: array(..)
         type(c_ptr), intent(out) :: out
@@ -472,24 +302,6 @@ contains
         end select
     end subroutine
 
-    integer(c_int) function read_float_complexes(buffer, region, array, stream) result(status)
-        type(c_ptr), intent(in) :: buffer
-        type(cm_region), intent(in) :: region
-        complex(c_float_complex), contiguous, intent(inout) :: array(..)
-        type(c_ptr), intent(in), optional :: stream
-
-        status = read_elements(buffer, region, array, storage_size(array, c_size_t)/8, stream)
-    end function
-
-    integer(c_int) function write_float_complexes(buffer, region, array, stream) result(status)
-        type(c_ptr), intent(in) :: buffer
-        type(cm_region), intent(in) :: region
-        complex(c_float_complex), contiguous, intent(in) :: array(..)
-        type(c_ptr), intent(in), optional :: stream
-
-        status = write_elements(buffer, region, array, storage_size(array, c_size_t)/8, stream)
-    end function
-
     integer(c_int) function wrap_float_complexes(array, out, name, flags) result(status)
         complex(c_float_complex), pointer, contiguous, intent(in) :: array(..)
         type(c_ptr), intent(out) :: out
@@ -536,24 +348,6 @@ contains
         rank (15); call c_f_pointer(start, array, n(:15))
         end select
     end subroutine
-
-    integer(c_int) function read_double_complexes(buffer, region, array, stream) result(status)
-        type(c_ptr), intent(in) :: buffer
-        type(cm_region), intent(in) :: region
-        complex(c_double_complex), contiguous, intent(inout) :: array(..)
-        type(c_ptr), intent(in), optional :: stream
-
-        status = read_elements(buffer, region, array, storage_size(array, c_size_t)/8, stream)
-    end function
-
-    integer(c_int) function write_double_complexes(buffer, region, array, stream) result(status)
-        type(c_ptr), intent(in) :: buffer
-        type(cm_region), intent(in) :: region
-        complex(c_double_complex), contiguous, intent(in) :: array(..)
-        type(c_ptr), intent(in), optional :: stream
-
-        status = write_elements(buffer, region, array, storage_size(array, c_size_t)/8, stream)
-    end function
 
     integer(c_int) function wrap_double_complexes(array, out, name, flags) result(status)
         complex(c_double_complex), pointer, contiguous, intent(in) :: array(..)

@@ -64,8 +64,7 @@ program cuda_c
     end do
     call cm_check(cm_buffer_read_array(x, cm_all(), places)) ! waits for the kernels
 
-    print "(3a, i0, a, f0.1)", "CUDA C on the ", cm_backend_name(), " back end, ", &
-        cm_count(c_null_ptr, CM_COUNT_STEP_REPLAYS), " replays: x(n) = ", places(n)
+    print "(3a, f0.1)", "CUDA C on the ", cm_backend_name(), " back end: x(n) = ", places(n)
     if (any(abs(places - (1 + 25*speeds)) > 0)) error stop "wrong places"
     call cm_step_destroy(step)
     call cm_buffer_decref(v)

@@ -33,7 +33,7 @@ program plate
     real(c_double) :: sample
 
     call cm_check(cm_buffer_create(nx*ny*c_sizeof(sample), field, name="temperature"))
-    call cm_check(cm_buffer_fill(field, cm_all(), [20d0], c_sizeof(sample), CM_DEFAULT_STREAM))
+    call cm_check(cm_buffer_fill_value(field, cm_all(), 20d0))
     call probe_attach(field)
     call cm_check(probe_heat(nx, 100d0)) ! C writes the first column, on the device
 

@@ -9,8 +9,7 @@ program main
 
     call cm_check(cm_buffer_create(8*size(t), x, name="temperature"))
     call cm_check(cm_buffer_fill_value(x, cm_all(), 20d0))
-    call cm_check(cm_buffer_write_array(x, cm_section(8, [4, 3, 1], [2, 1, 1], [2, 3, 1]), &
-                                        [1d0, 2d0, 3d0]))
+    call cm_check(cm_buffer_write_array(x, cm_section(8, shape(t), [2, 1], [2, 3]), [1d0, 2d0, 3d0]))
     call cm_check(cm_buffer_read_array(x, cm_all(), t))
     call cm_buffer_decref(x)
 

@@ -14,7 +14,7 @@ program arrays_test
     if (cm_init() == CM_ERROR_NO_DEVICE) stop 77
     call cm_check(cm_stream_create(CM_CURRENT_DEVICE, stream))
     x = counting(32)
-    if (command_argument_count() > 0) call point_past_the_end()
+    if (command_argument_count() > 0) call make_a_mistake()
     call test_reads()
     call test_wrong_sizes()
     call test_bad_regions()
@@ -29,12 +29,21 @@ program arrays_test
 
 contains
 
-    subroutine point_past_the_end()
+    subroutine make_a_mistake()
         type(cm_access) :: access
-        integer, pointer :: p(:, :)
+        integer, pointer :: line(:), plane(:, :)
+        character(8) :: which
 
-        call cm_check(cm_buffer_acquire_host(x, cm_all(), CM_READ, access))
-        call cm_array(access, p, [8, 5])
+        call get_command_argument(1, which)
+        select case (which)
+        case ("shape")
+            call cm_check(cm_buffer_acquire_host(x, cm_all(), CM_READ, access))
+            call cm_array(access, plane, [8, 5])
+        case ("closed")
+            call cm_array(access, line)
+        case ("section")
+            print *, cm_buffer_wait(x, cm_section(4, [8, 4], [1, 1, 1], [1, 1, 1]))
+        end select
         stop
     end subroutine
 
@@ -51,8 +60,7 @@ contains
         call cm_check(cm_buffer_read_array(x, cm_box(0, 8, 2, 16, 2, 64), cube(2, :, :)))
         call expect(all([cube(2, :, :)] == [1, 2, 5, 6, 17, 18, 21, 22]), "a section with gaps")
         call expect(count(cube /= 0) == 8, "the gaps")
-        call cm_check(cm_buffer_read_array(x, cm_indexed(c_loc(picks), 4, 2, 8), pairs, &
-                                           c_sizeof(pairs(1)), stream))
+        call cm_check(cm_buffer_read_array(x, cm_indexed(c_loc(picks), 4, 2, 8), pairs, stream))
         call expect(all([pairs%a, pairs%b] == [9, 5, 10, 6]), "a derived type")
         call cm_check(cm_buffer_read_array(x, cm_range(0, 0), cube(:0, 1, 1)))
         call cm_check(cm_buffer_read_array(x, cm_section(4, shape(cube), [0, 7, 1], [-1, 4, 2]), &
@@ -157,7 +165,7 @@ contains
         call cm_check(cm_buffer_resize(x, 32))
         call cm_check(cm_buffer_write_array(x, cm_range(0, 12), 10*plane(2, :), stream))
         call cm_check(cm_buffer_write_array(x, cm_range(12, 4), plane(1, 3)))
-        call cm_check(cm_buffer_write_array(x, cm_range(16, 16), pairs(1:3:2), c_sizeof(pairs(1))))
+        call cm_check(cm_buffer_write_array(x, cm_range(16, 16), pairs(1:3:2)))
         call expect_words(x, [20, 40, 60, 5, 7, 8, 9, 10], "writes")
         call cm_check(cm_buffer_write_array(x, cm_range(0, 12), pairs%b))
         call expect_words(x, [8, 0, 10], "a component", cm_range(0, 12))
@@ -222,6 +230,7 @@ contains
         type(c_ptr) :: wrapped
 
         call expect_refusal(cm_buffer_wrap_array(field, wrapped), CM_ERROR_INVALID, "not allocated")
+        call expect(.not. c_associated(wrapped), "a refused wrap gives no buffer")
         allocate (field(0:1, 3), source=1)
         call cm_check(cm_buffer_wrap_array(field(:, 2:), wrapped, "field", CM_BUFFER_LAZY_DEVICE))
         call expect(cm_buffer_name(wrapped) == "field", "name")

@@ -21,7 +21,7 @@ program calls_test
     integer, parameter :: z = c_size_t
     type(c_ptr) :: stream, x
 
-    call cm_check(cm_configure("host_cache", "1 MiB"))
+    call cm_check(cm_configure("host_cache  ", "1 MiB  "))
     if (cm_init() == CM_ERROR_NO_DEVICE) stop 77
     call expect(cm_device_count() >= 1, "device count")
     call expect(any(cm_backend_name() == ["sim ", "cuda"]), "back end")

@@ -1,15 +1,25 @@
 #!/usr/bin/env bash
 # Usage: check_mistakes.sh ARRAYS_TEST FORTRAN_COMPILER...
-# Mistakes with no status to return: one must stop the program, and the others must not compile.
+# Mistakes with no status to return: some must stop the program, and the others must not compile.
 set -euo pipefail
 interop=$(realpath "$(dirname "$0")/../../../lib/interop")
 compiler=("${@:2}")
 
-if said=$("$1" mistake 2>&1); then
-    echo "a shape that does not fit was accepted"
-    exit 1
-fi
-grep "cm_array: the shape does not fit in 32 elements" <<<"$said"
+program=$1
+
+# stops MISTAKE MESSAGE
+stops() {
+    local said
+    if said=$("$program" "$1" 2>&1); then
+        echo "the mistake \"$1\" was accepted"
+        exit 1
+    fi
+    grep "$2" <<<"$said"
+}
+
+stops shape "cm_array: the shape does not fit in 32 elements"
+stops closed "cm_array: the access is not open"
+stops section "cm_section: the extent has 2 dimensions, but the bounds have 3 and 3"
 
 scratch=$(mktemp -d)
 trap 'rm -r "$scratch"' EXIT

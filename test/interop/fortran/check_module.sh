@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Usage: check_module.sh C_COMPILER...
-# The Fortran modules must keep up with the C headers, and add no name that a program may have used.
+# The Fortran modules must keep up with the C headers, and export no name without the prefix.
 set -euo pipefail
 cd "$(dirname "$0")/../../.."
 module=lib/interop/cmbuffer.f90
@@ -12,7 +12,7 @@ lacks() {
 
 while read -r call; do
     grep -qE "(function|subroutine) $call\(|interface $call$" $module || lacks "$call"
-done < <(grep -oP 'cm_(buffer|columns|copy|plan|step)_\w+' lib/cmbuffer.map | grep -v dlpack)
+done < <(grep -oP 'cm_(acquire|buffer|cancel|columns|copy|plan|release|step|stream)_\w+' lib/cmbuffer.map | grep -vE 'dlpack|cm_stream_follow')
 
 while read -r constant; do
     grep -q "enumerator :: $constant =" $module || lacks "$constant"

@@ -156,8 +156,6 @@ contains
         call expect(all(open%size == [16, 4, 0]), "acquire several")
         call expect_refusal(cm_buffer_fill_value(x, cm_all(), 0), CM_ERROR_BUSY, "cm_buffer_fill")
         call cm_check(cm_release(open))
-        call expect_refusal(cm_acquire(spread(cm_request(x, CM_READ), 1, 2), open(:1)), &
-                            CM_ERROR_INVALID, "cm_acquire: out has fewer elements than requests")
         call cm_check(cm_buffer_fill_value(x, cm_all(), 0))
         call cm_buffer_decref(x)
     end subroutine

@@ -8,10 +8,12 @@ fortran += {
   'link_language': 'fortran',
 }
 
-foreach name : ['calls', 'legacy', 'forms', 'arrays', 'threads']
+# One test passes an array of assumed size on purpose.
+on_purpose = meson.get_compiler('fortran').get_supported_arguments('-Wno-surprising')
+foreach name : ['calls', 'forms', 'arrays', 'sizes', 'threads']
   interop_programs += {
     'fortran-' + name: executable(name + '_test', name + '_test.f90', link_args: '-pthread',
-                                  kwargs: fortran),
+                                  fortran_args: on_purpose, kwargs: fortran),
   }
 endforeach
 test('fortran-mistakes', find_program('check_mistakes.sh'), kwargs: test_variants['sim'],
