@@ -17,8 +17,8 @@ typedef struct cm_lease cm_lease;
  * Device memory is then reused only after a wait for the whole device, since any stream may have
  * had work on it. cm_shutdown() frees it regardless.
  *
- * `*out` is NULL if there is nothing to hold: for an empty access, for wrapped memory without an
- * `on_free`, and for a buffer made by a step's body while that is recorded. */
+ * `*out` is NULL if there is nothing to hold: for an empty access, and for wrapped memory without
+ * an `on_free`. */
 CM_API cm_status cm_lease_create(cm_buffer *buffer, const cm_access *access, cm_lease **out);
 
 /** Ends a lease, on any thread, without waiting or freeing. NULL is fine. */

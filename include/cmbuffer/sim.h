@@ -28,9 +28,7 @@ CM_BEGIN_DECLS
  * this library. */
 CM_API cm_status cm_sim_launch(cm_stream stream, void (*kernel)(void *), void *argument);
 
-/** The same with a copy of `size` bytes of `argument`, as a real launch takes one. Only this form
- * can be recorded in a step. With `sim_seed`, the work of a concurrent step runs in a seeded order.
- */
+/** The same with a copy of `size` bytes of `argument`, as a real launch takes one. */
 CM_API cm_status cm_sim_launch_copy(cm_stream stream, void (*kernel)(void *), const void *argument,
                                     size_t size);
 

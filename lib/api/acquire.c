@@ -108,12 +108,9 @@ claim_on_host(const cm_buffer *buffer, const cm_region *range, cm_intent intent,
 cm_status cm_buffer_acquire_host(cm_buffer *buffer, cm_region range, cm_intent intent,
                                  cm_access *out)
 {
-    cm_status status = cm_notice_obstacle("accesses a buffer on the host");
-    if (status == CM_OK && cm_idle_acquire_host(buffer, &range, intent, out))
+    if (cm_idle_acquire_host(buffer, &range, intent, out))
         return CM_OK;
-    if (status == CM_OK)
-        status = claim_on_host(buffer, &range, intent, out);
-    return cm_blame(status, __func__, cm_name_of(buffer));
+    return cm_blame(claim_on_host(buffer, &range, intent, out), __func__, cm_name_of(buffer));
 }
 
 /* Managed and pool memory is granted to devices in ways that the library cannot see. */
@@ -305,10 +302,6 @@ __attribute__((noinline)) static cm_status claim_all(const cm_request *requests,
 static inline cm_status acquire_all(const cm_request *requests, size_t count, cm_stream stream,
                                     cm_access *out, const char *function)
 {
-    const cm_observer *observer = cm_observing();
-    cm_status status;
-    if (observer && observer->acquire(requests, count, stream, out, &status))
-        return cm_blame(status, function, NULL);
     cm_queue queue;
     return cm_idle_acquire(requests, count, stream, &queue, out)
                ? CM_OK

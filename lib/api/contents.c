@@ -65,9 +65,6 @@ cm_status cm_buffer_fill(cm_buffer *buffer, cm_region region, const void *patter
 {
     cm_call call;
     cm_call_init(&call, buffer, &region, &stream);
-    call.notice =
-        (cm_notice){CM_DEED_FILL, .detail = pattern,
-                    .detail_size = pattern && pattern_size <= CM_MAX_PATTERN ? pattern_size : 0};
     while (cm_call_attempt(&call))
         call.status = fill(&call, &region, pattern, pattern_size);
     return cm_call_end(&call, __func__);
@@ -97,7 +94,6 @@ cm_status cm_buffer_write(cm_buffer *buffer, cm_region region, const void *sourc
 {
     cm_call call;
     cm_call_init(&call, buffer, &region, &stream);
-    call.notice.obstacle = "has the caller's memory as an operand";
     while (cm_call_attempt(&call))
         call.status = write_part(&call, source);
     return cm_call_end(&call, __func__);
@@ -137,7 +133,6 @@ static void read_on(cm_call *call, const cm_stream *stream, cm_buffer *buffer,
 {
     cm_block *scratch = NULL;
     cm_call_init(call, buffer, region, stream);
-    call->notice.obstacle = "has the caller's memory as an operand";
     while (cm_call_attempt(call))
         call->status = read_part(call, target, &scratch);
     if (scratch && call->status == CM_OK)
@@ -185,7 +180,6 @@ cm_status cm_buffer_copy(cm_buffer *target, cm_region target_region, cm_buffer *
     cm_call call;
     cm_call_init(&call, target, &target_region, &stream);
     cm_call_add_source(&call, source, &source_region);
-    call.notice.deed = CM_DEED_COPY;
     while (cm_call_attempt(&call))
         call.status = copy(&call);
     return cm_call_end(&call, __func__);
@@ -219,7 +213,6 @@ static cm_status make_clone(cm_buffer *source, cm_stream stream, cm_buffer **out
     cm_buffer *clone;
     CM_TRY(cm_require_buffer(source));
     CM_TRY(cm_require(out));
-    CM_TRY(cm_notice_obstacle("clones a buffer"));
     CM_TRY(cm_storage_create(cm_name_of(source), 0, 0, 0, &clone));
     cm_call call;
     cm_call_init(&call, clone, NULL, NULL);

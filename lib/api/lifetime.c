@@ -74,12 +74,7 @@ static cm_status create(size_t size, const cm_buffer_options *options, cm_buffer
     CM_TRY(cm_require(out));
     CM_TRY(read_options(options, size, &device));
     CM_TRY(cm_storage_create(name_in(options), size, device, options->flags, &buffer));
-    const cm_observer *observer = cm_observing();
-    cm_status status = CM_OK;
-    if (!observer || !observer->provide(buffer, &status) || status != CM_OK)
-        return finish(buffer, status, out);
-    *out = buffer;
-    return CM_OK;
+    return finish(buffer, CM_OK, out);
 }
 
 cm_status cm_buffer_create(size_t size, const cm_buffer_options *options, cm_buffer **out)
@@ -99,7 +94,6 @@ static cm_status create_stable(size_t size, size_t max_size, const cm_buffer_opt
         return cm_fail(CM_ERROR_INVALID, "a stable buffer cannot have %s",
                        options->flags & CM_BUFFER_SINGLE_COPY ? "CM_BUFFER_SINGLE_COPY"
                                                               : "CM_BUFFER_LAZY_DEVICE");
-    CM_TRY(cm_notice_obstacle("makes a stable buffer"));
     CM_TRY(cm_storage_create(name_in(options), size, device, options->flags, &buffer));
     return finish(buffer, cm_stable_provide(buffer->storage, max_size), out);
 }
@@ -143,7 +137,6 @@ static cm_status wrap(cm_side side, void *memory, size_t size, const cm_buffer_o
     if (options->flags & (side == CM_HOST ? CM_BUFFER_WRITE_COMBINED : CM_BUFFER_SINGLE_COPY))
         return cm_fail(CM_ERROR_INVALID, "wrapped %s memory cannot be %s", cm_side_name(side),
                        side == CM_HOST ? "write-combined" : "a single copy");
-    CM_TRY(cm_notice_obstacle("wraps memory"));
     CM_TRY(cm_storage_create(name_in(options), size, device, options->flags, &buffer));
     return finish(buffer, attach(buffer->storage, side, memory), out);
 }
@@ -181,21 +174,14 @@ cm_status cm_buffer_view(cm_buffer *parent, cm_region range, cm_buffer **out)
 {
     cm_call call;
     cm_call_init(&call, parent, &range, NULL);
-    call.notice.obstacle = "makes a view";
     while (cm_call_attempt(&call))
         call.status = make_view(parent->root, &call.parts[0].shape, out);
     return cm_call_end(&call, __func__);
 }
 
-static bool is_counted_by_observer(cm_buffer *buffer, int change)
-{
-    const cm_observer *observer = cm_observing();
-    return observer && observer->count_reference(buffer, change);
-}
-
 cm_buffer *cm_buffer_incref(cm_buffer *buffer)
 {
-    if (cm_is_usable(buffer, __func__) && !is_counted_by_observer(buffer, 1))
+    if (cm_is_usable(buffer, __func__))
         atomic_fetch_add_explicit(&buffer->references, 1, memory_order_relaxed);
     return buffer;
 }
@@ -224,6 +210,6 @@ static void drop(cm_buffer *buffer)
 
 void cm_buffer_decref(cm_buffer *buffer)
 {
-    if (cm_is_usable(buffer, __func__) && !is_counted_by_observer(buffer, -1))
+    if (cm_is_usable(buffer, __func__))
         drop(buffer);
 }

@@ -45,7 +45,6 @@ cm_status cm_buffer_pointer(cm_buffer *buffer, cm_side side, void **out)
 {
     cm_call call;
     cm_call_init(&call, buffer, NULL, NULL);
-    call.notice.obstacle = "takes a plain pointer";
     while (cm_call_attempt(&call))
         call.status = expose(&call, side, out);
     return cm_call_end(&call, __func__);
@@ -83,7 +82,6 @@ cm_status cm_buffer_mark_modified(cm_buffer *buffer, cm_region range, cm_side si
 {
     cm_call call;
     cm_call_init(&call, buffer, &range, &stream);
-    call.notice.obstacle = "marks bytes as modified";
     while (cm_call_attempt(&call))
         call.status = mark_modified(&call, side);
     return cm_call_end(&call, __func__);
@@ -187,8 +185,6 @@ static cm_status transfer(cm_call *call, cm_side target_side, cm_side source_sid
     return cm_store(call, &origin);
 }
 
-static const char by_hand[] = "moves bytes by hand";
-
 /* Any other failure is for the transfer itself to report. */
 static bool has_overrun(cm_call *call, cm_buffer *buffer, cm_side side, cm_stream stream)
 {
@@ -196,7 +192,6 @@ static bool has_overrun(cm_call *call, cm_buffer *buffer, cm_side side, cm_strea
         return false;
     cm_call check;
     cm_call_init(&check, buffer, NULL, &stream);
-    check.notice = call->notice;
     while (cm_call_attempt(&check))
         if ((check.status = cm_call_claim_storages(&check)) == CM_OK)
             check.status = cm_check_guard(check.parts[0].storage, side, &check.queue);
@@ -211,7 +206,6 @@ cm_status cm_buffer_transfer(cm_buffer *target, cm_side target_side, cm_region t
     cm_call call;
     cm_call_init(&call, target, &target_region, &stream);
     cm_call_add_source(&call, source, &source_region);
-    call.notice.obstacle = by_hand;
     if (!has_overrun(&call, source, source_side, stream) &&
         !has_overrun(&call, target, target_side, stream))
         while (cm_call_attempt(&call))
@@ -224,7 +218,6 @@ static cm_status mirror_and_wait(cm_buffer *buffer, const cm_region *region, cm_
 {
     cm_call call;
     cm_call_init(&call, buffer, region, &stream);
-    call.notice.obstacle = by_hand;
     if (has_overrun(&call, buffer, cm_other(side), stream) ||
         has_overrun(&call, buffer, side, stream))
         return cm_call_end(&call, function);

@@ -1,6 +1,5 @@
 /* The public calls on plain memory, with no buffer. */
 #include "base/error.h"
-#include "base/hooks.h"
 #include "coherence/aliasing.h"
 #include "coherence/check.h"
 #include "geometry/region.h"
@@ -141,7 +140,6 @@ static cm_status copy(void *target, cm_region target_region, const void *source,
     CM_TRY(cm_require(target));
     CM_TRY(cm_require(source));
     CM_TRY(cm_runtime_start());
-    CM_TRY(cm_notice_obstacle("copies or sets plain memory"));
     CM_TRY(locate(target, &to));
     CM_TRY(locate(source, &from));
     if (kind != CM_COPY_DEFAULT) {
@@ -188,7 +186,6 @@ static cm_status set(void *target, const cm_region *region, unsigned char byte, 
         return CM_OK;
     CM_TRY(cm_require(target));
     CM_TRY(cm_runtime_start());
-    CM_TRY(cm_notice_obstacle("copies or sets plain memory"));
     CM_TRY(locate(target, &to));
     cm_queue queue;
     CM_TRY(identify(stream, &to.place, &to.place, &queue));

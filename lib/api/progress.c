@@ -19,7 +19,6 @@ cm_status cm_buffer_prefetch(cm_buffer *buffer, cm_region range, cm_side side, c
 {
     cm_call call;
     cm_call_init(&call, buffer, &range, &stream);
-    call.notice.deed = side == CM_HOST ? CM_DEED_DOWNLOAD : CM_DEED_UPLOAD;
     while (cm_call_attempt(&call))
         call.status = prefetch(&call, side);
     return cm_call_end(&call, __func__);
@@ -50,7 +49,6 @@ cm_status cm_buffer_wait(cm_buffer *buffer, cm_region region)
 {
     cm_call call;
     cm_call_init(&call, buffer, &region, NULL);
-    call.notice.obstacle = "waits for a buffer, or tests one";
     while (cm_call_attempt(&call))
         call.status = wait_for(&call);
     if (call.status == CM_OK)
@@ -76,7 +74,6 @@ cm_status cm_buffer_test(cm_buffer *buffer, cm_region region, bool *done)
     bool finished = true;
     cm_awaited_init(&awaited);
     cm_call_init(&call, buffer, &region, NULL);
-    call.notice.obstacle = "waits for a buffer, or tests one";
     while (cm_call_attempt(&call))
         call.status = done ? collect(call.parts, &awaited, &finished) : cm_require(done);
     call.status = cm_first_failure(call.status, cm_awaited_poll(&awaited, &finished));
@@ -106,7 +103,6 @@ cm_status cm_buffer_state(const cm_buffer *buffer, cm_region range, cm_state *ou
 {
     cm_call call;
     cm_call_init(&call, (cm_buffer *)buffer, &range, NULL);
-    call.notice.obstacle = "asks for a buffer's state";
     while (cm_call_attempt(&call))
         call.status = state_of(call.parts, out);
     return cm_call_end(&call, __func__);

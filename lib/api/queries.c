@@ -12,15 +12,11 @@ typedef struct facts {
     bool has_side[CM_DEVICE + 1], single_copy;
 } facts;
 
-static facts facts_of(const cm_buffer *buffer, cm_deed deed, const char *function)
+static facts facts_of(const cm_buffer *buffer, const char *function)
 {
     facts facts = {.device = CM_NO_DEVICE};
     if (!cm_is_usable(buffer, function))
         return facts;
-    const cm_observer *observer = deed == CM_DEED_OTHER ? NULL : cm_observing();
-    cm_buffer *asked = (cm_buffer *)buffer;
-    if (observer && observer->notice(&(cm_notice){deed, .buffers = &asked, .count = 1}) == CM_OK)
-        buffer = asked;
     cm_storage *storage = cm_lock(buffer);
     facts.size = cm_span_size(cm_window(buffer, storage));
     facts.capacity = buffer == buffer->root ? storage->capacity : facts.size;
@@ -50,29 +46,27 @@ const char *cm_buffer_name(const cm_buffer *buffer)
 
 size_t cm_buffer_size(const cm_buffer *buffer)
 {
-    return facts_of(buffer, CM_DEED_ASK, __func__).size;
+    return facts_of(buffer, __func__).size;
 }
 
 size_t cm_buffer_capacity(const cm_buffer *buffer)
 {
-    return facts_of(buffer, CM_DEED_ASK, __func__).capacity;
+    return facts_of(buffer, __func__).capacity;
 }
 
 int cm_buffer_device(const cm_buffer *buffer)
 {
-    return facts_of(buffer, CM_DEED_ASK, __func__).device;
+    return facts_of(buffer, __func__).device;
 }
 
 bool cm_buffer_has_side(const cm_buffer *buffer, cm_side side)
 {
-    return (side == CM_HOST || side == CM_DEVICE) &&
-           facts_of(buffer, side == CM_HOST ? CM_DEED_ASK_SHADOW : CM_DEED_ASK, __func__)
-               .has_side[side];
+    return (side == CM_HOST || side == CM_DEVICE) && facts_of(buffer, __func__).has_side[side];
 }
 
 bool cm_buffer_is_single_copy(const cm_buffer *buffer)
 {
-    return facts_of(buffer, CM_DEED_ASK, __func__).single_copy;
+    return facts_of(buffer, __func__).single_copy;
 }
 
 uint64_t cm_count(const cm_buffer *buffer, cm_counter counter)
@@ -82,7 +76,7 @@ uint64_t cm_count(const cm_buffer *buffer, cm_counter counter)
     if (!buffer)
         return counter == CM_COUNT_SKIPPED_INDICES ? cm_skipped_total()
                                                    : cm_totals[counter] + cm_slabs_unused(counter);
-    facts facts = facts_of(buffer, CM_DEED_OTHER, __func__);
+    facts facts = facts_of(buffer, __func__);
     switch (counter) {
     case CM_COUNT_DEVICE_BYTES:
         return facts.owned_bytes[CM_DEVICE];

@@ -74,9 +74,6 @@ static void unlock_and_end_orphans(cm_locks *locks)
 static cm_status release_all(cm_access *accesses, size_t count, const char *function)
 {
     cm_status status = CM_OK;
-    const cm_observer *observer = cm_observing();
-    if (observer && observer->release(accesses, count, &status))
-        return cm_blame(status, function, NULL);
     if (cm_idle_release(accesses, count, function, &status))
         return status;
     cm_storage *locked[count];
@@ -110,7 +107,7 @@ cm_status cm_release(cm_access *access)
 {
     if (!access)
         return cm_blame(cm_require(access), __func__, NULL);
-    if (storage_at(access, 0) && (cm_observing() || !cm_idle_release_host(access)))
+    if (storage_at(access, 0) && !cm_idle_release_host(access))
         return release_all(access, 1, __func__);
     *access = (cm_access){0};
     return CM_OK;

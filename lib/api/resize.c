@@ -118,7 +118,6 @@ cm_status cm_buffer_resize(cm_buffer *buffer, size_t size, cm_stream stream)
 {
     cm_call call;
     cm_call_init(&call, buffer, NULL, &stream);
-    call.notice.obstacle = "resizes a buffer";
     while (cm_call_attempt(&call))
         call.status = resize(&call, size);
     return cm_cache_tidy_after(cm_call_end(&call, __func__));
@@ -128,7 +127,6 @@ cm_status cm_buffer_reserve(cm_buffer *buffer, size_t capacity, cm_stream stream
 {
     cm_call call;
     cm_call_init(&call, buffer, NULL, &stream);
-    call.notice.obstacle = "resizes a buffer";
     while (cm_call_attempt(&call))
         call.status = reserve(&call, capacity);
     return cm_cache_tidy_after(cm_call_end(&call, __func__));
@@ -138,7 +136,6 @@ cm_status cm_buffer_shrink_to_fit(cm_buffer *buffer, cm_stream stream)
 {
     cm_call call;
     cm_call_init(&call, buffer, NULL, &stream);
-    call.notice.obstacle = "resizes a buffer";
     while (cm_call_attempt(&call))
         call.status = shrink_to_fit(&call);
     return cm_cache_tidy_after(cm_call_end(&call, __func__));
@@ -148,7 +145,6 @@ cm_status cm_buffer_evict(cm_buffer *buffer, cm_side side, cm_stream stream)
 {
     cm_call call;
     cm_call_init(&call, buffer, NULL, &stream);
-    call.notice.obstacle = "evicts a side";
     while (cm_call_attempt(&call))
         call.status = evict(&call, side);
     return cm_call_end(&call, __func__);
@@ -171,7 +167,6 @@ cm_status cm_buffer_swap(cm_buffer *a, cm_buffer *b)
     cm_call call;
     cm_call_init(&call, a, NULL, NULL);
     cm_call_add_source(&call, b, NULL);
-    call.notice.deed = CM_DEED_SWAP;
     while (cm_call_attempt(&call))
         call.status = a == b ? CM_OK : swap(&call, call.buffers[0], call.buffers[1]);
     return cm_call_end(&call, __func__);

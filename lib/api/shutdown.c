@@ -31,7 +31,6 @@ cm_status cm_trim(void)
 {
     if (!cm_runtime_is_running())
         return CM_OK;
-    CM_TRY(cm_blame(cm_notice_obstacle("trims the caches"), __func__, NULL));
     cm_storages_tidy();
     return cm_blame(cm_cache_trim(false), __func__, NULL);
 }

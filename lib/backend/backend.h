@@ -17,9 +17,8 @@ typedef struct cm_queue {
     cm_stream stream;
     uint64_t id;
     int device;
-    bool capturing;   /* then identifying it failed, and only this is set */
-    bool is_recorded; /* a step is recording it, so there are no events and no waits */
-    uint16_t era;     /* the back end's own */
+    bool capturing; /* then identifying it failed, and only this is set */
+    uint16_t era;   /* the back end's own */
 } cm_queue;
 
 /* The values of NULL, cudaStreamLegacy and cudaStreamPerThread are 0, 1 and 2. */
@@ -31,8 +30,6 @@ static inline bool cm_stream_is_default(cm_stream stream)
 }
 
 typedef struct cm_event cm_event;
-typedef struct cm_graph cm_graph;
-typedef struct cm_node cm_node;
 
 enum {
     CM_SEVERAL = 4, /* the most that copy_several takes */
@@ -147,18 +144,6 @@ typedef struct cm_backend_table {
     cm_status (*mark_records)(const cm_queue *queue, const cm_pairing *pairing);
     cm_status (*pair_records)(const cm_queue *queue, const cm_pairing *pairing);
     cm_status (*move_records)(const cm_queue *queue, const cm_record_moves *moves);
-
-    /* Recording, which is a capture that bars nothing else. The *leaves* are the nodes that the
-     * next will follow. end_recording ends it whatever the status, and with NULL discards it. */
-    cm_status (*begin_recording)(const cm_queue *queue);
-    cm_status (*end_recording)(const cm_queue *queue, cm_graph **out);
-    cm_status (*count_nodes)(const cm_queue *queue, size_t *count);
-    cm_status (*get_leaves)(const cm_queue *queue, cm_node *const **leaves, size_t *count);
-    cm_status (*set_leaves)(const cm_queue *queue, cm_node **leaves, size_t count, bool adds);
-    cm_status (*digest_nodes)(const cm_queue *queue, size_t first, uint64_t *digest);
-    cm_status (*launch_graph)(const cm_queue *queue, cm_graph *graph);
-    void (*destroy_graph)(cm_graph *graph); /* it does not wait */
-    bool (*follows_legacy)(const cm_queue *queue);
 
     /* Ranges for profilers. */
     void (*begin_trace)(const char *text);

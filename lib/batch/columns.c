@@ -2,7 +2,6 @@
 #include "base/heap.h"
 #include "batch/columns_memory.h"
 #include "batch/columns_moves.h"
-#include "batch/observed.h"
 #include "coherence/aliasing.h"
 #include "coherence/call.h"
 #include "coherence/check.h"
@@ -422,38 +421,13 @@ static cm_status run(cm_columns_call *call, cm_stream stream)
     return status;
 }
 
-/* A step can hold a select by an index buffer that keeps the length. */
-static cm_status tell_observer(cm_columns_call *call, cm_stream stream, cm_region *list,
-                               cm_column **observed)
-{
-    if (call->verb != CM_COLUMNS_SELECT || !index_buffer_of(call))
-        return cm_notice_obstacle(call->verb == CM_COLUMNS_SELECT
-                                      ? "has an index list in host memory"
-                                      : "resizes columns");
-    if (call->region->rows !=
-        cm_buffer_size(call->columns[0].buffer) / call->columns[0].record_size)
-        return cm_notice_obstacle("resizes columns");
-    if (!cm_observing())
-        return CM_OK;
-    *list = *call->region;
-    CM_TRY(cm_observe_select(call->columns, call->count, list, stream, observed));
-    call->region = list;
-    call->columns = *observed;
-    return CM_OK;
-}
-
 static cm_status enter(cm_columns_call call, cm_stream stream, const char *function)
 {
     const cm_column *columns = call.columns;
-    cm_column *observed = NULL;
-    cm_region list;
     call.claims.culprit = CM_NO_COLUMN;
     cm_status status = require_arguments(&call);
-    if (status == CM_OK && call.count > 0 && cm_observing())
-        status = tell_observer(&call, stream, &list, &observed);
     if (status == CM_OK && call.count > 0)
         status = cm_cache_tidy_after(run(&call, stream));
-    free(observed);
     size_t culprit = call.claims.culprit;
     if (status == CM_OK || culprit >= call.count)
         return cm_blame(status, function, NULL);

@@ -5,7 +5,6 @@
 #include "batch/in_turn.h"
 #include "batch/invert.h"
 #include "batch/mistakes.h"
-#include "batch/observed.h"
 #include "coherence/ensure.h"
 #include "storage/life.h"
 
@@ -13,7 +12,6 @@
 
 struct cm_plan {
     cm_batch batch;
-    cm_token_slot token;
     size_t held;             /* the members that it has a reference to */
     cm_table table;          /* whose bytes have gone to `table_buffer` */
     cm_buffer *table_buffer; /* NULL if one kernel could never do the batch */
@@ -106,19 +104,17 @@ cm_status cm_copy_all(const cm_copy *copies, size_t count, cm_stream stream)
 {
     cm_batch batch = {0};
     cm_run run = {.batch = &batch};
-    cm_copy *observed = NULL;
-    cm_status status = cm_observing() && copies && count > 0 && count <= CM_MAX_COPIES
-                           ? cm_observe_copies(copies, count, stream, &observed)
-                           : CM_OK;
-    if (status == CM_OK)
-        status = copy_all(&run, &batch, observed ? observed : copies, count, stream);
+    cm_status status = copy_all(&run, &batch, copies, count, stream);
     cm_batch_free(&batch);
-    free(observed);
     return publish(status, __func__, &run.culprit);
 }
 
 static cm_status run_plan(cm_run *run, const cm_plan *plan, cm_stream stream)
 {
+    CM_TRY(cm_require(plan));
+    if (plan->batch.member_count == 0)
+        return CM_OK;
+    run->batch = &plan->batch;
     CM_TRY(begin_run(run));
     cm_status status;
     do {
@@ -128,29 +124,10 @@ static cm_status run_plan(cm_run *run, const cm_plan *plan, cm_stream stream)
     return end_run(run, status);
 }
 
-static cm_status observe_and_run(cm_plan *plan, cm_stream stream, cm_culprit *culprit)
-{
-    CM_TRY(cm_require(plan));
-    if (plan->batch.member_count == 0)
-        return CM_OK;
-    cm_batch batch = plan->batch;
-    cm_run run = {.batch = &batch};
-    cm_member *observed = NULL;
-    cm_status status =
-        cm_observing() ? cm_observe_plan(&batch, &plan->token, stream, &observed) : CM_OK;
-    if (observed)
-        batch.members = observed;
-    if (status == CM_OK)
-        status = run_plan(&run, plan, stream);
-    free(observed);
-    *culprit = run.culprit;
-    return status;
-}
-
 cm_status cm_plan_run(cm_plan *plan, cm_stream stream)
 {
-    cm_culprit culprit = {0};
-    return publish(observe_and_run(plan, stream, &culprit), __func__, &culprit);
+    cm_run run = {0};
+    return publish(run_plan(&run, plan, stream), __func__, &run.culprit);
 }
 
 /* No other thread knows the buffer yet, so it needs no lock. */
@@ -209,7 +186,6 @@ static cm_status prepare(cm_plan *plan, const cm_copy *copies, size_t count, cm_
 static cm_status create(const cm_copy *copies, size_t count, cm_plan **out, cm_culprit *culprit)
 {
     CM_TRY(cm_require(out));
-    CM_TRY(cm_notice_obstacle("makes a plan"));
     cm_plan *plan = cm_allocate_zeroed(sizeof *plan);
     if (!plan)
         return CM_ERROR_HOST_MEMORY;
@@ -229,9 +205,8 @@ cm_status cm_plan_create(const cm_copy *copies, size_t count, cm_plan **out)
 
 void cm_plan_destroy(cm_plan *plan)
 {
-    if (!plan || cm_notice_obstacle("destroys a plan") != CM_OK) /* the body will be called again */
+    if (!plan)
         return;
-    cm_token_end(&plan->token);
     if (plan->table_buffer)
         cm_storage_end(plan->table_buffer->storage);
     for (size_t i = 0; i < plan->held; i++)

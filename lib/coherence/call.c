@@ -36,7 +36,6 @@ void cm_call_init(cm_call *call, cm_buffer *buffer, const cm_region *region,
 {
     call->part_count = 0;
     call->has_begun = false;
-    call->notice = (cm_notice){.obstacle = "makes a call that a recording cannot hold"};
     call->list_copies[0] = call->list_copies[1] = NULL;
     call->device_list_copies[0] = call->device_list_copies[1] = NULL;
     call->stream = stream;
@@ -68,32 +67,6 @@ static cm_storage *storage_at(const void *buffers, size_t i)
 {
     const cm_buffer *buffer = ((cm_buffer *const *)buffers)[i];
     return buffer ? buffer->root->storage : NULL;
-}
-
-static cm_status tell_observer(cm_call *call, const cm_observer *observer)
-{
-    cm_notice *notice = &call->notice;
-    for (size_t i = 0; i < call->part_count; i++)
-        if (notice->deed != CM_DEED_OTHER && call->regions[i]->indices)
-            *notice = (cm_notice){.obstacle = "has an index list in host memory"};
-    notice->stream = call->stream;
-    notice->buffers = call->buffers;
-    notice->count = CM_BUFFERS_OF_A_CALL;
-    CM_TRY(observer->notice(notice));
-    for (size_t i = 0; i < call->part_count; i++)
-        if (call->buffers[2 + i]) {
-            call->own_regions[i] = *call->regions[i];
-            call->own_regions[i].index_buffer = call->buffers[2 + i];
-            call->regions[i] = &call->own_regions[i];
-        }
-    return CM_OK;
-}
-
-static cm_status enter(cm_call *call)
-{
-    CM_TRY(require_buffers(call));
-    const cm_observer *observer = cm_observing();
-    return observer ? tell_observer(call, observer) : CM_OK;
 }
 
 static cm_status begin(cm_call *call)
@@ -128,7 +101,7 @@ bool cm_call_attempt(cm_call *call)
         if (call->list_copies[i] || call->device_list_copies[i])
             drop_list_copies(call, i);
     if (call->has_begun ? !cm_claims_end(&call->claims, &call->status)
-                        : (call->status = enter(call)) != CM_OK)
+                        : (call->status = require_buffers(call)) != CM_OK)
         return false;
     call->has_begun = true;
     call->status = begin(call);

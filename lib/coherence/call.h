@@ -20,7 +20,6 @@ typedef struct cm_call {
     cm_part parts[2];
     cm_queue queue;
     cm_claims claims;
-    cm_notice notice; /* for a step: the deed or the obstacle, and the detail */
     /* The frame's own. */
     size_t part_count;
     bool has_begun;
@@ -28,7 +27,6 @@ typedef struct cm_call {
     cm_block *device_list_copies[2];
     cm_buffer *buffers[CM_BUFFERS_OF_A_CALL];
     const cm_region *regions[2];
-    cm_region own_regions[2]; /* if their index buffers have stand-ins */
     const cm_stream *stream;
     cm_storage *locked[CM_BUFFERS_OF_A_CALL];
     cm_claim items[CM_CLAIMS_OF_A_CALL];

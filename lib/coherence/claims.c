@@ -215,11 +215,6 @@ static cm_status excuse(cm_claims *set, cm_claim *claim)
     return CM_OK;
 }
 
-static bool is_observed(const cm_claims *set)
-{
-    return set->queue && set->queue->is_recorded && cm_hooks.observer;
-}
-
 cm_status cm_claims_reserve(cm_claims *set)
 {
     if (set->needs & CM_NEEDS_TURN)
@@ -227,8 +222,6 @@ cm_status cm_claims_reserve(cm_claims *set)
     if (set->needs & CM_NEEDS_FETCH)
         cm_claims_paint_every_write(set);
     cm_claims_allow_pauses(set);
-    if (is_observed(set))
-        cm_hooks.observer->begin_work(set);
     CM_TRY(for_each(set, CM_NEEDS_CHECK, true, find_strays));
     CM_TRY(for_each(set, CM_NEEDS_SIDE, set->count > 64, ensure_side));
     for_each(set, CM_NEEDS_CHECK, false, excuse);
@@ -371,8 +364,6 @@ static void end_excuses(cm_claims *set, cm_status status)
 bool cm_claims_wind_up(cm_claims *set, cm_status *status)
 {
     bool again = *status == CM_AGAIN;
-    if (set->may_pause && is_observed(set))
-        cm_hooks.observer->end_work(set, *status);
     if (set->needs & CM_NEEDS_CHECK)
         end_excuses(set, *status);
     if (*status != CM_OK || set->needs & (CM_NEEDS_FETCH | CM_NEEDS_PAINT))

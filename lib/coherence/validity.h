@@ -12,7 +12,6 @@ typedef enum cm_outcome {
     CM_BECOMES_NEWER,
     CM_BECOMES_SYNCED,
     CM_BECOMES_WRITTEN, /* only unwritten bytes become newer */
-    CM_BECOMES_FETCHED, /* only stale bytes become synced */
 } cm_outcome;
 
 typedef struct cm_repaint {
@@ -21,8 +20,6 @@ typedef struct cm_repaint {
 
 static inline cm_repaint cm_repaint_for(const cm_storage *storage, cm_side side, cm_outcome outcome)
 {
-    if (outcome == CM_BECOMES_FETCHED)
-        return (cm_repaint){cm_stale_on(storage, side), CM_BOTH};
     cm_states to =
         outcome == CM_BECOMES_SYNCED || cm_is_single_copy(storage) ? CM_BOTH : cm_only_on(side);
     return (cm_repaint){outcome == CM_BECOMES_WRITTEN ? CM_NOWHERE : CM_ANY_STATE & ~to, to};

@@ -98,9 +98,7 @@ static cm_status lease_memory(exported_tensor *exported, const cm_buffer *buffer
 static cm_status await_stream(const cm_buffer *buffer, cm_stream stream, const char *function)
 {
     cm_queue queue;
-    cm_status status = cm_notice_obstacle("waits for a stream");
-    if (status == CM_OK)
-        status = cm_backend->identify(stream, cm_buffer_device(buffer), &queue);
+    cm_status status = cm_backend->identify(stream, cm_buffer_device(buffer), &queue);
     if (status == CM_OK)
         status = cm_queue_synchronize(&queue);
     return cm_blame(status, function, cm_name_of(buffer));

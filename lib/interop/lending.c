@@ -1,5 +1,4 @@
 /* Leases on an access's memory, and order among a borrower's streams. */
-#include "base/hooks.h"
 #include "memory/withheld.h"
 #include "runtime/runtime.h"
 #include "storage/locks.h"
@@ -60,7 +59,6 @@ static cm_status follow(cm_stream stream, cm_stream leader, int device)
 {
     cm_queue following, leading;
     CM_TRY(cm_runtime_device(&device));
-    CM_TRY(cm_notice_obstacle("uses another stream"));
     CM_TRY(cm_backend->identify(stream, device, &following));
     CM_TRY(cm_backend->identify(leader, device, &leading));
     return following.id == leading.id ? CM_OK : cm_queue_follow(&following, &leading);
@@ -74,7 +72,6 @@ cm_status cm_stream_follow(cm_stream stream, cm_stream leader, int device)
 static cm_status synchronize(int device)
 {
     CM_TRY(cm_runtime_device(&device));
-    CM_TRY(cm_notice_obstacle("waits for the device"));
     return cm_backend->synchronize_device(device);
 }
 

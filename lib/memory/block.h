@@ -39,7 +39,6 @@ typedef struct cm_block {
     uint8_t kind;
     bool adopted;
     bool is_outgrown;     /* its buffer has left it for one of another size */
-    bool is_double;       /* it stands in for another while a step is recorded */
     bool has_unseen_work; /* it was exposed, and the device has yet to be waited for */
     bool has_guard;       /* checking mode has set one */
 } cm_block;

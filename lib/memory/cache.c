@@ -1,7 +1,6 @@
 #include "memory/cache.h"
 
 #include "base/error.h"
-#include "base/hooks.h"
 #include "base/pause.h"
 #include "base/totals.h"
 #include "memory/budget.h"
@@ -28,15 +27,6 @@ static cm_block *count_in_use(cm_block *block, size_t change)
     return block;
 }
 
-static void trim_steps(bool for_good)
-{
-    void (*trim)(bool) = cm_trim_steps;
-    cm_pausable *paused = cm_pause();
-    if (trim)
-        trim(for_good);
-    cm_resume(paused);
-}
-
 /* Empties the caches before it gives up, or settles for pageable memory. If `*out` is a stable
  * block, that grows to `size` instead. */
 static cm_status create(cm_block_kind kind, int device, size_t size, cm_block **out)
@@ -57,7 +47,6 @@ static cm_status create(cm_block_kind kind, int device, size_t size, cm_block **
         if (exhausted && !extends && (*out = cm_bins_take_any(bins, kind, size)))
             return CM_OK;
 
-        trim_steps(false);
         cm_review(CM_MEMORY_ONLY, true);
         cm_limits_empty(bins);
         if (!(kind != CM_BLOCK_DEVICE && cm_scratch_trim(NULL)) && cm_limits_freed() == freed &&
@@ -88,7 +77,7 @@ static cm_status make_room(int device, size_t needed, cm_block **out)
 }
 
 /* Other threads may take the room that was made, any number of times. With nothing left to spill,
- * create() can still free what steps and graphs have held. */
+ * create() can still free what graphs have held. */
 static cm_status create_within_budget(cm_block_kind kind, int device, size_t size, cm_block **out)
 {
     if (kind != CM_BLOCK_DEVICE || !cm_spilling())
@@ -137,8 +126,6 @@ cm_status cm_cache_take_any(cm_block_kind kind, int device, size_t size, cm_bloc
 cm_status cm_cache_take(cm_block_kind kind, int device, size_t size, const cm_queue *queue,
                         cm_block **out)
 {
-    if (queue && queue->is_recorded)
-        return cm_hooks.observer->take(kind, size, out);
     cm_block *block = cm_bins_take_for(cm_bins_for(kind, device), kind, size, queue);
     return reuse_or_create(block, kind, device, size, out);
 }
@@ -171,10 +158,6 @@ void cm_cache_give(cm_block *block)
 {
     if (!block)
         return;
-    if (block->is_double) {
-        cm_hooks.observer->give(block);
-        return;
-    }
     if (block->watch)
         cm_watch_stop(block);
     if (block->kind != CM_BLOCK_WRAPPED)
@@ -199,7 +182,6 @@ void cm_cache_tidy(void)
 
 cm_status cm_cache_trim(bool for_good)
 {
-    trim_steps(for_good);
     if (cm_backend->end_graphs)
         cm_backend->end_graphs();
     cm_cache_give_quarantined(NULL);

@@ -3,7 +3,6 @@
 #ifndef CM_MEMORY_CACHE_H
 #define CM_MEMORY_CACHE_H
 
-#include "base/hooks.h"
 #include "memory/bins.h"
 #include "memory/limits.h"
 
@@ -36,7 +35,7 @@ cm_status cm_cache_trim(bool for_good);
 /* For the end of a call that has waited, or left blocks behind: frees what is no longer wanted. */
 static inline cm_status cm_cache_tidy_after(cm_status status)
 {
-    if (status == CM_OK && !cm_observing())
+    if (status == CM_OK)
         cm_limits_tidy();
     return status;
 }

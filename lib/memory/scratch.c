@@ -1,7 +1,6 @@
 #include "memory/scratch.h"
 
 #include "base/error.h"
-#include "base/hooks.h"
 #include "memory/sources.h"
 
 #include <pthread.h>
@@ -49,8 +48,6 @@ static cm_block *take_first(struct ring *ring, bool only_idle, bool *is_full)
 cm_block *cm_scratch_take(const cm_queue *queue, size_t size)
 {
     cm_block *block = NULL;
-    if (queue->is_recorded)
-        return cm_hooks.observer->take(CM_BLOCK_STAGING, size, &block) == CM_OK ? block : NULL;
     size_t rounded = SMALLEST;
     while (rounded < size)
         rounded *= 2;
@@ -72,7 +69,7 @@ cm_status cm_scratch_mark(cm_block *block, const cm_queue *queue, cm_status stat
 
 void cm_scratch_give(cm_block *block)
 {
-    if (!block || block->is_double)
+    if (!block)
         return;
     struct ring *ring = ring_for(block->size);
     bool is_idle = cm_uses_prune(&block->uses);

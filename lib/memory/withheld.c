@@ -15,8 +15,6 @@ struct cm_lease {
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static cm_link blocks, leased; /* apart, so that a review costs nothing for the latter */
 static atomic_bool has_news;
-static atomic_long brief_leases;
-static _Thread_local long own_brief_leases;
 
 cm_lease *cm_lease_take(cm_block *block)
 {
@@ -47,28 +45,6 @@ void cm_lease_return(void *held)
     pthread_mutex_unlock(&lock);
     if (is_last)
         free(lease);
-}
-
-cm_lease *cm_lease_take_briefly(cm_block *block)
-{
-    cm_lease *lease = cm_lease_take(block);
-    brief_leases += !!lease;
-    own_brief_leases += !!lease;
-    return lease;
-}
-
-void cm_lease_return_brief(cm_lease *lease)
-{
-    if (!lease)
-        return;
-    cm_lease_return(lease);
-    brief_leases--;
-    own_brief_leases--;
-}
-
-bool cm_leases_are_worth_awaiting(void)
-{
-    return brief_leases > 0 && own_brief_leases == 0;
 }
 
 bool cm_is_leased(const cm_block *block)

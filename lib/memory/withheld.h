@@ -14,14 +14,6 @@ cm_lease *cm_lease_take(cm_block *block);
 /* From any thread, at any time, also after the runtime has stopped. NULL is fine. */
 void cm_lease_return(void *lease);
 
-/* The same two for a step's recording, which returns its leases soon, and on the same thread. */
-cm_lease *cm_lease_take_briefly(cm_block *block);
-void cm_lease_return_brief(cm_lease *lease);
-
-/* Whether others have such leases. False for a thread that has some too, so that no two wait for
- * each other. */
-bool cm_leases_are_worth_awaiting(void);
-
 bool cm_is_leased(const cm_block *block);
 
 /* Notes, under the storage's lock, that a holder's work may outlast its lease, unlike a graph's. */

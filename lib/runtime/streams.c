@@ -1,6 +1,5 @@
 /* The public calls on streams, real and simulated. */
 #include "base/error.h"
-#include "base/hooks.h"
 #include "geometry/region.h"
 #include "memory/cache.h"
 #include "runtime/runtime.h"
@@ -39,9 +38,7 @@ cm_status cm_stream_create_non_blocking(int device, cm_stream *out)
 cm_status cm_stream_synchronize(cm_stream stream)
 {
     cm_queue queue;
-    cm_status status = cm_notice_obstacle("waits for a stream");
-    if (status == CM_OK)
-        status = identify(stream, &queue);
+    cm_status status = identify(stream, &queue);
     if (status == CM_OK)
         status = cm_cache_tidy_after(cm_queue_synchronize(&queue));
     return cm_blame(status, __func__, NULL);
@@ -73,7 +70,6 @@ static cm_status launch(cm_stream stream, void (*kernel)(void *), void *argument
 {
     CM_TRY(cm_require(kernel));
     CM_TRY(require_sim());
-    CM_TRY(cm_notice_obstacle("calls cm_sim_launch(), not cm_sim_launch_copy()"));
     cm_queue queue;
     CM_TRY(identify(stream, &queue));
     return cm_sim_enqueue_kernel(&queue, kernel, argument);

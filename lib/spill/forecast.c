@@ -264,7 +264,6 @@ static bool consider(cm_interval *member, const void *context)
         return false;
     }
     search->met_busy |= !is_free_to_go(own->storage) && own->storage->open_count == 0;
-    search->met_busy |= cm_leases_are_worth_awaiting();
     if (is_free_to_go(own->storage) && cm_may_spill(own->storage) && suits(search, own)) {
         int grade = grade_of(search, own);
         double score = score_of(search, own);

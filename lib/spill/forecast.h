@@ -22,7 +22,7 @@ typedef struct cm_search {
     bool hands_on;     /* a block that can serve that need is best */
     bool is_early;     /* only such a block will do, and only from a storage with time to spare */
     bool needs_shadow; /* the host is out of memory */
-    bool met_busy;     /* the search passed over one that a call or a recording is at work on */
+    bool met_busy;     /* the search passed over one that a call is at work on */
 } cm_search;
 
 /* Whether a victim's block can serve the search's need. */

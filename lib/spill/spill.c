@@ -17,23 +17,19 @@ enum {
     FIRST_NAP_NANOSECONDS = 10000
 };
 
-/* Spilling is no part of a step's body, and its own claims are no uses. */
+/* Spilling's own claims are no uses. */
 static _Thread_local struct {
     bool is_at_work;
     int starved_device; /* from 1: where this thread last found nothing to spill */
-    struct cm_hooks hooks;
 } own;
 
 static void begin_work(void)
 {
     own.is_at_work = true;
-    own.hooks = cm_hooks;
-    cm_hooks = (struct cm_hooks){0};
 }
 
 static void end_work(void)
 {
-    cm_hooks = own.hooks;
     own.is_at_work = false;
 }
 
@@ -161,18 +157,12 @@ static bool retreat(cm_claims *set, int device)
     return status == CM_OK && (outwait(&search, round) || spilled > 0);
 }
 
-static bool is_recorded(const cm_claims *set)
-{
-    return set->queue && set->queue->is_recorded;
-}
-
 static void note(const cm_claims *set, cm_status status)
 {
-    if (own.is_at_work || is_recorded(set))
+    if (own.is_at_work)
         return;
     for (size_t i = 0; i < set->locks.count; i++)
-        if (!set->locks.storages[i]->is_stand_in)
-            cm_forecast_file(set->locks.storages[i]);
+        cm_forecast_file(set->locks.storages[i]);
     if (status == CM_OK && set->queue)
         cm_forecast_note_uses(set);
 }
@@ -183,8 +173,6 @@ static bool follow_up(cm_claims *set, cm_status status)
         return false;
     int starved = own.starved_device;
     own.starved_device = 0;
-    if (cm_hooks.recorded && cm_hooks.observer)
-        return false;
     begin_work();
     if (status == CM_OK && set->queue)
         look_ahead(set->queue->device);

@@ -32,7 +32,7 @@ typedef struct newcomer {
     cm_side side;
     const cm_grid *bytes;
     bool is_access;
-    const cm_queue *queue; /* an access's own, or the one whose accesses a call overlooks */
+    const cm_queue *queue; /* an access's own */
     cm_boxes *boxes;
 } newcomer;
 
@@ -40,7 +40,7 @@ typedef struct newcomer {
 static bool may_share(const cm_open *open, const newcomer *next)
 {
     if (!next->is_access)
-        return next->queue && open->side == CM_DEVICE && open->queue.id == next->queue->id;
+        return false;
     return open->side == next->side && open->intent != CM_OVERWRITE &&
            open->intent != CM_SNAPSHOT &&
            (open->side == CM_HOST || open->queue.id == next->queue->id);
@@ -77,12 +77,6 @@ cm_status cm_opens_allow_boxes(cm_storage *storage, cm_side side, const cm_grid 
                                cm_boxes *boxes, bool writes)
 {
     return allow(storage, (newcomer){side, bytes, false, NULL, boxes}, writes);
-}
-
-cm_status cm_opens_allow_but_for(cm_storage *storage, cm_side side, const cm_grid *bytes,
-                                 cm_boxes *boxes, bool writes, const cm_queue *queue)
-{
-    return allow(storage, (newcomer){side, bytes, false, queue, boxes}, writes);
 }
 
 cm_status cm_opens_allow_access(cm_storage *storage, cm_side side, const cm_grid *bytes,

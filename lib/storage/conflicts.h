@@ -18,10 +18,6 @@ cm_status cm_opens_allow_call(cm_storage *storage, cm_side side, const cm_grid *
 cm_status cm_opens_allow_boxes(cm_storage *storage, cm_side side, const cm_grid *bytes,
                                cm_boxes *boxes, bool writes);
 
-/* The same, as if no access were open on `queue`. */
-cm_status cm_opens_allow_but_for(cm_storage *storage, cm_side side, const cm_grid *bytes,
-                                 cm_boxes *boxes, bool writes, const cm_queue *queue);
-
 /* The same for an access, whose `queue` is NULL on the host. */
 cm_status cm_opens_allow_access(cm_storage *storage, cm_side side, const cm_grid *bytes,
                                 bool writes, const cm_queue *queue);

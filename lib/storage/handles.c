@@ -46,7 +46,6 @@ cm_buffer *cm_handle_create_view(cm_buffer *root, cm_span window)
 
 void cm_handle_free(cm_buffer *buffer)
 {
-    cm_token_end(&buffer->token);
     if (cm_checking()) {
         pthread_mutex_lock(&lock);
         cm_buffer **slot = &quarantine[quarantined++ % QUARANTINE];

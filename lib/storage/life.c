@@ -96,8 +96,6 @@ void cm_storage_end_or_postpone(cm_storage *storage)
 
 void cm_storages_tidy(void)
 {
-    if (cm_observing()) /* an on_free is no part of a step's body */
-        return;
     for (cm_storage *next = postponed ? atomic_exchange(&postponed, NULL) : NULL, *storage;
          (storage = next);) {
         next = storage->next_unused;

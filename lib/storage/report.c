@@ -123,28 +123,14 @@ static void print_row(page *page, const cm_report_row *row)
     print(page, "\n");
 }
 
-static void print_step_name(page *page, const cm_step_row *row)
-{
-    print_label(page, row->name, row == &step_rows[NAMES]);
-}
-
 static void print_steps(page *page)
 {
-    const cm_step_row *end = step_rows + step_row_count;
-    if (end > step_rows)
-        print(page, "%11s %9s %10s  %s\n", "runs", "replays", "recordings", "step");
-    for (const cm_step_row *row = step_rows; row < end; row++) {
-        print(page, "%11" PRIu64 " %9" PRIu64 " %10" PRIu64 "  ", row->runs, row->replays,
-              row->recordings);
-        print_step_name(page, row);
+    if (step_row_count > 0)
+        print(page, "%11s  %s\n", "runs", "step");
+    for (const cm_step_row *row = step_rows; row < step_rows + step_row_count; row++) {
+        print(page, "%11" PRIu64 "  ", row->runs);
+        print_label(page, row->name, row == &step_rows[NAMES]);
         print(page, "\n");
-    }
-    for (const cm_step_row *row = step_rows; row < end; row++) {
-        const char *obstacle = row->obstacle;
-        if (obstacle) {
-            print_step_name(page, row);
-            print(page, " was not recorded, since it %s.\n", obstacle);
-        }
     }
 }
 

@@ -19,8 +19,7 @@ typedef struct cm_report_row {
 cm_report_row *cm_report_row_for(const char *name);
 
 typedef struct cm_step_row {
-    _Atomic uint64_t runs, replays, recordings;
-    _Atomic(const char *) obstacle; /* why it was last not recorded */
+    _Atomic uint64_t runs;
     char name[CM_MAX_NAME + 1];
 } cm_step_row;
 

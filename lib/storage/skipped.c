@@ -31,9 +31,7 @@ cm_status cm_skipped_attach(cm_storage *storage, cm_index_list *list, const cm_q
     }
     if (!totals[storage->device]) {
         cm_block *made, *none = NULL;
-        CM_TRY(make_tally(
-            &(cm_queue){.stream = queue->stream, .id = queue->id, .device = queue->device},
-            &made)); /* not a recording's */
+        CM_TRY(make_tally(queue, &made));
         if (!atomic_compare_exchange_strong(&totals[storage->device], &none, made))
             cm_scratch_give(made);
     }

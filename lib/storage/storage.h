@@ -4,7 +4,6 @@
 #define CM_STORAGE_STORAGE_H
 
 #include "base/error.h"
-#include "base/hooks.h"
 #include "base/mutex.h"
 #include "base/settings.h"
 #include "geometry/intervals.h"
@@ -22,7 +21,6 @@ struct cm_buffer {
     cm_interval *views;
     cm_traffic traffic;
     cm_block *skipped; /* the tally of skipped indices, once one is needed */
-    cm_token_slot token;
     char name[];
 };
 
@@ -60,7 +58,6 @@ struct cm_storage {
     int device;
     uint8_t flags;
     uint8_t exposed;    /* a set of sides */
-    bool is_stand_in;   /* see step/stand_ins.h */
     bool orphaned;      /* only open accesses keep it */
     bool provisional;   /* nothing has used the device block, so another may take its place */
     bool has_spilled;   /* it lives on the device, but bytes that were current there may not be */
@@ -78,7 +75,7 @@ struct cm_storage {
 
 static inline bool cm_checking(void)
 {
-    return cm_settings[CM_SETTING_CHECK] && !cm_hooks.is_unchecked;
+    return cm_settings[CM_SETTING_CHECK];
 }
 
 static inline cm_side cm_other(cm_side side)
@@ -144,7 +141,7 @@ static inline bool cm_lives_on_device(cm_storage *storage)
 /* Whether the device side must stay where it is for as long as the capacity does. */
 static inline bool cm_keeps_address(const cm_storage *storage)
 {
-    return cm_is_exposed(storage, CM_DEVICE) || cm_is_stable(storage) || storage->is_stand_in;
+    return cm_is_exposed(storage, CM_DEVICE) || cm_is_stable(storage);
 }
 
 /* Half of a swap. Both storages must be locked. */

@@ -8,8 +8,6 @@ static void count(cm_traffic *traffic, cm_counter counter, uint64_t amount)
 {
     if (traffic)
         traffic->counters[counter] += amount;
-    if (traffic && traffic->is_recorded)
-        return;
     cm_total_add(counter, amount);
     if (traffic)
         cm_add(&traffic->row->counters[counter], amount);
@@ -41,13 +39,6 @@ void cm_traffic_moved(cm_traffic *traffic, const cm_place *target, const cm_plac
     count(traffic, uploads ? CM_COUNT_UPLOAD_BYTES : CM_COUNT_DOWNLOAD_BYTES, size);
     if (traffic && 2 * size > cm_span_size(bounds)) /* bounds say little about sparser bytes */
         look_for_bounce(traffic, uploads, bounds);
-}
-
-void cm_traffic_repeat(cm_traffic *traffic, const uint64_t *counters)
-{
-    for (int i = 0; i < CM_TRAFFIC_COUNTERS; i++)
-        if (counters[i])
-            count(traffic, i, counters[i]);
 }
 
 void cm_traffic_sized(cm_traffic *traffic, size_t size)

@@ -11,15 +11,11 @@ typedef struct cm_traffic {
     cm_report_row *row;
     cm_span last_bytes; /* of the last transfer across the bus */
     bool last_was_upload;
-    bool is_recorded; /* a stand-in's, whose moves count elsewhere only when they are launched */
 } cm_traffic;
 
 /* Counts `size` bytes, within `bounds`, for the process and for `traffic` unless that is NULL. */
 void cm_traffic_moved(cm_traffic *traffic, const cm_place *target, const cm_place *source,
                       cm_span bounds, size_t size);
-
-/* Counts a recording's moves in the same way. */
-void cm_traffic_repeat(cm_traffic *traffic, const uint64_t *counters);
 
 void cm_traffic_sized(cm_traffic *traffic, size_t size);
 

@@ -135,8 +135,6 @@ static cm_status wait_instead(const cm_queue *queue, int references, cm_fence **
 cm_status cm_fence_record(const cm_queue *queue, int references, cm_fence **out)
 {
     *out = NULL;
-    if (queue->is_recorded) /* the launch of the graph gets the event */
-        return CM_OK;
     cm_fence *fence = take(queue);
     if (!fence)
         return wait_instead(queue, references, out);
@@ -221,8 +219,6 @@ cm_status cm_fence_order(cm_fence *fence, const cm_queue *queue)
 
 cm_status cm_queue_synchronize(const cm_queue *queue)
 {
-    if (queue->is_recorded)
-        return cm_fail(CM_ERROR_CAPTURE, "a step that is being recorded cannot wait");
     uint64_t covered = shard_of(queue->id)->last_ticket;
     CM_TRY(CM_PAUSED(cm_backend->synchronize(queue)));
     raise_horizon(queue->id, covered);

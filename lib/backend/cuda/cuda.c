@@ -1,6 +1,5 @@
 /* The CUDA back end's table. */
 #include "backend/cuda/internal.h"
-#include "backend/cuda/recording.h"
 #include "backend/cuda/records.h"
 
 const cm_backend_table cm_cuda_backend = {
@@ -54,15 +53,6 @@ const cm_backend_table cm_cuda_backend = {
     .copy_pieces = cm_cuda_copy_pieces,
     .delay = cm_cuda_delay,
     .run_table = cm_cuda_run_table,
-    .begin_recording = cm_cuda_begin_recording,
-    .end_recording = cm_cuda_end_recording,
-    .count_nodes = cm_cuda_count_nodes,
-    .get_leaves = cm_cuda_get_leaves,
-    .set_leaves = cm_cuda_set_leaves,
-    .digest_nodes = cm_cuda_digest_nodes,
-    .launch_graph = cm_cuda_launch_graph,
-    .destroy_graph = cm_cuda_destroy_graph,
-    .follows_legacy = cm_cuda_follows_legacy,
     .begin_trace = cm_cuda_begin_trace,
     .end_trace = cm_cuda_end_trace,
 };

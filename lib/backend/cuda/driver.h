@@ -28,15 +28,6 @@
     X(cuEventSynchronize, 2000)                                                                    \
     X(cuFuncGetParamInfo, 12040)                                                                   \
     X(cuFuncLoad, 12040)                                                                           \
-    X(cuGraphDestroy, 10000)                                                                       \
-    X(cuGraphExecDestroy, 10000)                                                                   \
-    X(cuGraphGetNodes, 10000)                                                                      \
-    X(cuGraphInstantiateWithFlags, 11040)                                                          \
-    X(cuGraphKernelNodeGetParams, 12000)                                                           \
-    X(cuGraphLaunch, 10000)                                                                        \
-    X(cuGraphMemcpyNodeGetParams, 10000)                                                           \
-    X(cuGraphMemsetNodeGetParams, 10000)                                                           \
-    X(cuGraphNodeGetType, 10000)                                                                   \
     X(cuGraphRetainUserObject, 11030)                                                              \
     X(cuKernelGetFunction, 12000)                                                                  \
     X(cuKernelGetParamInfo, 12040)                                                                 \
@@ -63,17 +54,14 @@
     X(cuMemcpyAsync, 4000)                                                                         \
     X(cuMemsetD8Async, 3020)                                                                       \
     X(cuPointerGetAttributes, 7000)                                                                \
-    X(cuStreamBeginCapture, 10010)                                                                 \
     X(cuStreamCreate, 2000)                                                                        \
     X(cuStreamDestroy, 4000)                                                                       \
-    X(cuStreamEndCapture, 10000)                                                                   \
     X(cuStreamGetCaptureInfo, 12030)                                                               \
     X(cuStreamGetDevice, 12080)                                                                    \
     X(cuStreamGetFlags, 5050)                                                                      \
     X(cuStreamGetId, 12000)                                                                        \
     X(cuStreamIsCapturing, 10000)                                                                  \
     X(cuStreamSynchronize, 2000)                                                                   \
-    X(cuStreamUpdateCaptureDependencies, 12030)                                                    \
     X(cuStreamWaitEvent, 3020)                                                                     \
     X(cuThreadExchangeStreamCaptureMode, 10010)                                                    \
     X(cuUserObjectCreate, 11030)                                                                   \

@@ -35,7 +35,7 @@ cm_status cm_cuda_copy_several(const cm_queue *queue, char *target, const char *
                                const cm_piece *pieces, size_t count)
 {
     /* A batch refuses the legacy stream. */
-    if (cm_driver.copy_batch && !cm_stream_is_default(queue->stream) && !queue->is_recorded)
+    if (cm_driver.copy_batch && !cm_stream_is_default(queue->stream))
         return cm_driver_status(
             CM_IN_CONTEXT(queue->device, copy_batch(queue->stream, target, source, pieces, count)),
             queue->device, "cuMemcpyBatchAsync");

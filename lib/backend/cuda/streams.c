@@ -1,5 +1,4 @@
 /* Streams and events. */
-#include "backend/capture.h"
 #include "backend/cuda/internal.h"
 #include "base/heap.h"
 
@@ -87,7 +86,7 @@ static inline __attribute__((always_inline)) cm_status describe(cm_queue *queue,
     CUresult result = CM_IN_CONTEXT(asker, ask_stream(queue, ask_device));
     if (result != CUDA_SUCCESS)
         return cm_driver_failure(result, asker, "identifying the stream");
-    return queue->capturing ? cm_meet_capture(queue) : CM_OK;
+    return queue->capturing ? cm_fail(CM_ERROR_CAPTURE, "the stream is capturing a graph") : CM_OK;
 }
 
 cm_status cm_cuda_identify(cm_stream stream, int device, cm_queue *out)

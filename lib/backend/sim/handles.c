@@ -1,6 +1,5 @@
 #include "backend/sim/handles.h"
 
-#include "backend/capture.h"
 #include "backend/sim/step.h"
 #include "geometry/addresses.h"
 
@@ -173,13 +172,9 @@ static cm_status identify(cm_stream handle, int device, cm_queue *out)
 {
     cm_stream stream;
     CM_TRY(find(handle, &stream));
-    *out = (cm_queue){handle,
-                      stream->id,
-                      cm_stream_is_default(handle) ? device : stream->device,
-                      stream->capturing,
-                      false,
-                      0};
-    return stream->capturing ? cm_meet_capture(out) : require_no_capture(stream);
+    *out = (cm_queue){handle, stream->id, cm_stream_is_default(handle) ? device : stream->device,
+                      stream->capturing, 0};
+    return require_no_capture(stream);
 }
 
 cm_status cm_sim_identify(cm_stream handle, int device, cm_queue *out)

@@ -4,9 +4,7 @@
 #include "backend/sim/holds.h"
 #include "backend/sim/kernels.h"
 #include "backend/sim/memory.h"
-#include "backend/sim/recording.h"
 #include "backend/sim/records.h"
-#include "backend/sim/replay.h"
 #include "backend/sim/step.h"
 #include "backend/sim/streams.h"
 #include "backend/sim/waits.h"
@@ -98,15 +96,6 @@ const cm_backend_table cm_sim_backend = {
     .gather = cm_sim_gather,
     .copy_pieces = cm_sim_copy_pieces,
     .run_table = cm_sim_run_table,
-    .begin_recording = cm_sim_begin_recording,
-    .end_recording = cm_sim_end_recording,
-    .count_nodes = cm_sim_count_nodes,
-    .get_leaves = cm_sim_get_leaves,
-    .set_leaves = cm_sim_set_leaves,
-    .digest_nodes = cm_sim_digest_nodes,
-    .launch_graph = cm_sim_launch_graph,
-    .destroy_graph = cm_sim_destroy_graph,
-    .follows_legacy = cm_sim_follows_legacy,
     .begin_trace = begin_trace,
     .end_trace = end_trace,
 };

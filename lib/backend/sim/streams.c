@@ -1,7 +1,6 @@
 #include "backend/sim/streams.h"
 
 #include "backend/sim/handles.h"
-#include "backend/sim/recording.h"
 #include "backend/sim/step.h"
 #include "backend/sim/waits.h"
 
@@ -51,8 +50,6 @@ static cm_status append(cm_stream handle, cm_sim_moment after, void (*run)(void 
 cm_status cm_sim_enqueue(const cm_queue *queue, void (*run)(void *), void *argument, size_t size)
 {
     CM_TRY(cm_sim_step("queue work"));
-    if (queue->is_recorded)
-        return cm_sim_add_node(run, argument, size);
     return CM_SIM_LOCKED(append(queue->stream, (cm_sim_moment){0}, run, argument, size));
 }
 
