@@ -90,6 +90,11 @@ CM_API cm_status cm_acquire_all(const cm_request *requests, size_t count, cm_str
  * failure. */
 CM_API cm_status cm_release_all(cm_access *accesses, size_t count);
 
+/** cm_release_all() for device accesses whose work was never queued, as when CUDA refuses a launch.
+ * The bytes of a ::CM_OVERWRITE keep their old values. If the shadow that held those was evicted,
+ * moved or exposed meanwhile, that is ::CM_ERROR_INVALID. */
+CM_API cm_status cm_cancel_all(cm_access *accesses, size_t count);
+
 /** Makes `side` if needed, starts bringing `range` up to date there, and returns. */
 CM_API cm_status cm_buffer_prefetch(cm_buffer *buffer, cm_region range, cm_side side,
                                     cm_stream stream);

@@ -48,6 +48,7 @@ static cm_status describe(cm_claim *claim, const cm_buffer *buffer, const cm_reg
     claim->writes = cm_intent_writes(intent);
     claim->fetches = intent != CM_OVERWRITE;
     claim->mirrors = claim->exclusive = claim->is_listed = false;
+    claim->reads = claim->keeps_unwritten = claim->only_declares = false;
     claim->boxes = NULL;
 
     cm_span window = cm_window(buffer, storage), bounds;
@@ -74,7 +75,7 @@ static cm_status acquire_host(cm_claims *set, cm_claim *claim, cm_access *out)
         return CM_OK;
     }
     CM_TRY(cm_claims_admit(set, claim));
-    if (set->needs)
+    if (set->needs || claim->storage->list_error)
         CM_TRY(cm_claims_make_ready(set));
     *out = access_for(claim, CM_HOST);
     return CM_OK;

@@ -109,7 +109,7 @@ static bool reads_through_scratch(const cm_call *call, const cm_endpoint *memory
            cm_is_stale(part->storage, CM_HOST, part->shape.bounds);
 }
 
-static cm_status read_part(cm_call *call, void *target, cm_block **scratch)
+static cm_status read_part(cm_call *call, void *target, cm_block **scratch, bool *is_on_host)
 {
     const cm_part *part = call->parts;
     cm_scratch_give(*scratch);
@@ -121,6 +121,7 @@ static cm_status read_part(cm_call *call, void *target, cm_block **scratch)
         CM_TRY(cm_check_written(part->storage, part->shape.bounds));
     cm_endpoint memory;
     CM_TRY(locate(target, part->shape.size, &memory));
+    *is_on_host = cm_place_is_host(&memory.operand.place);
     CM_TRY(cm_load_claim(call, &memory));
     if (reads_through_scratch(call, &memory) &&
         (*scratch = cm_scratch_take(&call->queue, part->shape.size)))
@@ -128,16 +129,19 @@ static cm_status read_part(cm_call *call, void *target, cm_block **scratch)
     return cm_load(call, &memory);
 }
 
-static void read_on(cm_call *call, const cm_stream *stream, cm_buffer *buffer,
+/* True if it has waited for the bytes. */
+static bool read_on(cm_call *call, const cm_stream *stream, cm_buffer *buffer,
                     const cm_region *region, void *target)
 {
     cm_block *scratch = NULL;
+    bool is_on_host = false;
     cm_call_init(call, buffer, region, stream);
     while (cm_call_attempt(call))
-        call->status = read_part(call, target, &scratch);
+        call->status = read_part(call, target, &scratch, &is_on_host);
     if (scratch && call->status == CM_OK)
         memcpy(target, scratch->place.address, call->parts[0].shape.size);
     cm_scratch_give(scratch);
+    return is_on_host;
 }
 
 /* After a sticky CUDA error every stream fails, but what the host holds can still be saved. */
@@ -150,17 +154,15 @@ static bool has_lost_device(const cm_buffer *buffer)
 cm_status cm_buffer_read(cm_buffer *buffer, cm_region region, void *target, cm_stream stream)
 {
     cm_call call;
-    read_on(&call, &stream, buffer, &region, target);
+    bool has_waited = read_on(&call, &stream, buffer, &region, target);
     if (call.status == CM_ERROR_DEVICE && !region.index_buffer && has_lost_device(buffer))
-        read_on(&call, NULL, buffer, &region, target);
-    return cm_call_end(&call, __func__);
+        has_waited = read_on(&call, NULL, buffer, &region, target);
+    return has_waited ? cm_call_end_after_wait(&call, __func__) : cm_call_end(&call, __func__);
 }
 
 static cm_status copy_to(cm_side side, cm_call *call)
 {
-    CM_TRY(store(call, side, &(cm_origin){.part = &call->parts[1], .side = side}));
-    cm_store_pass_on_unwritten(&call->parts[0], &call->parts[1]);
-    return CM_OK;
+    return store(call, side, &(cm_origin){.part = &call->parts[1], .side = side});
 }
 
 static cm_status copy(cm_call *call)

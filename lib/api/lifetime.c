@@ -4,6 +4,7 @@
 #include "coherence/call.h"
 #include "coherence/ensure.h"
 #include "coherence/stable.h"
+#include "coherence/write_back.h"
 #include "geometry/region.h"
 #include "memory/budget.h"
 #include "memory/sources.h"
@@ -11,6 +12,7 @@
 #include "spill/spill.h"
 #include "storage/handles.h"
 #include "storage/life.h"
+#include "storage/sharing.h"
 #include "storage/sides.h"
 #include "transfer/devices.h"
 
@@ -120,9 +122,10 @@ static cm_status attach(cm_storage *storage, cm_side side, void *memory)
         storage->device = place->device;
     }
     CM_TRY(side == CM_DEVICE ? cm_device_prepare(storage->device) : CM_OK);
+    CM_TRY(cm_sharing_prepare(storage));
     storage->exposed = (uint8_t)side;
     cm_validity_change(storage, side, cm_whole(storage), CM_BECOMES_NEWER);
-    return CM_OK;
+    return cm_sharing_join(storage, side);
 }
 
 static cm_status wrap(cm_side side, void *memory, size_t size, const cm_buffer_options *options,
@@ -195,10 +198,10 @@ static void drop(cm_buffer *buffer)
     cm_storage *storage = cm_lock(buffer);
     if (buffer == root) {
         storage->orphaned = true;
-        bool is_over = cm_storage_is_over(storage);
+        bool is_over = cm_write_back_is_due(storage) || cm_storage_is_over(storage);
         cm_unlock(storage);
         if (is_over)
-            cm_storage_end(storage);
+            cm_end_orphan(storage);
         return;
     }
     cm_intervals_remove(&root->views, cm_view_window(buffer));

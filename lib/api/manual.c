@@ -1,8 +1,11 @@
 /* Manual control: plain pointers and explicit transfers. */
+#include "coherence/cancel.h"
 #include "coherence/check.h"
 #include "coherence/ensure.h"
 #include "coherence/store.h"
+#include "coherence/zeros.h"
 #include "geometry/region.h"
+#include "storage/sharing.h"
 
 #include <cmbuffer/manual.h>
 #include <string.h>
@@ -36,7 +39,13 @@ static cm_status expose(cm_call *call, cm_side side, void **out)
     CM_TRY(cm_side_ensure(storage, side, NULL));
     CM_TRY(cm_waiter_await(&call->claims.waiter, storage, &cm_side_block(storage, side)->uses,
                            &cm_all_bytes, true));
-    storage->exposed |= side;
+    if (!cm_is_exposed(storage, side)) {
+        CM_TRY(cm_sharing_prepare(storage));
+        CM_TRY(cm_zeros_write(storage, side, cm_whole(storage), 0, NULL));
+        cm_cancel_forbid(storage);
+        storage->exposed |= side;
+        cm_sharing_update(storage);
+    }
     *out = cm_side_address(storage, side) + call->parts[0].shape.bounds.start;
     return CM_OK;
 }
@@ -66,6 +75,8 @@ static cm_status mark_modified(cm_call *call, cm_side side)
                          (cm_claim){.side = side,
                                     .outcome = CM_BECOMES_NEWER,
                                     .writes = true,
+                                    .only_declares = cm_is_exposed(part->storage, side),
+                                    .keeps_unwritten = true,
                                     .fetches = side == CM_DEVICE && part->storage->has_spilled}));
     CM_TRY(cm_claims_reserve(set));
     CM_TRY(cm_claims_fetch(set));
@@ -113,6 +124,8 @@ static cm_status mirror(cm_call *call, cm_side side)
                     .outcome = forced && dense ? CM_BECOMES_SYNCED : CM_STAYS,
                     .writes = forced,
                     .fetches = forced ? !dense && !cm_is_exposed(storage, side) : dense,
+                    .keeps_unwritten = true,
+                    .only_declares = !cm_is_exposed(storage, side),
                     .mirrors = true};
     CM_TRY(cm_call_claim(call, part, how));
     CM_TRY(cm_call_claim_list(call, part));
@@ -227,7 +240,7 @@ static cm_status mirror_and_wait(cm_buffer *buffer, const cm_region *region, cm_
             call.status = cm_waiter_await_at_end(&call.claims.waiter, call.parts[0].storage, side,
                                                  &call.items[0].bytes, false);
     }
-    return cm_call_end(&call, function);
+    return cm_call_end_after_wait(&call, function);
 }
 
 cm_status cm_buffer_host_to_device(cm_buffer *buffer, cm_region region, cm_stream stream)

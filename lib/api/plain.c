@@ -3,6 +3,7 @@
 #include "coherence/aliasing.h"
 #include "coherence/check.h"
 #include "geometry/region.h"
+#include "geometry/repeats.h"
 #include "memory/cache.h"
 #include "runtime/runtime.h"
 #include "storage/traffic.h"
@@ -97,9 +98,10 @@ static cm_status move(cm_route route)
     cm_relist(&own, &route);
     cm_span written = addresses_of(route.target);
     void *copies[2] = {NULL, NULL};
-    cm_status status = CM_OK;
+    cm_status status =
+        route.source ? cm_skip_repeats(&own.operands[0].shape, NULL, &copies[0]) : CM_OK;
     for (int i = 0; i < own.count && status == CM_OK; i++)
-        if (cm_span_overlaps(cm_host_list_addresses(&own.operands[i].shape), written))
+        if (!copies[i] && cm_span_overlaps(cm_host_list_addresses(&own.operands[i].shape), written))
             status = cm_host_list_copy(&own.operands[i].shape, &copies[i]);
     bool may_overlap = route.source &&
                        (route.source->shape.list.size || route.target->shape.list.size) &&
@@ -150,7 +152,6 @@ static cm_status copy(void *target, cm_region target_region, const void *source,
     }
     if (overlap(&to, &from))
         return cm_fail(CM_ERROR_INVALID, "the target %p and the source %p overlap", target, source);
-    CM_TRY(cm_checking() ? cm_check_indices(&to.shape, true) : CM_OK);
 
     cm_queue queue;
     CM_TRY(identify(stream, &to.place, &from.place, &queue));

@@ -10,7 +10,8 @@ static cm_status prefetch(cm_call *call, cm_side side)
     CM_TRY(cm_require_contiguous(&part->shape));
     if (part->shape.size == 0)
         return CM_OK;
-    CM_TRY(cm_call_claim(call, part, (cm_claim){.side = side, .fetches = true}));
+    CM_TRY(cm_call_claim(call, part,
+                         (cm_claim){.side = side, .fetches = true, .keeps_unwritten = true}));
     CM_TRY(cm_claims_reserve(&call->claims));
     return cm_claims_fetch(&call->claims);
 }
@@ -53,7 +54,7 @@ cm_status cm_buffer_wait(cm_buffer *buffer, cm_region region)
         call.status = wait_for(&call);
     if (call.status == CM_OK)
         return_events(buffer);
-    return cm_cache_tidy_after(cm_call_end(&call, __func__));
+    return cm_cache_tidy_after(cm_call_end_after_wait(&call, __func__));
 }
 
 /* Polling may run the simulated device, so the fences are asked about with no lock held. */

@@ -1,6 +1,8 @@
 /* Ending accesses. On the device, an access becomes a queued use. */
+#include "coherence/cancel.h"
 #include "coherence/check.h"
 #include "coherence/idle.h"
+#include "coherence/write_back.h"
 #include "storage/life.h"
 #include "storage/locks.h"
 
@@ -8,6 +10,8 @@
 typedef struct closing {
     uint64_t stream_id; /* CM_ANY_STREAM until there is one */
     bool reachable;
+    bool cancels;
+    bool has_device_access; /* so this is no host function, which may not call the back end */
     cm_stamp stamp;
 } closing;
 
@@ -47,34 +51,38 @@ static cm_status end_access(cm_storage *storage, uint64_t ticket, closing *closi
     cm_open *open = cm_opens_redeem(storage, ticket);
     if (!open)
         return cm_fail(CM_ERROR_INVALID, "the access was already released");
+    closing->has_device_access |= open->side == CM_DEVICE;
     cm_status status = open->side == CM_DEVICE ? record(storage, open, closing) : CM_OK;
+    if (closing->cancels)
+        status = cm_first_failure(status, cm_cancel(storage, open));
     if (cm_checking())
         status = check(storage, open, closing, status);
     cm_opens_remove(storage, open);
-    return status;
+    return status == CM_OK && storage->open_count == 0 ? cm_write_back_require_complete(storage)
+                                                       : status;
 }
 
 /* Ending a storage may call on_free, which must find no lock held. */
-static void unlock_and_end_orphans(cm_locks *locks)
+static void unlock_and_end_orphans(cm_locks *locks, bool may_call_backend)
 {
     size_t orphans = 0;
     for (size_t i = 0; i < locks->count; i++) {
         cm_storage *storage = locks->storages[i];
-        if (cm_storage_is_over(storage)) {
+        if ((may_call_backend && cm_write_back_is_due(storage)) || cm_storage_is_over(storage)) {
             locks->storages[i] = locks->storages[orphans];
             locks->storages[orphans++] = storage;
         }
     }
     cm_locks_release(locks);
     for (size_t i = 0; i < orphans; i++)
-        cm_storage_end_or_postpone(locks->storages[i]);
+        (may_call_backend ? cm_end_orphan : cm_storage_postpone_end)(locks->storages[i]);
 }
 
 /* All locks are held while the event is recorded, so each storage sees its uses in order. */
-static cm_status release_all(cm_access *accesses, size_t count, const char *function)
+static cm_status release_all(cm_access *accesses, size_t count, bool cancels, const char *function)
 {
     cm_status status = CM_OK;
-    if (cm_idle_release(accesses, count, function, &status))
+    if (!cancels && cm_idle_release(accesses, count, function, &status))
         return status;
     cm_storage *locked[count];
     cm_locks locks;
@@ -82,7 +90,7 @@ static cm_status release_all(cm_access *accesses, size_t count, const char *func
     cm_locks_take(&locks, storage_at, accesses, count);
     cm_locks_allow_pauses(&locks);
 
-    closing closing = {.stream_id = CM_ANY_STREAM};
+    closing closing = {.stream_id = CM_ANY_STREAM, .cancels = cancels};
     bool has_orphans = false;
     for (size_t i = 0; i < count; i++) {
         cm_storage *storage = storage_at(accesses, i);
@@ -96,7 +104,7 @@ static cm_status release_all(cm_access *accesses, size_t count, const char *func
     }
     cm_held_locks = NULL;
     if (has_orphans)
-        unlock_and_end_orphans(&locks);
+        unlock_and_end_orphans(&locks, closing.has_device_access);
     else
         cm_locks_release(&locks);
     cm_stamp_end(&closing.stamp);
@@ -108,16 +116,27 @@ cm_status cm_release(cm_access *access)
     if (!access)
         return cm_blame(cm_require(access), __func__, NULL);
     if (storage_at(access, 0) && !cm_idle_release_host(access))
-        return release_all(access, 1, __func__);
+        return release_all(access, 1, false, __func__);
     *access = (cm_access){0};
     return CM_OK;
 }
 
-cm_status cm_release_all(cm_access *accesses, size_t count)
+static inline cm_status end_all(cm_access *accesses, size_t count, bool cancels,
+                                const char *function)
 {
     if (count == 0)
         return CM_OK;
     cm_status status = cm_first_failure(cm_require_count(count), cm_require(accesses));
-    return status == CM_OK ? release_all(accesses, count, __func__)
-                           : cm_blame(status, __func__, NULL);
+    return status == CM_OK ? release_all(accesses, count, cancels, function)
+                           : cm_blame(status, function, NULL);
+}
+
+cm_status cm_release_all(cm_access *accesses, size_t count)
+{
+    return end_all(accesses, count, false, __func__);
+}
+
+cm_status cm_cancel_all(cm_access *accesses, size_t count)
+{
+    return end_all(accesses, count, true, __func__);
 }

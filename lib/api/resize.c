@@ -4,6 +4,7 @@
 #include "coherence/ensure.h"
 #include "coherence/poison.h"
 #include "coherence/stable.h"
+#include "coherence/zeros.h"
 #include "geometry/region.h"
 #include "memory/cache.h"
 
@@ -53,6 +54,9 @@ static cm_status resize(cm_call *call, size_t size)
         CM_TRY(cm_allow_cut(storage, size));
     CM_TRY(paints ? cm_ranges_promise(&storage->ranges, paints) : CM_OK);
     cm_status status = size > storage->capacity ? grow(call, size) : CM_OK;
+    if (status == CM_OK)
+        status = cm_zeros_write_gained(&(cm_relocation){.storage = storage},
+                                       (cm_span){old_size, size}, &call->queue);
     if (status == CM_OK)
         cm_validity_resize(storage, size);
     cm_ranges_redeem(&storage->ranges, paints);

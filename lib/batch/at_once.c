@@ -23,12 +23,15 @@ static bool can_read(const cm_claim *claim, cm_side side)
             !cm_claim_has(claim, cm_stale_on(claim->storage, side)));
 }
 
-/* Unwritten bytes must not travel, but behind an index buffer they cannot be told apart. */
-static bool pick_side(cm_claims *set, cm_claim *claim, cm_role role)
+/* Where bytes are about to get their zeros, that side has them all. */
+static bool pick_side(cm_claims *set, cm_claim *claim)
 {
-    if (role == CM_ROLE_READ && !claim->storage->exposed && cm_claim_has(claim, CM_NOWHERE))
+    bool lacks_zeros = claim->needs & CM_NEEDS_ZEROS;
+    if (lacks_zeros && !can_read(claim, claim->zeros_side))
         return false;
-    cm_side side = can_read(claim, CM_DEVICE) ? CM_DEVICE : CM_HOST;
+    cm_side side = lacks_zeros                  ? claim->zeros_side
+                   : can_read(claim, CM_DEVICE) ? CM_DEVICE
+                                                : CM_HOST;
     if (side == CM_HOST && !can_read(claim, CM_HOST))
         return false;
     claim->side = (uint8_t)side;
@@ -49,7 +52,7 @@ bool cm_run_fits_one_kernel(cm_run *run)
         cm_role role = batch->stakes[i].role;
         if (claim->storage->device != run->queue.device ||
             ((role == CM_ROLE_READ || role == CM_ROLE_GATHERED) &&
-             !pick_side(&run->claims, claim, role)) ||
+             !pick_side(&run->claims, claim)) ||
             !place_of(claim)->mapped ||
             (cm_role_writes(role) && cm_place_is_host(place_of(claim)) &&
              batch->members[cm_batch_root(batch, (uint32_t)i)].needs_atomics))
@@ -170,12 +173,15 @@ static cm_status add_uses(cm_run *run, cm_block *scratch, cm_stamp *stamp)
     cm_status status = cm_claims_stamp(&run->claims, stamp);
     if (scratch)
         status = cm_first_failure(status, cm_uses_add(&scratch->uses, &cm_all_bytes, true, stamp));
-    for (size_t i = 0; batch->has_index_buffers && i < batch->stake_count; i++)
-        if (cm_role_is_open_ended(batch->stakes[i].role)) {
-            cm_block *tally = run->claims.items[i].storage->owner->skipped;
-            status =
-                cm_first_failure(status, cm_uses_add(&tally->uses, &cm_all_bytes, false, stamp));
-        }
+    for (size_t i = 0; batch->has_index_buffers && i < batch->stake_count; i++) {
+        const cm_storage *storage = run->claims.items[i].storage;
+        if (cm_role_is_open_ended(batch->stakes[i].role))
+            status = cm_first_failure(
+                status, cm_uses_add(&storage->owner->skipped->uses, &cm_all_bytes, false, stamp));
+        if (batch->stakes[i].error_slot)
+            status = cm_first_failure(
+                status, cm_uses_add(&storage->list_error->uses, &cm_all_bytes, false, stamp));
+    }
     cm_stamp_end(stamp);
     return status;
 }
@@ -204,7 +210,7 @@ static cm_status do_work(cm_run *run, const cm_table *table, cm_block *scratch)
     load load = fill_slots(run);
     CM_TRY(record(run, scratch, launch(run, table, scratch, &load)));
     count_traffic(run, &load);
-    cm_run_paint(run);
+    cm_claims_paint(&run->claims);
     return CM_OK;
 }
 

@@ -2,6 +2,7 @@
 
 #include "base/array.h"
 #include "geometry/region.h"
+#include "geometry/repeats.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -228,6 +229,9 @@ static cm_status add_entry(cm_batch *batch, const cm_copy *copy, size_t number, 
     cm_member *root = &batch->members[batch->members[to].root];
     root->lands_on_device |= scatters || gathers;
     root->needs_atomics |= scatters && combines;
+    cm_stake *written = &batch->stakes[target->stake];
+    if ((scatters || gathers) && !written->error_slot)
+        written->error_slot = (uint32_t)batch->slot_count++;
     if (overwrites && cm_shape_is_dense(&source->shape) && source->shape.size >= LONG_COPY) {
         entry->own_slot = (uint32_t)batch->slot_count++;
         batch->long_entries[batch->long_count++] = (uint32_t)batch->entry_count;
@@ -414,10 +418,45 @@ static cm_status find_overlaps(cm_batch *batch, heaps *heaps, cm_culprit *culpri
     return status;
 }
 
+static bool has_same_target_list(const cm_entry *a, const cm_entry *b)
+{
+    const cm_shape *x = &a->legs[CM_TARGET].shape, *y = &b->legs[CM_TARGET].shape;
+    return x->list.indices == y->list.indices && x->list.size == y->list.size &&
+           x->grid.rows == y->grid.rows &&
+           cm_leg_has_index_buffer(&a->legs[CM_SOURCE]) ==
+               cm_leg_has_index_buffer(&b->legs[CM_SOURCE]);
+}
+
+/* Copies in a row often share a list. */
+static cm_status skip_repeats(cm_batch *batch, cm_culprit *culprit)
+{
+    cm_entry last = {0};
+    const void *in_place_of_last = NULL;
+    CM_EACH_ENTRY (entry, batch) {
+        cm_shape *target = &entry->legs[CM_TARGET].shape;
+        if (!target->list.indices || entry->combine != CM_COMBINE_REPLACE)
+            continue;
+        if (has_same_target_list(entry, &last)) {
+            target->list.indices = in_place_of_last;
+            continue;
+        }
+        if (!CM_RESERVE(batch->lists_without_repeats, 1))
+            return CM_ERROR_HOST_MEMORY;
+        last = *entry;
+        void **copy = &batch->lists_without_repeats.items[batch->lists_without_repeats.count++];
+        cm_status status = cm_skip_repeats(target, &entry->legs[CM_SOURCE].shape, copy);
+        if (status != CM_OK)
+            return cm_batch_blame(batch, entry, status, culprit);
+        in_place_of_last = target->list.indices;
+    }
+    return CM_OK;
+}
+
 cm_status cm_batch_survey(cm_batch *batch, cm_culprit *culprit)
 {
     if (batch->entry_count == 0)
         return CM_OK;
+    CM_TRY(skip_repeats(batch, culprit));
     size_t grids = batch->entry_count * (batch->has_index_buffers ? 4 : 2);
     heaps heaps = {.grids = cm_reallocate(
                        NULL, grids * sizeof(cm_grid) +
@@ -492,4 +531,7 @@ void cm_batch_free(cm_batch *batch)
     free(batch->long_entries);
     free(batch->places);
     free(batch->lists);
+    CM_EACH (list, batch->lists_without_repeats)
+        free(*list);
+    free(batch->lists_without_repeats.items);
 }

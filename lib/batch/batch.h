@@ -3,6 +3,7 @@
 #ifndef CM_BATCH_BATCH_H
 #define CM_BATCH_BATCH_H
 
+#include "base/array.h"
 #include "geometry/boxes.h"
 #include "geometry/table.h"
 #include "storage/storage.h"
@@ -35,6 +36,7 @@ typedef struct cm_member {
  * bytes reached through an index buffer run to the end of their handle, whatever its size. */
 typedef struct cm_stake {
     uint32_t member, slot;
+    uint32_t error_slot; /* if not 0, a copy into it has an index buffer */
     uint8_t role;
     uint8_t alignment; /* that the buffer's memory must have */
     size_t needed;     /* the size that it must have */
@@ -83,6 +85,7 @@ typedef struct cm_batch {
     bool has_odd_lists; /* one is aligned only if its buffer's memory is not */
     /* The batch's own. */
     char *lists;
+    CM_ARRAY(void *) lists_without_repeats;
     uint32_t *places; /* a hash table of members */
     size_t place_count, member_room, stake_room;
 } cm_batch;

@@ -6,6 +6,7 @@
 #include "coherence/call.h"
 #include "coherence/check.h"
 #include "coherence/strays.h"
+#include "coherence/zeros.h"
 #include "geometry/region.h"
 #include "memory/cache.h"
 #include "memory/watch.h"
@@ -96,6 +97,7 @@ static cm_claim claim_for(const cm_columns_call *call, cm_storage *storage)
                      : CM_HOST;
     claim.outcome = is_written ? CM_BECOMES_NEWER : CM_STAYS;
     claim.writes = claim.fetches = true;
+    claim.keeps_unwritten = !is_written;
     return claim;
 }
 
@@ -260,9 +262,13 @@ static cm_status reserve(cm_columns_call *call)
         TRY_COLUMN(call, i, promise_paint(&call->work[i], &set->items[i]));
     CM_TRY(cm_columns_rows(call) > 0 ? set_list_apart(call) : CM_OK);
     if (call->list.list_storage) {
-        TRY_COLUMN(call, CM_NO_COLUMN, cm_part_point_to_list(&call->list, &call->queue));
+        TRY_COLUMN(call, CM_NO_COLUMN,
+                   cm_part_point_to_list(&call->list, call->list.storage, &call->queue));
         if (cm_checking())
-            CM_TRY(cm_check_list(&call->list, call->verb == CM_COLUMNS_REMOVE, &call->queue));
+            CM_TRY(cm_check_list(&call->list,
+                                 CM_LIST_UNPADDED |
+                                     (call->verb == CM_COLUMNS_REMOVE ? CM_LIST_UNIQUE : 0),
+                                 &call->queue));
     }
     return cm_columns_take_memory(call);
 }
@@ -298,9 +304,19 @@ static cm_status excuse_target(cm_claims *set, cm_claim *claim)
     return CM_OK;
 }
 
+static cm_status zero_gained(cm_claims *set, cm_claim *claim)
+{
+    const cm_column_work *work = cm_column_work_of(set, claim);
+    cm_relocation move = work->growth;
+    move.storage = work->storage;
+    return cm_zeros_write_gained(&move, (cm_span){work->old_size, work->new_size}, set->queue);
+}
+
 static cm_status move(cm_columns_call *call)
 {
     CM_TRY(cm_columns_for_each(call, await_and_carry));
+    if (call->verb == CM_COLUMNS_RESIZE)
+        CM_TRY(cm_columns_for_each(call, zero_gained));
     CM_TRY(cm_claims_fetch(&call->claims));
     if (cm_checking())
         cm_columns_for_each(call, excuse_target);

@@ -29,6 +29,7 @@ typedef struct cm_column_work {
     bool is_promised;     /* a paint, for the bytes that it gains */
     cm_relocation growth; /* with a storage, if the capacity must rise */
     cm_word *tally;       /* of skipped indices, as kernels see it */
+    cm_word *error;       /* likewise */
     cm_block *source;
     cm_block *target;  /* the source itself, a spare, or a block of `growth` */
     cm_block *taken;   /* from the cache, and to go back there */

@@ -35,8 +35,10 @@ static cm_status touch_all(const cm_columns_call *call, cm_stamp *stamp)
         touch(&visit, work->source, (cm_span){0, end}, true);
         if (work->target != work->source)
             touch(&visit, work->target, (cm_span){0, cm_column_spare_size(work)}, true);
-        if (list)
-            touch(&visit, work->storage->owner->skipped, all, false); /* kernels may share it */
+        if (list) { /* kernels may share these */
+            touch(&visit, work->storage->owner->skipped, all, false);
+            touch(&visit, work->storage->list_error, all, false);
+        }
     }
     if (list)
         touch(&visit, cm_side_block(list, CM_DEVICE), call->list.list_span, false);
@@ -124,6 +126,7 @@ static cm_status launch_group(const cm_columns_call *call, const cm_column_work 
                       ? cm_column_move_of(from->mapped, to->mapped, work->record_size)
                       : cm_column_move_of(to->mapped, from->mapped, work->record_size);
         column->skipped = work->tally;
+        column->error = work->error;
     }
     *next = work;
     CM_TRY(launch(queue, moves));
@@ -190,7 +193,7 @@ void cm_columns_move_on_host(const cm_columns_call *call)
         if (work->side != CM_HOST)
             continue;
         char *target = work->target->place.address, *source = work->source->place.address;
-        moves.columns[0] = (cm_column_move){target, source, work->record_size, 1, NULL};
+        moves.columns[0] = (cm_column_move){target, source, work->record_size, 1, NULL, NULL};
         cm_loop_move_records(&moves);
         if (work->copies_back)
             memcpy(source, target, work->new_size);

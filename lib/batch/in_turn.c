@@ -47,6 +47,7 @@ enum {
     TARGET_SLOT = 1,
     SOURCE_SLOT = TARGET_SLOT + CM_SLOTS_WITH_LIST,
     LIST_SLOT,
+    ERROR_SLOT,
     SLOTS
 };
 
@@ -93,7 +94,9 @@ static bool needs_image(const tour *tour, const cm_entry *entry)
 
 static cm_status tabulate(tour *tour, const cm_entry *entry)
 {
-    cm_stake stakes[STAKES] = {{.slot = TARGET_SLOT}, {.slot = SOURCE_SLOT}, {.slot = LIST_SLOT}};
+    cm_stake stakes[STAKES] = {{.slot = TARGET_SLOT, .error_slot = ERROR_SLOT},
+                               {.slot = SOURCE_SLOT},
+                               {.slot = LIST_SLOT}};
     cm_batch batch = {.stakes = stakes};
     cm_entry own = *entry;
     cm_leg *target = &own.legs[CM_TARGET];
@@ -183,7 +186,7 @@ static cm_status allow_for_skips(const tour *tour, const cm_entry *entry, cm_flo
 {
     flow.repeats = true;
     if (entry->combine == CM_COMBINE_REPLACE) {
-        cm_part target = cm_run_part(tour->run, &entry->legs[CM_TARGET]);
+        cm_part target = cm_run_part(tour->run, entry, CM_TARGET);
         return cm_flow_fetch(flow, &target, target_claim(tour, entry)->side);
     }
     uint64_t neutral = cm_neutral_bits(entry->combine, entry->type);
@@ -198,7 +201,7 @@ static cm_status save(void *context, const cm_entry *entry)
     if (!is_saved(tour, entry))
         return CM_OK;
     cm_endpoint saved = saved_source(tour, entry);
-    cm_part source = cm_run_part(tour->run, &entry->legs[CM_SOURCE]);
+    cm_part source = cm_run_part(tour->run, entry, CM_SOURCE);
     cm_flow flow = flow_into(tour, &saved, NULL);
     CM_TRY(source.list_storage ? allow_for_skips(tour, entry, flow) : CM_OK);
     return cm_flow_fetch(flow, &source, target_claim(tour, entry)->side);
@@ -207,14 +210,14 @@ static cm_status save(void *context, const cm_entry *entry)
 static cm_status replace(const tour *tour, const cm_entry *entry)
 {
     cm_side side = target_claim(tour, entry)->side;
-    cm_part target = cm_run_part(tour->run, &entry->legs[CM_TARGET]);
+    cm_part target = cm_run_part(tour->run, entry, CM_TARGET);
     cm_endpoint to = cm_side_endpoint(&target, side);
     if (is_saved(tour, entry)) {
         cm_endpoint saved = saved_source(tour, entry);
         cm_flow flow = flow_into(tour, &to, &saved);
         return cm_flow_run(&flow);
     }
-    cm_part source = cm_run_part(tour->run, &entry->legs[CM_SOURCE]);
+    cm_part source = cm_run_part(tour->run, entry, CM_SOURCE);
     return cm_flow_fetch(flow_into(tour, &to, NULL), &source, side);
 }
 
@@ -271,7 +274,7 @@ static cm_status run_jobs(const tour *tour, const cm_entry *entry, const cm_part
         [0] = queue ? tour->scratch->place.mapped : tour->table.bytes,
         [TARGET_SLOT] = queue ? to->operand.place.mapped : to->operand.place.address,
         [SOURCE_SLOT] = queue ? saved.block->place.mapped : saved.block->place.address};
-    touch touches[4] = {{to->block, cm_shape_footprint(&to->operand.shape), true},
+    touch touches[5] = {{to->block, cm_shape_footprint(&to->operand.shape), true},
                         {saved.block, saved.operand.shape.grid, false}};
     size_t count = 2;
     if (target->list_storage) {
@@ -282,6 +285,8 @@ static cm_status run_jobs(const tour *tour, const cm_entry *entry, const cm_part
         touches[count++] = (touch){cm_side_block(target->list_storage, CM_DEVICE),
                                    cm_grid_of(target->list_span), false};
         touches[count++] = (touch){target->storage->owner->skipped, cm_all_bytes, false};
+        touches[count++] = (touch){target->list_error, cm_all_bytes, false};
+        slots[ERROR_SLOT] = target->list_error->place.mapped;
     }
 
     run->claims.waiter.may_restart = false;
@@ -305,7 +310,7 @@ static cm_status run_jobs(const tour *tour, const cm_entry *entry, const cm_part
 static cm_status combine(const tour *tour, const cm_entry *entry)
 {
     cm_side side = target_claim(tour, entry)->side;
-    cm_part target = cm_run_part(tour->run, &entry->legs[CM_TARGET]);
+    cm_part target = cm_run_part(tour->run, entry, CM_TARGET);
     if (!needs_image(tour, entry)) {
         cm_endpoint to = cm_side_endpoint(&target, side);
         return run_jobs(tour, entry, &target, &to);
@@ -327,15 +332,12 @@ static cm_status deliver(void *tour, const cm_entry *entry)
 static cm_status do_work(tour *tour)
 {
     cm_run *run = tour->run;
-    for (size_t i = 0; i < run->batch->stake_count; i++)
-        run->reads_unwritten |= run->batch->stakes[i].role == CM_ROLE_READ &&
-                                cm_claim_has(&run->claims.items[i], CM_NOWHERE);
     /* A target's fetch could overwrite a source that shares its memory. */
     CM_TRY((run->shares_memory ? cm_claims_fetch_reads : cm_claims_fetch)(&run->claims));
     CM_TRY(cm_run_for_each(run, save, tour));
     CM_TRY(run->shares_memory ? cm_claims_fetch(&run->claims) : CM_OK);
     CM_TRY(cm_run_for_each(run, deliver, tour));
-    cm_run_paint(run);
+    cm_claims_paint(&run->claims);
     return CM_OK;
 }
 

@@ -7,8 +7,8 @@
 
 static cm_status check_entry(const cm_run *run, const cm_entry *entry)
 {
-    cm_part target = cm_run_part(run, &entry->legs[CM_TARGET]),
-            source = cm_run_part(run, &entry->legs[CM_SOURCE]);
+    cm_part target = cm_run_part(run, entry, CM_TARGET),
+            source = cm_run_part(run, entry, CM_SOURCE);
     bool replaces = entry->combine == CM_COMBINE_REPLACE;
     CM_TRY(cm_check_written(source.storage, source.shape.bounds));
     CM_TRY(replaces ? CM_OK : cm_check_written(target.storage, target.shape.bounds));
@@ -38,7 +38,7 @@ static cm_status list_rows(void *context, const cm_entry *entry)
     listing *listing = context;
     const cm_run *run = listing->run;
     const cm_leg *leg = &entry->legs[CM_TARGET];
-    cm_part part = cm_run_part(run, leg);
+    cm_part part = cm_run_part(run, entry, CM_TARGET);
     cm_shape shape = cm_shape_uncounted(part.shape);
     void *fetched = part.list_storage ? cm_check_fetch_list(&part, &run->queue) : NULL;
     if (part.list_storage && !(shape.list.indices = fetched))
@@ -104,5 +104,6 @@ static cm_status check_targets(cm_run *run)
 cm_status cm_run_check(cm_run *run)
 {
     CM_TRY(cm_run_for_each(run, check_and_blame, run));
-    return run->batch->entry_count > 1 ? check_targets(run) : CM_OK;
+    return run->batch->entry_count > 1 && run->batch->has_index_buffers ? check_targets(run)
+                                                                        : CM_OK;
 }

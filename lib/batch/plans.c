@@ -5,6 +5,7 @@
 #include "batch/in_turn.h"
 #include "batch/invert.h"
 #include "batch/mistakes.h"
+#include "batch/overlap.h"
 #include "coherence/ensure.h"
 #include "storage/life.h"
 
@@ -49,7 +50,6 @@ static cm_status attempt(cm_run *run, const cm_plan *plan, cm_batch *once, cm_st
     run->room = run->claims.items = items;
     run->claims.queue = &run->queue;
     run->slots = (char **)(items + batch->stake_count);
-    run->reads_unwritten = false;
 
     CM_TRY(cm_run_claim(run));
     CM_TRY(cm_run_find_aliases(run));
@@ -94,7 +94,8 @@ static cm_status copy_all(cm_run *run, cm_batch *batch, const cm_copy *copies, s
     do {
         lock_members(run);
         if ((status = cm_batch_resolve(batch, copies, count, &run->culprit)) == CM_OK &&
-            (status = cm_batch_survey(batch, &run->culprit)) == CM_OK)
+            (status = cm_batch_survey(batch, &run->culprit)) == CM_OK &&
+            (status = cm_batch_refuse_overlap(batch, &run->culprit)) == CM_OK)
             status = attempt(run, NULL, batch, stream);
     } while (cm_claims_end(&run->claims, &status));
     return end_run(run, status);
@@ -172,6 +173,7 @@ static cm_status prepare(cm_plan *plan, const cm_copy *copies, size_t count, cm_
     int device;
     CM_TRY(resolve(batch, copies, count, culprit, &device));
     CM_TRY(cm_batch_survey(batch, culprit));
+    CM_TRY(cm_batch_refuse_overlap(batch, culprit));
     CM_TRY(cm_batch_keep_lists(batch));
     if (batch->entry_count == 0 || batch->overwrites_sources)
         return CM_OK;

@@ -1,6 +1,7 @@
 #include "batch/run.h"
 
 #include "coherence/store.h"
+#include "coherence/zeros.h"
 #include "storage/skipped.h"
 
 #include <string.h>
@@ -21,6 +22,7 @@ static void describe(const cm_run *run, const cm_stake *stake, cm_claim *claim)
     claim->bounds = cm_grid_bounds(&stake->bytes);
     claim->boxes = stake->boxes;
     claim->side = CM_EITHER_SIDE;
+    claim->reads = !cm_role_writes(stake->role);
     if (cm_role_is_open_ended(stake->role)) {
         claim->bounds.end = cm_window(member->buffer, storage).end;
         claim->bytes.width = cm_span_size(claim->bounds);
@@ -42,7 +44,8 @@ static void describe(const cm_run *run, const cm_stake *stake, cm_claim *claim)
     } else if (stake->role == CM_ROLE_GATHERED &&
                (has_device_side || !cm_side_block(storage, CM_HOST))) {
         claim->side = CM_DEVICE; /* as in cm_buffer_copy(), one side must have all the bytes */
-        claim->fetches = cm_is_stale(storage, CM_HOST, claim->bounds);
+        claim->fetches =
+            cm_is_stale(storage, CM_HOST, claim->bounds) || cm_lacks_zeros(storage, claim->bounds);
     }
 }
 
@@ -148,8 +151,11 @@ static cm_status blame_stake(cm_run *run, size_t stake, cm_status status)
 
 static cm_status make_tally(cm_claims *set, cm_claim *claim)
 {
+    const cm_stake *stake = &CM_OWNER(set, cm_run, claims)->batch->stakes[claim - set->items];
     cm_index_list list;
-    return cm_skipped_attach(claim->storage, &list, set->queue);
+    CM_TRY(stake->error_slot ? cm_list_error_attach(claim->storage, &list, set->queue) : CM_OK);
+    return cm_role_is_open_ended(stake->role) ? cm_skipped_attach(claim->storage, &list, set->queue)
+                                              : CM_OK;
 }
 
 /* A buffer's first tally may take a pause, which is too dear with all locks of a large batch. */
@@ -157,8 +163,9 @@ static cm_status make_tallies(cm_run *run)
 {
     cm_claims *set = &run->claims;
     for (size_t i = 0; i < run->batch->stake_count; i++)
-        if (cm_role_is_open_ended(run->batch->stakes[i].role) &&
-            !set->items[i].storage->owner->skipped) {
+        if ((cm_role_is_open_ended(run->batch->stakes[i].role) &&
+             !set->items[i].storage->owner->skipped) ||
+            (run->batch->stakes[i].error_slot && !set->items[i].storage->list_error)) {
             set->items[i].needs |= CM_NEEDS_STEP;
             set->needs |= CM_NEEDS_STEP;
         }
@@ -195,13 +202,18 @@ cm_status cm_run_claim(cm_run *run)
         status = make_tallies(run);
     if (status != CM_OK)
         return status == CM_AGAIN ? status : blame_stake(run, set->culprit, status);
-    for (size_t i = 0; batch->has_index_buffers && i < batch->stake_count; i++)
+    for (size_t i = 0; batch->has_index_buffers && i < batch->stake_count; i++) {
         CM_TRY(cm_role_is_open_ended(batch->stakes[i].role) ? attach_tallies(run, i) : CM_OK);
+        if (batch->stakes[i].error_slot)
+            run->slots[batch->stakes[i].error_slot] =
+                set->items[i].storage->list_error->place.mapped;
+    }
     return CM_OK;
 }
 
-cm_part cm_run_part(const cm_run *run, const cm_leg *leg)
+cm_part cm_run_part(const cm_run *run, const cm_entry *entry, int which)
 {
+    const cm_leg *leg = &entry->legs[which];
     const cm_claim *claim = cm_run_claim_of(run, leg);
     cm_part part = {.storage = claim->storage, .shape = leg->shape};
     if (!cm_leg_has_index_buffer(leg))
@@ -216,7 +228,11 @@ cm_part cm_run_part(const cm_run *run, const cm_leg *leg)
     list->limit = room < grid->width ? 0 : (room - grid->width) / grid->row_pitch + 1;
     list->indices = cm_side_address(part.list_storage, CM_DEVICE) + leg->list_start;
     list->device = part.list_storage->device;
-    cm_skipped_attach(part.storage, list, &run->queue); /* which has its memory by now */
+    /* These have their memory by now. */
+    cm_storage *written = cm_run_claim_of(run, &entry->legs[CM_TARGET])->storage;
+    cm_skipped_attach(part.storage, list, &run->queue);
+    cm_list_error_attach(written, list, &run->queue);
+    part.list_error = written->list_error;
     return part;
 }
 
@@ -246,20 +262,4 @@ cm_status cm_run_for_each(const cm_run *run, cm_entry_step *step, void *context)
             break;
     cm_resume(paused);
     return status;
-}
-
-void cm_run_paint(cm_run *run)
-{
-    const cm_batch *batch = run->batch;
-    cm_claims_paint(&run->claims);
-    if (!run->reads_unwritten)
-        return;
-    /* The record of a source that was written too no longer tells what was read. */
-    CM_EACH_ENTRY (entry, batch)
-        if (entry->combine == CM_COMBINE_REPLACE &&
-            !batch->members[cm_batch_root(batch, entry->legs[CM_SOURCE].stake)].is_written) {
-            cm_part target = cm_run_part(run, &entry->legs[CM_TARGET]),
-                    source = cm_run_part(run, &entry->legs[CM_SOURCE]);
-            cm_store_pass_on_unwritten(&target, &source);
-        }
 }

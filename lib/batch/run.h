@@ -11,8 +11,7 @@ typedef struct cm_run {
     cm_claims claims;
     cm_queue queue;
     char **slots;
-    void *room; /* for the claims and the slots */
-    bool reads_unwritten;
+    void *room;         /* for the claims and the slots */
     bool shares_memory; /* between buffers, so any source may be overwritten */
     cm_culprit culprit;
 } cm_run;
@@ -35,14 +34,11 @@ static inline cm_block *cm_claimed_block(const cm_claim *claim)
 }
 
 /* A leg as a part of the storage that it has in this run. */
-cm_part cm_run_part(const cm_run *run, const cm_leg *leg);
+cm_part cm_run_part(const cm_run *run, const cm_entry *entry, int which);
 
 /* Runs a step that may pause on each entry. It may have just the locks of that entry's stakes. */
 typedef cm_status cm_entry_step(void *context, const cm_entry *entry);
 cm_status cm_run_for_each(const cm_run *run, cm_entry_step *step, void *context);
-
-/* Paints what the run has written. */
-void cm_run_paint(cm_run *run);
 
 static inline cm_status cm_run_blame(cm_run *run, const cm_entry *entry, cm_status status)
 {

@@ -40,7 +40,8 @@ static inline void set_walk(cm_walk *walk, const cm_grid *grid, uint32_t slot)
     walk->by_width = divisor_for(grid->width, grid->rows > 1 || grid->slices > 1);
     walk->by_rows = divisor_for(grid->rows, grid->slices > 1);
     walk->slot = slot;
-    walk->list_offset = walk->list_slot = walk->index_size = walk->index_base = 0;
+    walk->list_offset = walk->list_slot = walk->error_slot = walk->index_size = walk->index_base =
+        0;
     walk->may_skip = false;
 }
 
@@ -69,6 +70,7 @@ static inline void set_list(cm_walk *walk, const cm_table *table, const cm_batch
     walk->index_base = (uint8_t)of->shape.list.base;
     walk->may_skip = cm_leg_has_index_buffer(of);
     walk->list_slot = walk->may_skip ? batch->stakes[of->list_stake].slot : 0;
+    walk->error_slot = batch->stakes[entry->legs[CM_TARGET].stake].error_slot;
     walk->list_offset = walk->may_skip ? of->list_start : table->last_lists[leg].offset;
 }
 

@@ -116,6 +116,16 @@ cm_status cm_call_end(const cm_call *call, const char *function)
     return call->status;
 }
 
+cm_status cm_call_end_after_wait(cm_call *call, const char *function)
+{
+    if (call->status == CM_OK) {
+        cm_storage *storage = cm_lock(call->buffers[0]);
+        call->status = cm_list_error_take(storage);
+        cm_unlock(storage);
+    }
+    return cm_call_end(call, function);
+}
+
 cm_status cm_call_claim(cm_call *call, const cm_part *part, cm_claim how)
 {
     cm_claim *claim = cm_claims_next(&call->claims);
@@ -146,13 +156,15 @@ cm_status cm_call_claim_storages(cm_call *call)
     return cm_claims_reserve(&call->claims);
 }
 
-cm_status cm_part_point_to_list(cm_part *part, const cm_queue *queue)
+cm_status cm_part_point_to_list(cm_part *part, cm_storage *written, const cm_queue *queue)
 {
     cm_index_list *list = &part->shape.list;
     list->indices = cm_side_address(part->list_storage, CM_DEVICE) + part->list_span.start;
     list->device = part->list_storage->device;
     if ((uintptr_t)list->indices % list->size)
         return cm_fail(CM_ERROR_INVALID, "the index buffer is not aligned to %d bytes", list->size);
+    CM_TRY(cm_list_error_attach(written, list, queue));
+    part->list_error = written->list_error;
     return cm_skipped_attach(part->storage, list, queue);
 }
 
@@ -179,7 +191,7 @@ static bool writes_over_list(const cm_call *call, const cm_part *part)
 static cm_status reserve_list(cm_call *call, size_t i)
 {
     cm_part *part = &call->parts[i];
-    CM_TRY(cm_part_point_to_list(part, &call->queue));
+    CM_TRY(cm_part_point_to_list(part, call->parts[0].storage, &call->queue));
     if (!writes_over_list(call, part))
         return CM_OK;
     cm_block **copy = &call->device_list_copies[i];

@@ -35,7 +35,7 @@ typedef struct cm_call {
 /* For calls with a frame of their own. The buffers are locked; to point a part to its index buffer,
  * that is reserved too. */
 cm_status cm_part_resolve(cm_part *part, const cm_buffer *buffer, const cm_region *region);
-cm_status cm_part_point_to_list(cm_part *part, const cm_queue *queue);
+cm_status cm_part_point_to_list(cm_part *part, cm_storage *written, const cm_queue *queue);
 
 /* A NULL region is the whole buffer, and `stream` is NULL for a call that takes none. */
 void cm_call_init(cm_call *call, cm_buffer *buffer, const cm_region *region,
@@ -46,6 +46,9 @@ void cm_call_add_source(cm_call *call, cm_buffer *source, const cm_region *regio
 bool cm_call_attempt(cm_call *call);
 
 cm_status cm_call_end(const cm_call *call, const char *function);
+
+/* The same for a call that has waited, and so can tell what a kernel found wrong with a list. */
+cm_status cm_call_end_after_wait(cm_call *call, const char *function);
 
 /* Admits a claim on `part`. Of `how`, the side, the outcome and the flags count. */
 cm_status cm_call_claim(cm_call *call, const cm_part *part, cm_claim how);

@@ -1,11 +1,13 @@
 #include "coherence/capacity.h"
 
+#include "coherence/cancel.h"
 #include "coherence/flow.h"
 #include "coherence/poison.h"
 #include "coherence/stable.h"
 #include "coherence/strays.h"
 #include "memory/budget.h"
 #include "memory/cache.h"
+#include "storage/sharing.h"
 
 cm_status cm_require_root(const cm_buffer *buffer)
 {
@@ -53,6 +55,9 @@ cm_block *cm_replace_block(cm_storage *storage, cm_side side, cm_block *block)
     cm_block *old = cm_side_block(storage, side);
     *cm_slot(storage, side) = block;
     storage->provisional &= side != CM_DEVICE;
+    if (side == CM_HOST)
+        cm_cancel_forbid(storage);
+    cm_sharing_update(storage);
     return cm_checking() ? cm_strays_retire(storage, side, old) : old;
 }
 
@@ -138,6 +143,8 @@ void cm_relocation_commit(cm_relocation *move)
             cm_side_block(move->storage, side)->is_outgrown = true;
             move->blocks[side] = cm_replace_block(move->storage, side, move->blocks[side]);
         }
+    if (move->has_mapped)
+        cm_sharing_update(move->storage);
 }
 
 void cm_relocation_undo(cm_relocation *move)

@@ -1,6 +1,7 @@
 #include "coherence/check.h"
 
 #include "base/heap.h"
+#include "coherence/poison.h"
 #include "coherence/strays.h"
 #include "coherence/turns.h"
 #include "memory/watch.h"
@@ -92,18 +93,21 @@ static int compare_records(const void *left, const void *right)
 }
 
 static cm_status check_records(const cm_shape *shape, const cm_index_list *list,
-                               bool must_be_unique)
+                               cm_list_rules rules)
 {
     const cm_grid *grid = &shape->grid;
     for (size_t row = 0; row < grid->rows; row++)
-        if (cm_indices_record(list, row) >= list->limit)
+        if (cm_indices_record(list, row) >= list->limit &&
+            (rules & CM_LIST_UNPADDED ||
+             (int64_t)(cm_indices_record(list, row) + list->base) >= list->base))
             return cm_fail(CM_ERROR_CHECK,
                            "index %" PRId64 " at offset %zu of the index buffer would be skipped: "
                            "there are %zu records, from index %d",
                            (int64_t)(cm_indices_record(list, row) + list->base), row * list->size,
                            list->limit, list->base);
 
-    size_t *records = must_be_unique ? cm_reallocate(NULL, grid->rows * sizeof *records) : NULL;
+    size_t *records =
+        rules & CM_LIST_UNIQUE ? cm_reallocate(NULL, grid->rows * sizeof *records) : NULL;
     if (!records)
         return CM_OK;
     for (size_t row = 0; row < grid->rows; row++)
@@ -111,17 +115,12 @@ static cm_status check_records(const cm_shape *shape, const cm_index_list *list,
     qsort(records, grid->rows, sizeof *records, compare_records);
     cm_status status = CM_OK;
     for (size_t row = 1; row < grid->rows && status == CM_OK; row++)
-        if (records[row] == records[row - 1])
+        if (records[row] == records[row - 1] && records[row] < list->limit)
             status =
                 cm_fail(CM_ERROR_CHECK, "target index %zu, the record at offset %zu, is repeated",
                         records[row] + list->base, grid->offset + records[row] * grid->row_pitch);
     free(records);
     return status;
-}
-
-cm_status cm_check_indices(const cm_shape *shape, bool must_be_unique)
-{
-    return shape->list.size ? check_records(shape, &shape->list, must_be_unique) : CM_OK;
 }
 
 void *cm_check_fetch_list(const cm_part *part, const cm_queue *queue)
@@ -136,18 +135,18 @@ void *cm_check_fetch_list(const cm_part *part, const cm_queue *queue)
     return NULL;
 }
 
-cm_status cm_check_list(const cm_part *part, bool must_be_unique, const cm_queue *queue)
+cm_status cm_check_list(const cm_part *part, cm_list_rules rules, const cm_queue *queue)
 {
     cm_index_list list = part->shape.list;
     if (!part->list_storage)
-        return cm_check_indices(&part->shape, must_be_unique);
+        return CM_OK;
 
     if (cm_check_written(part->list_storage, part->list_span) != CM_OK)
         return cm_fail(CM_ERROR_CHECK, "the index buffer %s was never written at offset %zu",
                        cm_quote(part->list_storage->owner->name).text, part->list_span.start);
     void *copy = cm_check_fetch_list(part, queue);
     list.indices = copy;
-    cm_status status = copy ? check_records(&part->shape, &list, must_be_unique) : CM_OK;
+    cm_status status = copy ? check_records(&part->shape, &list, rules) : CM_OK;
     free(copy);
     return status;
 }
@@ -221,6 +220,8 @@ static cm_status compare(cm_storage *storage, const cm_open *open)
 cm_status cm_check_access_ended(cm_storage *storage, cm_open *open, bool verifiable)
 {
     /* One mistake may show in all three. Each takes in what it finds, and the last has the word. */
+    if (open->old_states && !cm_is_single_copy(storage))
+        cm_check_poison(storage, CM_HOST, cm_grid_bounds(&open->bytes), CM_DEVICE_ONLY);
     cm_status status = cm_strays_take_back(storage, open, verifiable);
     if (verifiable)
         status = cm_first_failure(cm_check_guard(storage, open->side, &open->queue), status);

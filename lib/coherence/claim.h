@@ -16,6 +16,9 @@ enum {
     CM_NEEDS_CHECK = 32,
     CM_NEEDS_STEP = 64,  /* the owner sets it, for cm_claims_for_each() */
     CM_NEEDS_NOTE = 128, /* the spiller must hear of it */
+    CM_NEEDS_ZEROS = 256,
+    CM_NEEDS_BYTES = CM_NEEDS_FETCH | CM_NEEDS_ZEROS,
+    CM_NEEDS_STATES = CM_NEEDS_BYTES | CM_NEEDS_PAINT,
 };
 
 typedef struct cm_claim {
@@ -31,12 +34,16 @@ typedef struct cm_claim {
     uint8_t intent;  /* if not 0, the claim stays open as an access */
     uint8_t outcome; /* a cm_outcome */
     bool writes;
-    bool fetches;   /* brings `bounds` up to date on its side first */
-    bool mirrors;   /* brings some of them up to date, by a flow of its own */
-    bool exclusive; /* changes the storage itself, not just some bytes */
-    bool is_listed; /* an index list picks few of `bytes` */
+    bool fetches;         /* brings `bounds` up to date on its side first */
+    bool reads;           /* as a source, wherever the bytes are current */
+    bool keeps_unwritten; /* it fetches, but nothing will read the unwritten bytes */
+    bool only_declares;   /* it writes, but only what an exposed side has already */
+    bool mirrors;         /* brings some of them up to date, by a flow of its own */
+    bool exclusive;       /* changes the storage itself, not just some bytes */
+    bool is_listed;       /* an index list picks few of `bytes` */
     /* The set's. */
-    uint8_t needs;
+    uint16_t needs;
+    uint8_t zeros_side;
     uint32_t paints;
     cm_open *open;
     struct cm_excuse *excuse; /* with CM_NEEDS_CHECK */

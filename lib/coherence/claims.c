@@ -1,10 +1,14 @@
 #include "coherence/claims.h"
 
+#include "coherence/cancel.h"
 #include "coherence/check.h"
 #include "coherence/ensure.h"
 #include "coherence/lag.h"
 #include "coherence/strays.h"
+#include "coherence/zeros.h"
 #include "memory/budget.h"
+#include "storage/sharing.h"
+#include "storage/skipped.h"
 
 enum {
     FEW_LOCKS = 4
@@ -46,12 +50,15 @@ static unsigned needs_of(const cm_claim *claim, const cm_queue *queue)
 {
     cm_storage *storage = claim->storage;
     cm_side side = claim->side;
+    bool reads = claim->reads || (claim->fetches && !claim->keeps_unwritten);
+    unsigned needs =
+        reads && !storage->exposed && cm_claim_has(claim, CM_NOWHERE) ? CM_NEEDS_ZEROS : 0;
     if (side == CM_EITHER_SIDE)
-        return 0;
+        return needs;
     const cm_block *block = cm_used_block(storage, side);
-    unsigned needs = !block                                 ? CM_NEEDS_SIDE | CM_NEEDS_ORDER
-                     : cm_uses_precede(&block->uses, queue) ? 0
-                                                            : CM_NEEDS_ORDER;
+    needs |= !block                                 ? CM_NEEDS_SIDE | CM_NEEDS_ORDER
+             : cm_uses_precede(&block->uses, queue) ? 0
+                                                    : CM_NEEDS_ORDER;
     if (claim->fetches && cm_claim_has(claim, cm_stale_on(storage, side)))
         needs |= CM_NEEDS_FETCH;
     if (claim->outcome != CM_STAYS && cm_claim_has(claim, states_to_paint(claim)))
@@ -68,7 +75,7 @@ static cm_status open_access(cm_claim *claim, const cm_queue *queue)
     open->side = claim->side;
     if (queue)
         open->queue = *queue;
-    return CM_OK;
+    return queue && !claim->fetches ? cm_cancel_prepare(claim->storage, open) : CM_OK;
 }
 
 static cm_status allow_downloads(const cm_claim *claim)
@@ -83,7 +90,9 @@ static cm_status allow_downloads(const cm_claim *claim)
 cm_status cm_claims_admit(cm_claims *set, cm_claim *claim)
 {
     cm_storage *storage = claim->storage;
-    claim->needs = (uint8_t)needs_of(claim, set->queue);
+    claim->needs = (uint16_t)needs_of(claim, set->queue);
+    if (claim->needs & CM_NEEDS_ZEROS)
+        claim->zeros_side = (uint8_t)cm_zeros_side(claim, set->queue);
     claim->paints = 0;
     claim->open = NULL;
     if (cm_checking()) {
@@ -94,6 +103,8 @@ cm_status cm_claims_admit(cm_claims *set, cm_claim *claim)
     set->count++;
     if (storage->held && cm_turns_find_earlier(set, claim))
         set->needs |= CM_NEEDS_TURN;
+    if (claim->writes && !claim->only_declares)
+        CM_TRY(cm_sharing_allow_write(storage));
     if (set->needs & CM_NEEDS_TURN || claim->exclusive)
         return CM_OK;
 
@@ -177,15 +188,17 @@ cm_status cm_claims_for_each(cm_claims *set, bool likely_to_pause, cm_claim_step
 
 static cm_status ensure_side(cm_claims *set, cm_claim *claim)
 {
-    return cm_side_ensure(claim->storage, claim->side, set->queue);
+    return cm_side_ensure(claim->storage,
+                          claim->needs & CM_NEEDS_ZEROS ? claim->zeros_side : claim->side,
+                          set->queue);
 }
 
 static cm_status promise_paints(cm_claims *set, cm_claim *claim)
 {
     cm_ranges *ranges = &claim->storage->ranges;
-    uint32_t paints = !!(claim->needs & CM_NEEDS_FETCH) + !!(claim->needs & CM_NEEDS_PAINT);
+    uint32_t paints = (uint32_t)__builtin_popcount(claim->needs & CM_NEEDS_STATES);
     if (claim->boxes) /* only a fetch can make further spans need paint */
-        paints *= count_spans_with(claim, set->needs & CM_NEEDS_FETCH ? CM_ANY_STATE
+        paints *= count_spans_with(claim, set->needs & CM_NEEDS_BYTES ? CM_ANY_STATE
                                                                       : states_to_paint(claim));
     else if (cm_ranges_is_whole(ranges, claim->bounds))
         return CM_OK;
@@ -219,26 +232,39 @@ cm_status cm_claims_reserve(cm_claims *set)
 {
     if (set->needs & CM_NEEDS_TURN)
         return CM_AGAIN;
-    if (set->needs & CM_NEEDS_FETCH)
+    if (set->needs & CM_NEEDS_BYTES)
         cm_claims_paint_every_write(set);
     cm_claims_allow_pauses(set);
     CM_TRY(for_each(set, CM_NEEDS_CHECK, true, find_strays));
-    CM_TRY(for_each(set, CM_NEEDS_SIDE, set->count > 64, ensure_side));
+    CM_TRY(for_each(set, CM_NEEDS_SIDE | CM_NEEDS_ZEROS, set->count > 64, ensure_side));
     for_each(set, CM_NEEDS_CHECK, false, excuse);
-    return for_each(set, CM_NEEDS_FETCH | CM_NEEDS_PAINT, false, promise_paints);
+    return for_each(set, CM_NEEDS_STATES, false, promise_paints);
+}
+
+static cm_status fetch_span(cm_claims *set, const cm_claim *claim, cm_span span)
+{
+    cm_storage *storage = claim->storage;
+    if (claim->needs & CM_NEEDS_ZEROS && cm_lacks_zeros(storage, span)) {
+        cm_states stale = claim->fetches ? cm_stale_on(storage, claim->side) : 0;
+        CM_TRY(cm_zeros_write(storage, claim->zeros_side, span, stale, set->queue));
+        cm_validity_change(storage, claim->zeros_side, span, CM_BECOMES_WRITTEN);
+    }
+    return claim->needs & CM_NEEDS_FETCH
+               ? cm_validity_refresh(storage, claim->side, span, set->queue, &set->waiter)
+               : CM_OK;
 }
 
 static cm_status fetch(cm_claims *set, cm_claim *claim)
 {
     size_t count;
     for (const cm_span *span = cm_claim_spans(claim, &count); count-- > 0; span++)
-        CM_TRY(cm_validity_refresh(claim->storage, claim->side, *span, set->queue, &set->waiter));
+        CM_TRY(fetch_span(set, claim, *span));
     return CM_OK;
 }
 
 cm_status cm_claims_fetch(cm_claims *set)
 {
-    return for_each(set, CM_NEEDS_FETCH, true, fetch);
+    return for_each(set, CM_NEEDS_BYTES, true, fetch);
 }
 
 static cm_status fetch_if_read(cm_claims *set, cm_claim *claim)
@@ -248,7 +274,7 @@ static cm_status fetch_if_read(cm_claims *set, cm_claim *claim)
 
 cm_status cm_claims_fetch_reads(cm_claims *set)
 {
-    return for_each(set, CM_NEEDS_FETCH, true, fetch_if_read);
+    return for_each(set, CM_NEEDS_BYTES, true, fetch_if_read);
 }
 
 static cm_uses *uses_of(const cm_claim *claim)
@@ -293,8 +319,11 @@ static cm_status paint(cm_claims *set, cm_claim *claim)
     size_t count;
     for (const cm_span *span = cm_claim_spans(claim, &count);
          claim->needs & CM_NEEDS_PAINT && count-- > 0; span++)
-        if (!claim->boxes ||
-            cm_validity_would_change(claim->storage, claim->side, *span, claim->outcome))
+        if (claim->open &&
+            claim->open->old_states) /* checking mode spares the shadow, in case of a cancel */
+            cm_validity_write(claim->storage, claim->side, *span);
+        else if (!claim->boxes ||
+                 cm_validity_would_change(claim->storage, claim->side, *span, claim->outcome))
             cm_validity_change(claim->storage, claim->side, *span, claim->outcome);
     if (claim->needs & CM_NEEDS_CHECK && claim->open) {
         cm_check_access_began(claim);
@@ -343,6 +372,7 @@ cm_status cm_claims_make_ready(cm_claims *set)
     CM_TRY(cm_claims_reserve(set));
     CM_TRY(cm_claims_order(set));
     CM_TRY(cm_claims_fetch(set));
+    CM_TRY(set->queue ? CM_OK : cm_list_error_take(set->items->storage));
     return cm_claims_paint(set);
 }
 
@@ -366,7 +396,7 @@ bool cm_claims_wind_up(cm_claims *set, cm_status *status)
     bool again = *status == CM_AGAIN;
     if (set->needs & CM_NEEDS_CHECK)
         end_excuses(set, *status);
-    if (*status != CM_OK || set->needs & (CM_NEEDS_FETCH | CM_NEEDS_PAINT))
+    if (*status != CM_OK || set->needs & CM_NEEDS_STATES)
         for (cm_claim *claim = set->items; claim < set->items + set->count; claim++) {
             if (claim->paints)
                 cm_ranges_redeem(&claim->storage->ranges, claim->paints);

@@ -23,7 +23,7 @@ typedef struct job {
         cm_uses *uses;
         cm_grid bytes;
         bool writes;
-    } touches[2 * EXACT_RUNS + 4];
+    } touches[2 * EXACT_RUNS + 6];
 } job;
 
 /* No queued work ever touches pageable memory. */
@@ -49,6 +49,7 @@ static void touch_list(job *job, const cm_endpoint *end)
     const cm_part *part = end->part;
     touch(job, cm_side_block(part->list_storage, CM_DEVICE), cm_grid_of(part->list_span), false);
     touch(job, part->storage->owner->skipped, cm_all_bytes, false); /* kernels may share it */
+    touch(job, part->list_error, cm_all_bytes, false);
 }
 
 static void touch_runs(job *job, const cm_ranges *filter)

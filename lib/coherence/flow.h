@@ -11,6 +11,7 @@ typedef struct cm_part {
     cm_shape shape;
     cm_storage *list_storage; /* if the indices lie in a buffer */
     cm_span list_span;
+    cm_block *list_error; /* that of the storage which the call writes */
 } cm_part;
 
 typedef struct cm_endpoint {

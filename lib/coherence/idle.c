@@ -1,11 +1,14 @@
 #include "coherence/idle.h"
 
 #include "coherence/validity.h"
+#include "coherence/write_back.h"
+#include "coherence/zeros.h"
 #include "geometry/region.h"
 #include "memory/budget.h"
 #include "storage/life.h"
 #include "storage/locks.h"
 #include "storage/opens.h"
+#include "storage/skipped.h"
 
 #include <string.h>
 
@@ -25,6 +28,7 @@ static inline bool is_unattended(const cm_storage *storage, const cm_block *bloc
                                  const cm_queue *queue)
 {
     return LIKELY(block && !((uintptr_t)storage->held | storage->open_count) &&
+                  !atomic_load_explicit(&storage->may_share, memory_order_relaxed) &&
                   cm_uses_precede(&block->uses, queue));
 }
 
@@ -59,7 +63,9 @@ bool cm_idle_acquire_host(const cm_buffer *buffer, const cm_region *range, cm_in
                    cm_region_is_plain(range, cm_window(buffer, storage), &span);
     if (is_idle)
         prefetch(block->place.address, span);
-    is_idle = is_idle && (intent == CM_OVERWRITE || !cm_is_stale(storage, CM_HOST, span)) &&
+    is_idle = is_idle && !(storage->list_error && cm_has_list_error(storage)) &&
+              (intent == CM_OVERWRITE ||
+               !(cm_is_stale(storage, CM_HOST, span) || cm_lacks_zeros(storage, span))) &&
               (intent == CM_READ || cm_validity_write(storage, CM_HOST, span) == CM_OK);
     if (is_idle) {
         storage->first_open.bytes = cm_grid_of(span);
@@ -111,9 +117,12 @@ static inline bool try_to_lock(cm_storage *const *storages, size_t count)
 static inline bool needs_no_transfer(const cm_storage *storage, cm_span span, cm_intent intent)
 {
     cm_states states = storage->ranges.states;
-    return LIKELY(states == CM_DEVICE_ONLY) ||
-           ((intent == CM_OVERWRITE || !(states & cm_stale_on(storage, CM_DEVICE))) &&
-            (intent == CM_READ || cm_ranges_is_whole(&storage->ranges, span)));
+    if (LIKELY(states == CM_DEVICE_ONLY))
+        return true;
+    bool is_ready = intent == CM_OVERWRITE ? cm_is_one_state(states)
+                                           : !(states & cm_stale_on(storage, CM_DEVICE)) &&
+                                                 !cm_lacks_zeros(storage, span);
+    return is_ready && (intent == CM_READ || cm_ranges_is_whole(&storage->ranges, span));
 }
 
 /* A single copy has no device block, and so is never idle. */
@@ -158,8 +167,10 @@ bool cm_idle_acquire(const cm_request *requests, size_t count, cm_stream stream,
     for (size_t i = 0; i < count; i++) {
         cm_storage *storage = storages[i];
         cm_intent intent = requests[i].intent;
-        if (!LIKELY(storage->ranges.states == CM_DEVICE_ONLY || intent == CM_READ))
+        if (!LIKELY(storage->ranges.states == CM_DEVICE_ONLY || intent == CM_READ)) {
+            storage->first_open.old_states = intent == CM_OVERWRITE ? storage->ranges.states : 0;
             cm_validity_write(storage, CM_DEVICE, cm_whole(storage));
+        }
         storage->provisional = false;
         memcpy(&storage->first_open.queue, &own, sizeof own);
         out[i] = open_access(storage, storage->device_block->place.mapped, CM_DEVICE, intent);
@@ -194,7 +205,8 @@ static cm_status end_all(cm_access *accesses, cm_storage **storages, size_t coun
                 status = cm_blame(added, function, cm_name_of(storage->owner));
         }
         cm_opens_remove_first(storage);
-        if (!LIKELY(!cm_storage_is_over(storage)))
+        if (!LIKELY(!storage->orphaned) &&
+            (cm_write_back_is_due(storage) || cm_storage_is_over(storage)))
             storages[orphans++] = storage;
         cm_locks_release_one(storage);
         accesses[i] = (cm_access){0};
@@ -202,7 +214,7 @@ static cm_status end_all(cm_access *accesses, cm_storage **storages, size_t coun
     cm_held_locks = NULL;
     cm_stamp_end(&stamp);
     while (orphans > 0)
-        cm_storage_end_or_postpone(storages[--orphans]);
+        cm_end_orphan(storages[--orphans]);
     return status;
 }
 

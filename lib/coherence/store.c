@@ -2,8 +2,12 @@
 
 #include "coherence/aliasing.h"
 #include "coherence/check.h"
+#include "coherence/zeros.h"
 #include "geometry/region.h"
+#include "geometry/repeats.h"
 #include "memory/cache.h"
+
+#include <stdlib.h>
 
 static bool may_skip(const cm_origin *origin)
 {
@@ -15,7 +19,8 @@ static bool may_skip(const cm_origin *origin)
 bool cm_origin_is_uploaded(const cm_origin *origin)
 {
     return may_skip(origin) && !origin->as_it_stands &&
-           cm_is_stale(origin->part->storage, CM_HOST, origin->part->shape.bounds);
+           (cm_is_stale(origin->part->storage, CM_HOST, origin->part->shape.bounds) ||
+            cm_lacks_zeros(origin->part->storage, origin->part->shape.bounds));
 }
 
 static cm_status claim_origin(cm_call *call, const cm_origin *origin)
@@ -24,7 +29,7 @@ static cm_status claim_origin(cm_call *call, const cm_origin *origin)
     if (!part)
         return CM_OK;
     cm_storage *storage = part->storage;
-    cm_claim how = {.side = origin->as_it_stands ? origin->side : CM_EITHER_SIDE};
+    cm_claim how = {.side = origin->as_it_stands ? origin->side : CM_EITHER_SIDE, .reads = true};
     if (part->list_storage && !origin->as_it_stands &&
         (cm_side_block(storage, CM_DEVICE) || !cm_side_block(storage, CM_HOST))) {
         how.side = CM_DEVICE;
@@ -222,6 +227,18 @@ static bool overwrites_origin(const cm_call *call, size_t sides, const cm_origin
     return false;
 }
 
+static cm_status skip_repeats(cm_call *call, const cm_part *source)
+{
+    void *copy;
+    cm_status status =
+        cm_skip_repeats(&call->parts[0].shape, source ? &source->shape : NULL, &copy);
+    if (copy) {
+        free(call->list_copies[0]);
+        call->list_copies[0] = copy;
+    }
+    return status;
+}
+
 cm_status cm_store(cm_call *call, const cm_origin *origin)
 {
     const cm_part *part = &call->parts[0], *source = origin->part;
@@ -233,6 +250,8 @@ cm_status cm_store(cm_call *call, const cm_origin *origin)
         CM_TRY(cm_check_list(part, !origin->pattern, &call->queue));
         CM_TRY(source ? cm_check_list(source, false, &call->queue) : CM_OK);
     }
+    CM_TRY(origin->pattern ? CM_OK : skip_repeats(call, source));
+
     cm_block *temporary = NULL;
     if (overwrites_origin(call, sides, origin))
         CM_TRY(cm_side_take(part->storage, call->items[0].side, part->shape.size, &call->queue,
@@ -246,17 +265,4 @@ cm_status cm_store(cm_call *call, const cm_origin *origin)
         cm_claims_paint(&call->claims);
     cm_cache_give(temporary);
     return status;
-}
-
-/* Otherwise the target's garbage would count as newer, and travel. */
-void cm_store_pass_on_unwritten(const cm_part *target, const cm_part *source)
-{
-    if (target->storage == source->storage || target->storage->exposed ||
-        source->storage->exposed || target->storage->open_count > 0 ||
-        !cm_shape_is_dense(&target->shape) || !cm_shape_is_dense(&source->shape))
-        return;
-    cm_span rest = source->shape.bounds;
-    size_t shift = target->shape.bounds.start - rest.start;
-    for (cm_span run; cm_ranges_next(&source->storage->ranges, &rest, CM_NOWHERE, &run);)
-        cm_validity_forget(target->storage, (cm_span){run.start + shift, run.end + shift});
 }

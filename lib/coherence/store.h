@@ -24,9 +24,6 @@ cm_status cm_store_claim(cm_call *call, cm_side side, cm_outcome outcome, const 
 /* Writes each side that has been claimed so, in that order. */
 cm_status cm_store(cm_call *call, const cm_origin *origin);
 
-/* After a dense copy, makes unwritten what came from unwritten bytes. */
-void cm_store_pass_on_unwritten(const cm_part *target, const cm_part *source);
-
 /* Copying the call's first part to memory that is no buffer's: the claims, then the rest. */
 cm_status cm_load_claim(cm_call *call, const cm_endpoint *target);
 cm_status cm_load(cm_call *call, const cm_endpoint *target);

@@ -11,7 +11,7 @@ static _Thread_local int held_sets;
 
 static bool changes_bytes(const cm_claim *claim)
 {
-    return claim->writes || claim->mirrors || claim->needs & CM_NEEDS_FETCH;
+    return claim->writes || claim->mirrors || claim->needs & (CM_NEEDS_FETCH | CM_NEEDS_ZEROS);
 }
 
 static bool conflict(const cm_claim *a, const cm_claim *b)

@@ -50,16 +50,6 @@ cm_status cm_validity_refresh_in_portions(cm_storage *storage, cm_side side, con
     return refresh(storage, side, cm_whole(storage), queue, NULL, gains);
 }
 
-void cm_validity_forget(cm_storage *storage, cm_span span)
-{
-    if (cm_ranges_promise(&storage->ranges, 1) != CM_OK)
-        return;
-    for (cm_side side = CM_HOST; side <= CM_DEVICE && cm_checking(); side++)
-        cm_check_poison(storage, side, span, cm_current_on(storage, side));
-    cm_ranges_paint(&storage->ranges, span, CM_ANY_STATE, CM_NOWHERE);
-    cm_ranges_redeem(&storage->ranges, 1);
-}
-
 void cm_validity_drop_side(cm_storage *storage, cm_side side)
 {
     cm_ranges_paint(&storage->ranges, cm_whole(storage), CM_BOTH, cm_only_on(cm_other(side)));

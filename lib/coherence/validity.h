@@ -36,7 +36,7 @@ cm_status cm_validity_repaint(cm_ranges *ranges, cm_span span, cm_repaint repain
 
 void cm_validity_change(cm_storage *storage, cm_side side, cm_span span, cm_outcome outcome);
 
-/* Makes `span` newer on `side`. This gets its own paint, if it needs one. Not for checking mode. */
+/* Makes `span` newer on `side`. This gets its own paint, if it needs one. It poisons nothing. */
 static inline cm_status cm_validity_write(cm_storage *storage, cm_side side, cm_span span)
 {
     cm_ranges *ranges = &storage->ranges;
@@ -51,9 +51,6 @@ cm_status cm_validity_refresh(cm_storage *storage, cm_side side, cm_span span,
 /* The same for all bytes; the shadow must exist. An upload in portions can follow closely behind
  * the download of its block's last owner. */
 cm_status cm_validity_refresh_in_portions(cm_storage *storage, cm_side side, const cm_queue *queue);
-
-/* Makes `span` unwritten. This gets its own paint, and does nothing without. */
-void cm_validity_forget(cm_storage *storage, cm_span span);
 
 /* For a side that goes, once the other is up to date. */
 void cm_validity_drop_side(cm_storage *storage, cm_side side);

@@ -13,7 +13,7 @@ cm_column_move cm_column_move_of(char *target, const char *source, size_t record
 {
     size_t bits = WIDEST_UNIT | (uintptr_t)target | (uintptr_t)source | record_size;
     size_t unit = bits & -bits;
-    return (cm_column_move){target, source, unit, record_size / unit, NULL};
+    return (cm_column_move){target, source, unit, record_size / unit, NULL, NULL};
 }
 
 /* At most half full. */
@@ -29,7 +29,7 @@ static cm_pairing measure(size_t rows)
                             ? rows
                             : cm_round_up(cm_divide_up(rows, MOST_TILES), TILE_ROWS);
     pairing.tiles = cm_divide_up(rows, pairing.tile_rows);
-    pairing.zeroed_words = 2 + 2 * pairing.tiles + ((size_t)1 << pairing.listed.bits) +
+    pairing.zeroed_words = 3 + 2 * pairing.tiles + ((size_t)1 << pairing.listed.bits) +
                            cm_divide_up(2 * rows, sizeof(cm_word));
     return pairing;
 }
@@ -47,7 +47,8 @@ cm_pairing cm_pairing_in(void *memory, const cm_index_list *list, size_t rows)
     pairing.survivors = pairing.holes + rows;
     pairing.pairs = (void *)(pairing.survivors + rows);
     pairing.skipped = pairing.pairs + 1;
-    pairing.holes_in = pairing.skipped + 1;
+    pairing.repeats = pairing.skipped + 1;
+    pairing.holes_in = pairing.repeats + 1;
     pairing.gone_in = pairing.holes_in + pairing.tiles;
     pairing.listed.slots = pairing.gone_in + pairing.tiles;
     pairing.is_hole = (uint8_t *)(pairing.listed.slots + ((size_t)1 << pairing.listed.bits));
@@ -96,10 +97,12 @@ static void select_records(const cm_record_moves *moves, const cm_column_move *c
     size_t width = column->width;
     for (size_t position = 0; position < moves->rows * width; position++) {
         size_t row = cm_column_row(position, width), record = cm_indices_record(list, row);
-        if (record < list->limit)
+        if (record < list->limit) {
             move_unit(column, position, cm_column_unit(position, width, row, record));
-        else
+        } else {
+            memset(column->target + position * column->unit, 0, column->unit);
             cm_column_tally(moves, column, position == row * width);
+        }
     }
 }
 
@@ -112,7 +115,7 @@ static void fill_holes(const cm_record_moves *moves, const cm_column_move *colum
         move_unit(column, cm_column_unit(position, width, row, pairing->holes[row]),
                   cm_column_unit(position, width, row, pairing->survivors[row]));
     }
-    cm_column_tally(moves, column, *pairing->skipped);
+    cm_column_tally_pairing(moves, column);
 }
 
 void cm_loop_move_records(const cm_record_moves *moves)

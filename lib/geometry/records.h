@@ -56,7 +56,7 @@ typedef struct cm_pairing {
     size_t *holes, *survivors;
     /* The rest points to memory that starts out zero: `zeroed_words` from `pairs` on. */
     size_t zeroed_words;
-    cm_word *pairs, *skipped;
+    cm_word *pairs, *skipped, *repeats;
     cm_word *holes_in, *gone_in; /* for each tile */
     cm_record_set listed;
     uint8_t *is_hole, *is_gone; /* for each row of the list, and of the tail */
@@ -75,8 +75,10 @@ CM_ON_BOTH_SIDES void cm_pairing_mark(const cm_pairing *pairing, size_t row)
         cm_word_add(pairing->skipped, 1);
         return;
     }
-    if (!cm_record_set_add(&pairing->listed, record))
+    if (!cm_record_set_add(&pairing->listed, record)) {
+        cm_word_add(pairing->repeats, 1);
         return;
+    }
     bool is_hole = record < tail;
     size_t place = is_hole ? row : record - tail;
     (is_hole ? pairing->is_hole : pairing->is_gone)[place] = 1;
@@ -126,6 +128,7 @@ typedef struct cm_column_move {
     size_t unit;      /* bytes that move at a time */
     size_t width;     /* units in a record */
     cm_word *skipped; /* the column's tally, or NULL if the list cannot skip */
+    cm_word *error;   /* with a tally: where a bad list is noted */
 } cm_column_move;
 
 typedef enum cm_record_job {
@@ -162,6 +165,16 @@ CM_ON_BOTH_SIDES void cm_column_tally(const cm_record_moves *moves, const cm_col
         return;
     cm_word_add(column->skipped, skipped);
     cm_word_add(moves->pairing.list.tallies[1].mapped, skipped);
+    cm_note_list_error(column->error, CM_LIST_OUT_OF_RANGE);
+}
+
+/* Passes on what the pairing found in the list. */
+CM_ON_BOTH_SIDES void cm_column_tally_pairing(const cm_record_moves *moves,
+                                              const cm_column_move *column)
+{
+    if (*moves->pairing.repeats > 0)
+        cm_note_list_error(column->error, CM_LIST_REPEATS);
+    cm_column_tally(moves, column, *moves->pairing.skipped);
 }
 
 #ifndef __cplusplus

@@ -21,6 +21,21 @@ typedef struct cm_tally {
     unsigned long long *address, *mapped;
 } cm_tally;
 
+/* What a kernel can find wrong with a list. */
+enum cm_list_error {
+    CM_LIST_OUT_OF_RANGE = 1,
+    CM_LIST_REPEATS
+};
+
+CM_ON_BOTH_SIDES void cm_note_list_error(unsigned long long *word, unsigned long long error)
+{
+#ifdef __CUDA_ARCH__
+    *word = error;
+#else
+    __atomic_store_n(word, error, __ATOMIC_RELAXED);
+#endif
+}
+
 typedef struct cm_index_list {
     const void *indices;
     size_t first_row; /* the one that indices[0] belongs to */
@@ -30,6 +45,7 @@ typedef struct cm_index_list {
     bool unchecked; /* it came from a buffer */
     bool counts;    /* whether skipped indices go on the tallies */
     cm_tally tallies[2];
+    cm_tally error; /* where an index past the end is noted, if it counts */
 } cm_index_list;
 
 typedef struct cm_shape {
@@ -53,14 +69,23 @@ CM_ON_BOTH_SIDES size_t cm_indices_record(const cm_index_list *list, size_t row)
     return (size_t)index - list->base;
 }
 
-CM_ON_BOTH_SIDES void cm_indices_tally(const cm_index_list *list)
+/* An index below the base only pads the list. */
+CM_ON_BOTH_SIDES void cm_indices_tally(const cm_index_list *list, size_t record)
 {
-    for (int i = 0; i < 2 && list->counts; i++)
+    if (!list->counts)
+        return;
+    bool is_past_end = (int64_t)(record + list->base) >= list->base;
 #ifdef __CUDA_ARCH__
-        atomicAdd(list->tallies[i].mapped, 1);
+    atomicAdd(list->tallies[0].mapped, 1);
+    atomicAdd(list->tallies[1].mapped, 1);
+    unsigned long long *error = list->error.mapped;
 #else
-        __atomic_fetch_add(list->tallies[i].address, 1, __ATOMIC_RELAXED);
+    __atomic_fetch_add(list->tallies[0].address, 1, __ATOMIC_RELAXED);
+    __atomic_fetch_add(list->tallies[1].address, 1, __ATOMIC_RELAXED);
+    unsigned long long *error = list->error.address;
 #endif
+    if (is_past_end)
+        cm_note_list_error(error, CM_LIST_OUT_OF_RANGE);
 }
 
 /* The offset of the byte at `position`, or CM_SKIPPED; `run` gets the bytes left in its row. */
@@ -76,7 +101,7 @@ CM_ON_BOTH_SIDES size_t cm_shape_locate(const cm_shape *shape, size_t position, 
         row = cm_indices_record(&shape->list, row);
         if (row >= shape->list.limit) {
             if (column == 0)
-                cm_indices_tally(&shape->list);
+                cm_indices_tally(&shape->list, row);
             return CM_SKIPPED;
         }
     }

@@ -35,6 +35,7 @@ typedef struct cm_walk {
     cm_divisor by_width, by_rows;
     size_t list_offset;
     uint32_t slot, list_slot;
+    uint32_t error_slot;            /* with may_skip: where an index past the end is noted */
     uint8_t index_size, index_base; /* 0 without a list */
     bool may_skip;
 } cm_walk;

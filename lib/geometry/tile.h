@@ -124,12 +124,16 @@ CM_SPECIALISED size_t cm_walk_to(const cm_walk *walk, char *const *slots, size_t
     int64_t index = walk->index_size == 4 ? ((const int32_t *)list)[spot.row]
                                           : ((const int64_t *)list)[spot.row];
     spot.row = (size_t)index - walk->index_base;
-    if (!walk->may_skip ||
-        (index >= walk->index_base &&
-         cm_has_record(&walk->grid, spot.row, (uintptr_t)slots[walk->slot + CM_SLOT_END])))
+    if (!walk->may_skip) /* a host list skips only its repeats */
+        return index < 0 ? CM_SKIPPED : cm_offset_of(&walk->grid, spot);
+    bool pads = index < walk->index_base;
+    if (!pads && cm_has_record(&walk->grid, spot.row, (uintptr_t)slots[walk->slot + CM_SLOT_END]))
         return cm_offset_of(&walk->grid, spot);
     if (spot.column == 0)
         cm_count_skipped(&slots[walk->slot + CM_SLOT_TALLIES]);
+    if (spot.column == 0 && !pads)
+        cm_note_list_error((unsigned long long *)(void *)slots[walk->error_slot],
+                           CM_LIST_OUT_OF_RANGE);
     return CM_SKIPPED;
 }
 

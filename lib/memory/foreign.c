@@ -74,6 +74,7 @@ void cm_foreign_detach(cm_block *block)
 {
     if (block->adopted)
         cm_backend->disown(block->device, block->place.address);
+    block->adopted = false;
     if (block->registration) {
         cm_backend->unpin(block->device, block->place.address);
         forget_registration(block);

@@ -111,6 +111,11 @@ static bool is_on_side(cm_open *open, const void *side)
     return *(const cm_side *)side == CM_EITHER_SIDE || open->side == *(const cm_side *)side;
 }
 
+bool cm_opens_any_on(cm_storage *storage, cm_side side)
+{
+    return cm_opens_find(storage, CM_ALL_OPENS, (cm_span){0, SIZE_MAX}, is_on_side, &side);
+}
+
 cm_status cm_opens_allow_move(cm_storage *storage, cm_side side)
 {
     side = cm_is_single_copy(storage) ? CM_EITHER_SIDE : side;

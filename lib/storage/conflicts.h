@@ -25,6 +25,8 @@ cm_status cm_opens_allow_access(cm_storage *storage, cm_side side, const cm_grid
 /* Whether stale bytes of `span` may be brought to the host, which a snapshot forbids. */
 cm_status cm_opens_allow_download(cm_storage *storage, cm_span span);
 
+bool cm_opens_any_on(cm_storage *storage, cm_side side);
+
 /* Whether the memory of `side` may move or go. */
 cm_status cm_opens_allow_move(cm_storage *storage, cm_side side);
 

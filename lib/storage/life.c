@@ -7,6 +7,7 @@
 #include "storage/handles.h"
 #include "storage/locks.h"
 #include "storage/pool.h"
+#include "storage/sharing.h"
 #include "storage/sides.h"
 
 #include <stdlib.h>
@@ -52,7 +53,10 @@ static void end(cm_storage *storage)
     for (cm_side side = CM_HOST; side <= CM_DEVICE && storage->exposed; side++)
         if (cm_has_unseen_work(storage, side))
             cm_side_block(storage, side)->has_unseen_work = true;
+    cm_scratch_give(storage->list_error);
+
     cm_mutex_lock(&storage->lock);
+    cm_sharing_forget(storage);
     cm_ranges_free(&storage->ranges);
     memset(&storage->host_block, 0, sizeof *storage - offsetof(cm_storage, host_block));
     cm_unlock(storage);
@@ -87,11 +91,6 @@ void cm_storage_postpone_end(cm_storage *storage)
     storage->next_unused = postponed;
     while (!atomic_compare_exchange_weak(&postponed, &storage->next_unused, storage))
         continue;
-}
-
-void cm_storage_end_or_postpone(cm_storage *storage)
-{
-    (cm_backend->is_in_callback() ? cm_storage_postpone_end : cm_storage_end)(storage);
 }
 
 void cm_storages_tidy(void)

@@ -25,8 +25,8 @@ static inline bool cm_storage_is_over(cm_storage *storage)
 /* Ends the storage and its root handle. */
 void cm_storage_end(cm_storage *storage);
 
-/* The same for a release, which may be in a stream's host function. It then leaves all that. */
-void cm_storage_end_or_postpone(cm_storage *storage);
+/* The same for a host release, which may be in a stream's host function, and so must leave it to
+ * cm_storages_tidy(). */
 
 void cm_storage_postpone_end(cm_storage *storage);
 

@@ -77,6 +77,7 @@ void cm_opens_remove_further(cm_storage *storage, cm_open *open)
     record *given = CM_OWNER(open, record, open);
     atomic_store_explicit(&open->ticket, 0, memory_order_relaxed);
     storage->open_count--;
+    cm_open_forget_old_states(open);
     cm_intervals_remove(&storage->further_opens[kind_number(open->intent)], &given->bounds);
     cm_mutex_lock(&lock);
     given->next_unused = unused;

@@ -6,6 +6,8 @@
 
 #include <cmbuffer/access.h>
 
+#include <stdlib.h>
+
 /* A ticket's low bits say where its record is: 0 for the storage's own. */
 #define CM_TICKET_PLACES (UINT64_C(1) << 24)
 
@@ -67,10 +69,21 @@ static inline cm_open *cm_opens_redeem(cm_storage *storage, uint64_t ticket)
     return open;
 }
 
+static inline void cm_open_forget_old_states(cm_open *open)
+{
+    if (!open->old_states)
+        return;
+    free(open->old_runs);
+    open->old_runs = NULL;
+    open->old_states = 0;
+    open->has_lost_old_bytes = false;
+}
+
 static inline void cm_opens_remove_first(cm_storage *storage)
 {
     atomic_store_explicit(&storage->first_open.ticket, 0, memory_order_relaxed);
     storage->first_open.intent = 0;
+    cm_open_forget_old_states(&storage->first_open);
     storage->open_count--;
 }
 

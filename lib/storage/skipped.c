@@ -19,16 +19,22 @@ static cm_status make_tally(const cm_queue *queue, cm_block **out)
     return CM_OK;
 }
 
+static cm_status ensure_tally(cm_block **slot, const cm_queue *queue)
+{
+    cm_block *made;
+    if (*slot)
+        return CM_OK;
+    CM_TRY(make_tally(queue, &made));
+    if (*slot) /* another call made one during a pause */
+        cm_scratch_give(made);
+    else
+        *slot = made;
+    return CM_OK;
+}
+
 cm_status cm_skipped_attach(cm_storage *storage, cm_index_list *list, const cm_queue *queue)
 {
-    if (!storage->owner->skipped) {
-        cm_block *made;
-        CM_TRY(make_tally(queue, &made));
-        if (storage->owner->skipped) /* another call made one during a pause */
-            cm_scratch_give(made);
-        else
-            storage->owner->skipped = made;
-    }
+    CM_TRY(ensure_tally(&storage->owner->skipped, queue));
     if (!totals[storage->device]) {
         cm_block *made, *none = NULL;
         CM_TRY(make_tally(queue, &made));
@@ -44,6 +50,29 @@ cm_status cm_skipped_attach(cm_storage *storage, cm_index_list *list, const cm_q
 static uint64_t read_tally(const cm_block *block)
 {
     return block ? __atomic_load_n(tally_in(block).address, __ATOMIC_RELAXED) : 0;
+}
+
+cm_status cm_list_error_attach(cm_storage *written, cm_index_list *list, const cm_queue *queue)
+{
+    CM_TRY(ensure_tally(&written->list_error, queue));
+    list->error = tally_in(written->list_error);
+    return CM_OK;
+}
+
+bool cm_has_list_error(const cm_storage *storage)
+{
+    return read_tally(storage->list_error);
+}
+
+cm_status cm_list_error_take(cm_storage *storage)
+{
+    if (!cm_has_list_error(storage))
+        return CM_OK;
+    uint64_t error =
+        __atomic_exchange_n(tally_in(storage->list_error).address, 0, __ATOMIC_RELAXED);
+    return cm_fail(CM_ERROR_RANGE, "the index buffer of an earlier call %s",
+                   error == CM_LIST_REPEATS ? "repeated an index, so another record was removed too"
+                                            : "held an index that is out of range");
 }
 
 uint64_t cm_skipped_of(const cm_storage *storage)

@@ -33,11 +33,14 @@ static inline cm_interval *cm_view_window(const cm_buffer *view)
 /* An open access. */
 typedef struct cm_open {
     cm_grid bytes;
-    cm_queue queue;            /* on the device */
-    _Atomic uint64_t ticket;   /* 0 once its release has begun */
-    void *original;            /* checking mode's copy of what a read access saw */
-    struct cm_excuse *excuse;  /* checking mode's too */
-    bool is_hidden, is_listed; /* and these */
+    cm_queue queue;              /* on the device */
+    _Atomic uint64_t ticket;     /* 0 once its release has begun */
+    void *original;              /* checking mode's copy of what a read access saw */
+    struct cm_excuse *excuse;    /* checking mode's too */
+    bool is_hidden, is_listed;   /* and these */
+    struct cm_old_run *old_runs; /* see coherence/cancel.h */
+    cm_states old_states;
+    bool has_lost_old_bytes;
     uint8_t side;
     uint8_t intent; /* 0 while the record is unused */
 } cm_open;
@@ -57,14 +60,18 @@ struct cm_storage {
     uint32_t open_count;
     int device;
     uint8_t flags;
-    uint8_t exposed;    /* a set of sides */
-    bool orphaned;      /* only open accesses keep it */
-    bool provisional;   /* nothing has used the device block, so another may take its place */
-    bool has_spilled;   /* it lives on the device, but bytes that were current there may not be */
-    bool is_in_transit; /* see spill/forecast.h */
-    cm_ranges ranges;   /* with the size */
+    uint8_t exposed;      /* a set of sides */
+    bool orphaned;        /* only open accesses keep it */
+    bool provisional;     /* nothing has used the device block, so another may take its place */
+    bool has_spilled;     /* it lives on the device, but bytes that were current there may not be */
+    bool is_in_transit;   /* see spill/forecast.h */
+    bool has_lost_writes; /* see coherence/write_back.h */
+    atomic_bool may_share; /* see sharing.h, whose lock guards its changes */
+    cm_ranges ranges;      /* with the size */
     cm_open first_open;
     cm_interval *further_opens[CM_KINDS_OF_OPENS];
+    struct cm_exposure *exposures;
+    cm_block *list_error; /* see skipped.h */
     cm_buffer *owner;
     size_t capacity;
     union {

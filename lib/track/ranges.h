@@ -21,6 +21,11 @@ static inline cm_states cm_only_on(cm_side side)
     return side == CM_HOST ? CM_HOST_ONLY : CM_DEVICE_ONLY;
 }
 
+static inline bool cm_is_one_state(cm_states states)
+{
+    return !(states & (states - 1));
+}
+
 typedef struct cm_ranges {
     struct cm_range_node *root; /* NULL while all bytes have one state */
     size_t size;

@@ -106,26 +106,33 @@ Parameter as_parameter(Value &&value)
 }
 
 template <class... Parameters>
-struct launcher {
-    void (*kernel)(Parameters...);
-    launch_shape shape;
+cudaError_t queue_kernel(void (*kernel)(Parameters...), const launch_shape &shape,
+                         Parameters... parameters)
+{
+    void *addresses[] = {static_cast<void *>(std::addressof(parameters))..., nullptr};
+    return cudaLaunchKernel(reinterpret_cast<const void *>(kernel), shape.grid, shape.block,
+                            addresses, shape.shared_size, shape.stream);
+}
 
-    template <class... Values>
-    void operator()(Values &&...values) const
-    {
-        queue(as_parameter<Parameters>(std::forward<Values>(values))...);
-    }
-
-    void queue(Parameters... parameters) const
-    {
-        void *addresses[] = {static_cast<void *>(std::addressof(parameters))..., nullptr};
+// Converting a value to its parameter may throw too, before anything is queued.
+template <class... Parameters, std::size_t... places, class... Values>
+void launch(void (*kernel)(Parameters...), const launch_shape &shape,
+            std::index_sequence<places...>, Values &&...values)
+{
+    accesses<std::remove_cv_t<std::remove_reference_t<Values>>...> open(shape.stream, values...);
+    try {
         cudaError_t status =
-            cudaLaunchKernel(reinterpret_cast<const void *>(kernel), shape.grid, shape.block,
-                             addresses, shape.shared_size, shape.stream);
+            queue_kernel<Parameters...>(kernel, shape,
+                                        as_parameter<Parameters>(open.template hand_out<places>(
+                                            std::forward<Values>(values)))...);
         if (status != cudaSuccess)
             throw_launch_failure(status, shape);
+    } catch (...) {
+        open.cancel();
+        throw;
     }
-};
+    open.release();
+}
 
 } // namespace detail
 /** @endcond */
@@ -135,7 +142,7 @@ struct launcher {
  * element. Other values are converted as in a call. A grid without blocks does nothing.
  *
  * On the simulated device it throws ::CM_ERROR_UNSUPPORTED, and touches no buffer. A launch that
- * CUDA refuses throws ::CM_ERROR_DEVICE, and leaves what cm::out() named undefined. */
+ * CUDA refuses throws ::CM_ERROR_DEVICE, and changes no value. */
 template <class... Parameters, class... Values>
 void launch(void (*kernel)(Parameters...), dim3 grid, dim3 block, shared_memory memory,
             cm_stream stream, Values &&...values)
@@ -150,8 +157,8 @@ void launch(void (*kernel)(Parameters...), dim3 grid, dim3 block, shared_memory 
         stream = cudaStreamLegacy;
     if (stream == cudaStreamLegacy || stream == cudaStreamPerThread)
         (detail::require_current_device(values), ...);
-    cm::call(detail::launcher<Parameters...>{kernel, {grid, block, memory.size, stream}}, stream,
-             std::forward<Values>(values)...);
+    detail::launch(kernel, {grid, block, memory.size, stream}, std::index_sequence_for<Values...>(),
+                   std::forward<Values>(values)...);
 }
 
 /** The same without dynamic shared memory. */

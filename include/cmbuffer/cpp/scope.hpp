@@ -104,6 +104,12 @@ public:
             check(cm_release_all(open_.data(), count));
     }
 
+    void cancel()
+    {
+        if (std::exchange(is_open_, false))
+            check(cm_cancel_all(open_.data(), count));
+    }
+
     // The view for the value at `place`, or the value itself if it names no buffer.
     template <std::size_t place, class Value>
     decltype(auto) hand_out(Value &&value) const

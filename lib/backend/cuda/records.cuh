@@ -24,7 +24,7 @@ static __device__ void select_stretch(const cm_record_moves &moves, const cm_col
         size_t rows[batch];
         Index indices[batch];
         Unit values[batch] = {};
-        unsigned found = 0, skipped = 0;
+        unsigned skipped = 0;
 #pragma unroll
         for (int i = 0; i < batch; i++)
             rows[i] = cm_column_row(position(i), width);
@@ -38,12 +38,11 @@ static __device__ void select_stretch(const cm_record_moves &moves, const cm_col
             if (is_listed)
                 values[i] = __ldg((const Unit *)column.source +
                                   cm_column_unit(position(i), width, rows[i], record));
-            found |= (unsigned)(exists && is_listed) << i;
             skipped += exists && !is_listed && position(i) == rows[i] * width;
         }
 #pragma unroll
         for (int i = 0; i < batch; i++)
-            if (found >> i & 1)
+            if (i * CM_RECORD_THREADS < left)
                 __stcs((Unit *)column.target + first + i * CM_RECORD_THREADS, values[i]);
         cm_column_tally(&moves, &column, skipped);
     }
@@ -99,7 +98,7 @@ KERNEL cm_fill_holes(ARGUMENT cm_record_moves moves)
         }
     });
     if (thread_number() == 0)
-        cm_column_tally(&moves, &column, *pairing.skipped);
+        cm_column_tally_pairing(&moves, &column);
 }
 
 KERNEL cm_mark_records(ARGUMENT cm_pairing pairing)

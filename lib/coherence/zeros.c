@@ -1,0 +1,43 @@
+#include "coherence/zeros.h"
+
+#include "coherence/flow.h"
+#include "storage/conflicts.h"
+
+/* A source stays all on one side if it can. */
+cm_side cm_zeros_side(const cm_claim *claim, const cm_queue *queue)
+{
+    if (claim->side != CM_EITHER_SIDE)
+        return claim->side;
+    bool suits_device =
+        queue && cm_side_block(claim->storage, CM_DEVICE) && !cm_claim_has(claim, CM_HOST_ONLY);
+    return suits_device ? CM_DEVICE : CM_HOST;
+}
+
+static cm_status fill(cm_block *block, cm_span span, const cm_queue *queue, bool waits)
+{
+    cm_pattern zero = cm_pattern_of("", 1);
+    cm_endpoint target = {{block->place, cm_shape_of(span)}, block, NULL};
+    return cm_flow_run(&(cm_flow){&target, .pattern = &zero, .queue = queue, .waits = waits});
+}
+
+/* Taking expendable bytes along saves a launch for each gap between scattered host writes. */
+cm_status cm_zeros_write(cm_storage *storage, cm_side side, cm_span span, cm_states expendable,
+                         const cm_queue *queue)
+{
+    for (cm_span run; cm_ranges_next(&storage->ranges, &span, CM_NOWHERE | expendable, &run);)
+        if (cm_ranges_find(&storage->ranges, run, CM_NOWHERE))
+            CM_TRY(fill(cm_side_block(storage, side), run, side == CM_HOST ? NULL : queue, false));
+    return CM_OK;
+}
+
+/* It waits, since the program's next kernel on that memory may be on any stream. */
+cm_status cm_zeros_write_gained(const cm_relocation *move, cm_span gained, const cm_queue *queue)
+{
+    for (cm_side side = CM_HOST; side <= CM_DEVICE && gained.start < gained.end; side++) {
+        cm_block *block =
+            move->blocks[side] ? move->blocks[side] : cm_own_block(move->storage, side);
+        if (block && cm_is_exposed(move->storage, side))
+            CM_TRY(fill(block, gained, queue, true));
+    }
+    return CM_OK;
+}

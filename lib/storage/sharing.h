@@ -1,0 +1,22 @@
+/* Buffers whose exposed memory overlaps, as when one array is wrapped twice. Each keeps its own
+ * records, so a write through one would leave the other stale, and is refused. */
+#ifndef CM_STORAGE_SHARING_H
+#define CM_STORAGE_SHARING_H
+
+#include "storage/storage.h"
+
+/* Gets the memory for cm_sharing_update(), before a side is exposed. */
+cm_status cm_sharing_prepare(cm_storage *storage);
+
+/* Notes where the storage's exposed sides lie now. */
+void cm_sharing_update(cm_storage *storage);
+
+void cm_sharing_forget(cm_storage *storage);
+
+cm_status cm_sharing_allow_write(cm_storage *storage);
+
+/* For a new storage that wraps memory on `side`: refuses it if another has newer bytes elsewhere,
+ * and waits for that one's queued writes. No lock may be held. */
+cm_status cm_sharing_join(cm_storage *storage, cm_side side);
+
+#endif
