@@ -5,6 +5,7 @@ import pytest
 
 import cmbuffer
 
+os.environ.setdefault("CM_BACKEND", "sim")
 # Or JAX takes most of the GPU for itself.
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 

@@ -37,6 +37,11 @@ def assert_holds(array, expected):
     np.testing.assert_array_equal(np.asarray(array), expected)
 
 
+def other_stream():
+    """One that the legacy stream does not wait for, so that a missing wait shows."""
+    return cmbuffer.Stream(non_blocking=True)
+
+
 def run_python(*arguments, **variables):
     done = subprocess.run(
         [sys.executable, *map(str, arguments)],

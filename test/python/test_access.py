@@ -19,6 +19,7 @@ from support import (
     needs_late_work,
     needs_sim,
     on_device,
+    other_stream,
     run_python,
     unchecked,
 )
@@ -129,7 +130,7 @@ def test_a_name_for_an_ended_access_holds_no_memory():
 @pytest.mark.parametrize("in_cycles", [False, True])
 def test_objects_end_in_any_order(in_cycles):
     def make():
-        stream, x = Stream(), Array.wrap(np.ones(4))
+        stream, x = other_stream(), Array.wrap(np.ones(4))
         plan = cmbuffer.Plan([(x[:1], x[1:2])])
         step = cmbuffer.Step(lambda stream, plan: plan.run())
         for _ in range(3):
@@ -159,7 +160,7 @@ class ForeignStream:
     """Ends its stream in a finalizer, as CuPy's does."""
 
     def __init__(self, on_end=lambda: None):
-        self.inner, self.on_end = cmbuffer._core.Stream(-1), on_end
+        self.inner, self.on_end = cmbuffer._core.Stream(-1, non_blocking=True), on_end
         self.ptr = self.handle = self.inner.handle
         self.synchronize = None
 
@@ -206,7 +207,7 @@ def test_a_capsule_has_the_version_that_the_consumer_knows():
         for arguments, error in [
             ({"stream": 0}, ValueError),
             ({"stream": -2}, ValueError),
-            ({"stream": Stream()}, TypeError),
+            ({"stream": other_stream()}, TypeError),
             ({"dl_device": (2, 0)}, BufferError),
         ]:
             with pytest.raises(error):
@@ -223,9 +224,9 @@ def test_a_consumer_gets_the_copy_that_it_asks_for():
 
 
 @needs_sim
-@pytest.mark.parametrize("kind", [Stream, ForeignStream])
+@pytest.mark.parametrize("kind", [other_stream, ForeignStream])
 def test_consumers_follow_the_access_and_each_other_and_the_release_follows_them(kind):
-    x, own, first, second = array_of([1.0]), Stream(), kind(), kind()
+    x, own, first, second = array_of([1.0]), other_stream(), kind(), kind()
     seen = []
     with x.device("rw", own) as d:
         value = ctypes.c_double.from_address(d.address)
@@ -241,8 +242,8 @@ def test_consumers_follow_the_access_and_each_other_and_the_release_follows_them
 
 @needs_late_work
 def test_known_streams_are_joined_without_a_wait():
-    x, other, ran = array_of([1.0]), Stream(), []
-    with x.device("rw", Stream()) as d:
+    x, other, ran = array_of([1.0]), other_stream(), []
+    with x.device("rw", other_stream()) as d:
         for handle in (1, 2, -1, other.handle):
             d.__dlpack__(stream=handle)
         launch(other, lambda: ran.append(True))
@@ -268,8 +269,28 @@ def test_the_current_stream_of_cupy_is_kept_alive_and_joined(monkeypatch):
     assert_holds(x, [2])
 
 
+@needs_sim
+def test_a_kernel_that_forgets_the_stream_of_its_access_keeps_its_place():
+    x, stream = array_of([1.0]), Stream()
+    with x.host("rw") as a:
+        a += 1
+    with x.device("rw", stream) as d:
+        launch_add(SimpleNamespace(handle=0), d, 1)
+    assert_holds(x, [3])
+
+
+@needs_late_work
+@pytest.mark.parametrize("non_blocking", [False, True])
+def test_only_a_blocking_stream_waits_for_the_legacy_one(non_blocking):
+    stream, ran = Stream(non_blocking=non_blocking), []
+    launch(SimpleNamespace(handle=0), lambda: ran.append(True))
+    launch(stream, lambda: None)
+    stream.synchronize()
+    assert bool(ran) != non_blocking
+
+
 def test_each_library_names_streams_in_its_own_way():
-    stream, x = Stream(), array_of([1])
+    stream, x = other_stream(), array_of([1])
     assert copy.copy(stream) is stream
     for name in (
         stream.handle,
@@ -296,7 +317,7 @@ WAITS = {
 def test_other_threads_run_during_a_wait(wait):
     """The kernel is libc's sem_wait, which knows no GIL, and only another thread can end it."""
     libc, library = ctypes.CDLL(None), ctypes.CDLL("libcmbuffer.so.1")
-    semaphore, x, stream = ctypes.create_string_buffer(64), array_of([1.0]), Stream()
+    semaphore, x, stream = ctypes.create_string_buffer(64), array_of([1.0]), other_stream()
     libc.sem_init(semaphore, 0, 0)
     with x.device("rw", stream):
         assert library.cm_sim_launch(ctypes.c_void_p(stream.handle), libc.sem_wait, semaphore) == 0
@@ -312,7 +333,7 @@ def test_threads_work_on_the_rows_of_one_array():
     x = array_of(np.zeros((4, 100)))
 
     def work(row):
-        stream = Stream()
+        stream = other_stream()
         for turn in range(50):
             with row.host("rw") as a:
                 a += 1

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from support import array_of, assert_holds, unchecked
+from support import array_of, assert_holds, other_stream, unchecked
 
 import cmbuffer
 from cmbuffer import Array, Columns, Copy, Plan, copy_all
@@ -16,7 +16,7 @@ def test_a_plan_packs_faces_in_one_launch_and_follows_a_swap():
     grid.swap(array_of(-model))
     del grid
     launches = cmbuffer.counters()["launches"]
-    plan.run(cmbuffer.Stream())
+    plan.run(other_stream())
     assert cmbuffer.counters()["launches"] == launches + 1
     assert_holds(packed, -np.concatenate([model[:, :, 1].ravel(), model[:, -2].ravel()]))
 
@@ -35,6 +35,18 @@ def test_copies_combine_as_numpy_does(combine, ufunc, dtype):
     for _ in range(2):
         ufunc.at(model, indices, values)
     assert_holds(x, model)
+
+
+def test_a_plan_refuses_slices_of_an_array_that_has_changed_its_shape():
+    x = array_of([[1, 2, 3], [4, 5, 6]], name="grid")
+    plan = Plan((x[:, to], x[:, of]) for to, of in [(0, 2)])
+    x.resize((3, 2))
+    for _ in range(2):
+        with pytest.raises(ValueError, match="'grid' has changed its shape"):
+            plan.run()
+    x.resize((2, 3))
+    plan.run()
+    assert_holds(x, [[3, 2, 3], [6, 5, 6]])
 
 
 def test_complex_numbers_are_summed():

@@ -1,12 +1,14 @@
 """PyTorch, CuPy, JAX and Numba on a GPU. Streams are kept busy, so that a missing wait shows."""
 
+import ctypes
 import functools
 import gc
 import weakref
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from support import ON_GPU, array_of, assert_holds
+from support import ON_GPU, array_of, assert_holds, other_stream
 
 import cmbuffer
 
@@ -40,7 +42,7 @@ def busy(stream):
 def late_ones():
     """An array whose ones are still to be written, on a stream that nothing else follows."""
     x = array_of(np.zeros(COUNT, "f4"), name="late")
-    x.fill(1, busy(cmbuffer.Stream()))
+    x.fill(1, busy(other_stream()))
     return x
 
 
@@ -55,7 +57,7 @@ named = pytest.mark.parametrize("named", ["same", "another", "none"])
 
 
 def stream_for(named, current):
-    return {"same": current, "another": cmbuffer.Stream(), "none": None}[named]
+    return {"same": current, "another": other_stream(), "none": None}[named]
 
 
 @twice
@@ -86,6 +88,26 @@ def test_pytorch_works_on_its_current_stream(torch, take, named, run):
         tensor += 1
         assert tensor.data_ptr() == d.address
     assert_on_host(x, 3)
+
+
+@twice
+def test_a_kernel_that_forgets_the_stream_of_its_access_keeps_its_place(run):
+    x, stream = late_ones(), cmbuffer.Stream()
+    with x.device("rw", stream) as d:
+        memory = cupy.cuda.UnownedMemory(d.address, x.nbytes, d)
+        array = cupy.ndarray(COUNT, "f4", cupy.cuda.MemoryPointer(memory, 0))
+        array *= 2
+        busy(0)
+        array += 1
+    assert_on_host(x, 3)
+
+
+@pytest.mark.parametrize("non_blocking", [False, True])
+def test_a_stream_is_of_the_kind_that_was_asked_for(non_blocking):
+    stream, flags = cmbuffer.Stream(non_blocking=non_blocking), ctypes.c_uint(9)
+    driver = ctypes.CDLL("libcuda.so.1")
+    assert driver.cuStreamGetFlags(ctypes.c_void_p(stream.handle), ctypes.byref(flags)) == 0
+    assert flags.value == non_blocking
 
 
 @twice
@@ -198,7 +220,7 @@ def test_an_array_outlives_its_block_a_resize_and_its_buffer(torch, library):
 @twice
 @pytest.mark.parametrize("library", ["cupy", "torch", "numba"])
 def test_gpu_memory_is_wrapped_behind_its_queued_work(torch, library, run):
-    stream = cmbuffer.Stream()
+    stream = other_stream()
     with cmbuffer._streams.made_current(stream):
         source = torch.zeros(8, 4, device="cuda").T if library == "torch" else cupy.zeros((4, 8))
         busy(stream)
@@ -216,7 +238,7 @@ def test_gpu_memory_is_wrapped_behind_its_queued_work(torch, library, run):
 
 @pytest.mark.parametrize("library", ["cupy", "cupy interface", "torch"])
 @pytest.mark.parametrize("on_legacy", [True, False])
-def test_a_step_replays_the_kernels_of_a_library(torch, library, on_legacy):
+def test_a_step_runs_the_kernels_of_a_library(torch, library, on_legacy):
     take = {"cupy": cupy.from_dlpack, "cupy interface": cupy.asarray, "torch": torch.from_dlpack}
     take, xp, calls = take[library], torch if library == "torch" else cupy, []
 
@@ -230,9 +252,142 @@ def test_a_step_replays_the_kernels_of_a_library(torch, library, on_legacy):
         old.swap(new)
 
     old, new, step = late_ones(), cmbuffer.Array(COUNT, "f4"), cmbuffer.Step(body)
-    stream, before = None if on_legacy else cmbuffer.Stream(), cmbuffer.counters()["step_replays"]
+    stream = None if on_legacy else cmbuffer.Stream(non_blocking=True)
     for _ in range(20):
         step.run(old, new, 0.5, stream=stream)
     assert_on_host(old, 21)
-    replays = cmbuffer.counters()["step_replays"] - before
-    assert (len(calls), replays) == (4, 18), cmbuffer.report()
+    assert len(calls) == 20
+
+
+@pytest.fixture(params=["cupy", "torch"])
+def xp(request):
+    return pytest.importorskip(request.param)
+
+
+@pytest.fixture(params=["legacy", "blocking", "non-blocking"])
+def any_stream(request):
+    kind = request.param
+    return None if kind == "legacy" else cmbuffer.Stream(non_blocking=kind == "non-blocking")
+
+
+def test_the_temporaries_of_a_body_go_back_to_their_pool_for_good(xp, any_stream):
+    def body(stream):
+        with x.device("rw") as d:
+            values = xp.from_dlpack(d)
+            values[...] = (values + 1) * 2 - (values + 1)
+
+    x, step = late_ones(), cmbuffer.Step(body)
+    for _ in range(5):
+        step.run(stream=any_stream)
+    x.wait()
+    if xp is cupy:
+        cupy.get_default_memory_pool().free_all_blocks()
+    else:
+        xp.cuda.empty_cache()
+    where = {} if xp is cupy else {"device": "cuda"}
+    others = [xp.full((COUNT,), 7, dtype=xp.float32, **where) for _ in range(16)]
+    for _ in range(5):
+        step.run(stream=any_stream)
+    assert_on_host(x, 11)
+    assert all(bool((other == 7).all()) for other in others)
+
+
+def test_a_body_reads_a_maximum_and_sorts(xp, any_stream):
+    def body(stream):
+        with x.device("rw") as d:
+            values = xp.from_dlpack(d)
+            values += float(values.max())
+            return int(xp.unique(values).shape[0])
+
+    x, step = late_ones(), cmbuffer.Step(body)
+    assert [step.run(stream=any_stream) for _ in range(6)] == [1] * 6
+    assert_on_host(x, 64)
+
+
+def test_a_body_draws_new_random_numbers(xp, any_stream):
+    def body(stream):
+        with x.device("w") as d:
+            drawn = cupy.random.rand(COUNT) if xp is cupy else xp.rand(COUNT, device="cuda")
+            xp.from_dlpack(d)[...] = drawn
+
+    x, step, results = cmbuffer.Array(COUNT), cmbuffer.Step(body), set()
+    for _ in range(6):
+        step.run(stream=any_stream)
+        results.add(x.read().tobytes())
+    assert len(results) == 6
+
+
+def test_a_body_uploads_a_local_value_times_itself_and_waits_for_the_device(any_stream):
+    def body(stream):
+        start, end = cupy.cuda.Event(), cupy.cuda.Event()
+        start.record()
+        with x.device("rw") as d:
+            cupy.from_dlpack(d)[...] += cupy.asarray(np.full(COUNT, len(times) + 1, "f4"))
+        end.record()
+        cupy.cuda.Device().synchronize()
+        times.append(cupy.cuda.get_elapsed_time(start, end))
+
+    x, step, times = late_ones(), cmbuffer.Step(body), []
+    for _ in range(10):
+        step.run(stream=any_stream)
+    assert_on_host(x, 56)
+    assert min(times) > 0
+
+
+def test_a_body_may_use_a_stream_of_its_own_beside_that_of_the_step(any_stream):
+    def body(stream):
+        for current in (cupy.cuda.get_current_stream(), cupy.cuda.Stream.null):
+            with current, x.device("rw") as d:
+                cupy.from_dlpack(d)[...] += 1
+
+    x, step = late_ones(), cmbuffer.Step(body)
+    for _ in range(10):
+        step.run(stream=any_stream)
+    assert_on_host(x, 21)
+
+
+def test_another_thread_waits_for_the_device_while_steps_run(any_stream):
+    def body(stream):
+        with x.device("rw") as d:
+            cupy.from_dlpack(d)[...] += 1
+
+    def wait_often():
+        for _ in range(2000):
+            cupy.cuda.runtime.deviceSynchronize()
+
+    x, runs = late_ones(), 0
+    with ThreadPoolExecutor(1) as pool:
+        waits = pool.submit(wait_often)
+        while not waits.done():
+            step = cmbuffer.Step(body)
+            for _ in range(3):
+                step.run(stream=any_stream)
+            runs += 3
+        waits.result()
+    assert_on_host(x, 1 + runs)
+
+
+@twice
+@pytest.mark.parametrize("side", ["host", "device"])
+def test_wrapped_gpu_memory_has_its_writes_once_the_array_is_dropped(xp, side, run):
+    where = {} if xp is cupy else {"device": "cuda"}
+    source = xp.zeros((3, 2), dtype=xp.float32, **where).T
+    x, expected = cmbuffer.Array.wrap(source), [[0, 0, 0], [1, 2, 3]]
+    if side == "host":
+        with x[1].host("w") as a:
+            a[:] = expected[1]
+        del a
+    else:
+        x[1].write(array_of(expected[1], "f4"), busy(other_stream()))
+    assert x.order == "F"
+    del x
+    assert source.tolist() == expected
+
+
+def test_two_wraps_of_gpu_memory_only_read():
+    source = cupy.ones(4)
+    x, y = cmbuffer.Array.wrap(source), cmbuffer.Array.wrap(source[2:])
+    with pytest.raises(cmbuffer.InvalidError, match="view"):
+        x.fill(2)
+    assert_on_host(x, 1)
+    assert_on_host(y, 1)

@@ -1,20 +1,25 @@
-"""Steps with Python bodies."""
+"""A step gives what its plain body gives."""
 
-import dataclasses
-import gc
 import itertools
 import sys
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from support import CHECKING, array_of, assert_holds, launch_add, needs_sim, on_device, unchecked
+from support import (
+    array_of,
+    assert_holds,
+    launch_add,
+    needs_sim,
+    on_device,
+    other_stream,
+    unchecked,
+)
 
 import cmbuffer
-from cmbuffer import Array, Step
+from cmbuffer import Array, Plan, Step
 
-
-def replays():
-    return cmbuffer.counters()["step_replays"]
+DT = 0.0
 
 
 def add(stream, x, term):
@@ -24,91 +29,60 @@ def add(stream, x, term):
 
 
 @pytest.mark.parametrize("concurrent", [False, True])
-def test_a_step_replays_with_temporaries_and_host_writes_between(concurrent):
-    x, step, before = array_of(np.zeros(8)), Step(add, concurrent=concurrent), replays()
+def test_a_step_runs_with_temporaries_and_host_writes_between(concurrent):
+    x, step = array_of(np.zeros(8)), Step(add, concurrent=concurrent)
     for _ in range(6):
-        step.run(x[2:], 1.0, stream=cmbuffer.Stream())
+        step.run(x[2:], 1.0, stream=other_stream())
         with x.host("rw") as a:
             a += 10
     assert_holds(x, [60] * 2 + [66] * 6)
-    assert replays() - before == (0 if CHECKING else 5)
     assert "add" in cmbuffer.report()
 
 
-@needs_sim
-@unchecked
-def test_a_replay_runs_the_kernels_and_not_the_body():
-    calls = []
+class Solver:
+    def __init__(self):
+        self.x, self.dt = array_of([0.0]), 0.0
 
-    def body(stream, x, y):
-        calls.append(stream.handle)
-        with x.device("rw") as d:
-            launch_add(stream, d, 1)
-        x.swap(y)
+    def advance(self, stream):
+        add(stream, self.x, self.dt)
 
-    x, y, step = array_of([0.0]), array_of([100.0]), Step(body)
+
+def test_a_dt_from_self_is_read_in_every_run():
+    solver = Solver()
+    step = Step(solver.advance)
+    for solver.dt in range(1, 11):
+        step.run()
+    assert_holds(solver.x, [55])
+
+
+def test_a_dt_from_a_global_or_a_closure_is_read_in_every_run():
+    global DT
+    x, captured = array_of([0.0, 0.0]), np.zeros(1)
+    step = Step(lambda stream: (add(stream, x[0], DT), add(stream, x[1], captured[0])))
+    for turn in range(1, 11):
+        DT = captured[0] = turn
+        step.run()
+    assert_holds(x, [55, 55])
+
+
+def test_a_body_gets_its_very_arguments_once_in_each_run_and_its_result_comes_back():
+    arguments, calls = (np.ones(10_000), object(), print), []
+    step = Step(lambda stream, *given: calls.append(given) or len(calls))
+    assert [step.run(*arguments) for _ in range(5)] == [1, 2, 3, 4, 5]
+    assert all(a is b for given in calls for a, b in zip(given, arguments, strict=True))
+
+
+def test_a_body_may_change_its_arguments():
+    def body(stream, state):
+        state.new[...] = state.old
+        add(stream, state.new, state.time)
+        state.old, state.new = state.new, state.old
+        state.time += 1
+
+    state, step = SimpleNamespace(old=array_of([0.0]), new=Array(1), time=1.0), Step(body)
     for _ in range(10):
-        step.run(x, y)
-    assert (float(x[0]), float(y[0]), len(calls)) == (5, 105, 4)
-
-
-def test_an_array_library_may_do_the_work():
-    def body(stream, x):
-        with x.device("rw") as d:
-            on_device(d).__iadd__(1)
-
-    x, step = array_of([0.0]), Step(body)
-    for _ in range(5):
-        step.run(x)
-    assert_holds(x, [5])
-
-
-@dataclasses.dataclass
-class Settings:
-    target: Array
-    values: dict
-
-
-def test_whatever_changes_in_the_arguments_is_seen():
-    step = Step(lambda stream, settings: settings.target.fill(settings.values["a"][0]))
-    x, y = array_of(np.ones(2)), array_of(np.ones(2))
-    settings = Settings(x, {"a": [0.0]})
-    targets = [x, y, x[1:], Array.share(x.capsule, "i8")]
-    for target in targets:
-        for value in (0.0, -0.0, 2, np.float32(3), np.float32(4), True):
-            settings.target, settings.values["a"][0] = target, value
-            for _ in range(3):
-                target.fill(9)
-                step.run(settings)
-                assert target.read()[-1].tobytes() == target.dtype.type(value).tobytes()
-
-
-class Tagged(list):
-    pass
-
-
-@pytest.mark.parametrize("make", [lambda: Settings(None, {}), Tagged])
-def test_an_attribute_that_is_no_field_or_item_is_seen(make):
-    x, settings = Array(1), make()
-    step = Step(lambda stream, settings: x.fill(settings.dt))
-    for settings.dt in range(5):
-        step.run(settings)
-        assert_holds(x, [settings.dt])
-
-
-@pytest.mark.parametrize(
-    "body",
-    [
-        lambda stream, arrays, settings: arrays.reverse(),
-        lambda stream, arrays, settings: setattr(settings, "target", arrays[1]),
-        lambda stream, arrays, settings: settings.values.update(time=1.0),
-    ],
-)
-def test_a_body_that_changes_its_arguments_is_refused(body):
-    x, y, step = Array(1), Array(1), Step(body)
-    for _ in range(4):
-        with pytest.raises(ValueError, match="changed its arguments"):
-            step.run([x, y], Settings(x, {"time": 0.0}))
+        step.run(state)
+    assert (float(state.old), state.time) == (55, 11)
 
 
 def test_a_body_may_swap_and_resize_its_arguments():
@@ -122,58 +96,103 @@ def test_a_body_may_swap_and_resize_its_arguments():
     assert (len(x), len(y)) == (3, 12)
 
 
-@unchecked
-def test_a_swap_of_single_numbers_replays():
-    x, y, before = array_of(1.0), array_of(2.0), replays()
-    step = Step(lambda stream: x.swap(y))
-    for _ in range(7):
+def test_a_body_writes_from_a_local_array_and_draws_new_random_numbers():
+    x, drawn, rng = Array(4), [], np.random.default_rng(1)
+    step = Step(lambda stream: x.write(rng.random(4)))
+    for _ in range(5):
         step.run()
-    assert (float(x), replays() - before) == (2, 5)
+        drawn.append(x.read())
+    assert_holds(drawn, np.random.default_rng(1).random((5, 4)))
 
 
-def test_a_new_shape_of_the_same_size_is_seen():
-    x = array_of(np.zeros((2, 3)))
-    step = Step(lambda stream: x[0].fill(1))
-    for _ in range(3):
-        step.run()
-    x.resize((3, 2))
-    x.fill(0)
-    step.run()
-    assert x.read().sum() == 2
+def test_an_array_library_may_do_the_work_and_read_a_value():
+    def body(stream, x):
+        with x.device("rw") as d:
+            values = on_device(d)
+            values[...] = values + float(values.max())
+            return np.from_dlpack(d, device="cpu", copy=True)
+
+    x, step = array_of([1.0]), Step(body)
+    assert [step.run(x)[0] for _ in range(5)] == [2, 4, 8, 16, 32]
 
 
-@pytest.mark.parametrize("argument", [np.ones(1), object(), [print]])
-def test_an_argument_that_cannot_be_compared_is_refused(argument):
-    with pytest.raises(TypeError, match="cannot tell"):
-        Step(lambda stream, argument: None).run(argument)
+@needs_sim
+def test_the_stream_of_a_run_is_the_default_within_its_body_only():
+    def inner(stream):
+        with x.device("rw") as d:
+            launch_add(d.stream, d, 1)
+        return stream.handle, d.stream.handle
+
+    x, stream = array_of([0.0]), other_stream()
+    outer = Step(lambda stream: Step(inner).run())
+    assert outer.run(stream=stream) == (stream.handle, stream.handle)
+    assert inner(stream) == (stream.handle, 0)
+    assert_holds(x, [2])
 
 
-def test_a_body_returns_nothing():
-    with pytest.raises(TypeError, match="returned a value"):
-        Step(lambda stream: 0).run()
-
-
-@pytest.mark.parametrize("failing_call", [1, 2])
-@pytest.mark.parametrize("error", [KeyError, KeyboardInterrupt])
-def test_an_exception_comes_through_after_the_work_before_it(error, failing_call):
-    x, runs = array_of([0.0]), []
+def test_what_a_body_makes_may_be_kept():
+    x, one, kept, plans = array_of([0.0]), array_of([1.0]), [], []
 
     def body(stream):
-        temporary = Array(1)  # the traceback keeps this
-        temporary.fill(1)
-        cmbuffer.copy_all([(x, temporary, "sum")])
-        if len(runs) == failing_call:
+        if not plans:
+            plans.append(Plan([(x, one, "sum")]))
+        plans[0].run()
+        kept.append(x.copy())
+
+    step = Step(body)
+    for _ in range(5):
+        step.run()
+    assert [float(array) for array in kept] == [1, 2, 3, 4, 5]
+
+
+def test_a_step_serves_many_patches_in_turn():
+    patches, step = [array_of([0.0]) for _ in range(49)], Step(add)
+    for _ in range(4):
+        for number, patch in enumerate(patches):
+            step.run(patch, number)
+    assert [float(patch) for patch in patches] == list(range(0, 4 * 49, 4))
+
+
+@unchecked  # which is slow here
+def test_a_body_may_have_thousands_of_temporaries():
+    def body(stream):
+        for _ in range(8000):
+            add(stream, x, 1)
+
+    x, step = array_of([0.0]), Step(body)
+    for _ in range(3):
+        step.run()
+    assert_holds(x, [24000])
+
+
+def test_a_step_keeps_none_of_its_temporaries():
+    x, step = array_of([0.0]), Step(lambda stream, size: x.write(array_of(np.ones(size))[:1]))
+    cmbuffer.trim()
+    before = cmbuffer.counters()
+    for size in (1 << 10, 1 << 14, 1 << 18):
+        for _ in range(3):
+            step.run(size)
+    cmbuffer.trim()
+    for name in ("live_buffers", "device_bytes", "cached_device_bytes"):
+        assert cmbuffer.counters()[name] == before[name]
+
+
+@pytest.mark.parametrize("failing_run", [1, 2, 3])
+@pytest.mark.parametrize("error", [KeyError, KeyboardInterrupt])
+def test_an_exception_comes_through_after_the_work_before_it(error, failing_run):
+    x, runs = array_of([0.0]), itertools.count(1)
+
+    def body(stream):
+        add(stream, x, 1)
+        if next(runs) == failing_run:
             raise error("from the body")
 
     step = Step(body)
     with pytest.raises(error, match="from the body"):
-        for run in range(failing_call):
-            runs.append(run)
+        for _ in range(failing_run):
             step.run()
-    assert gc.isenabled()
-    runs.clear()
     step.run()
-    assert_holds(x, [failing_call + 1])
+    assert_holds(x, [failing_run + 1])
 
 
 @needs_sim  # elsewhere it would also interrupt PyTorch and CuPy as they switch streams
@@ -193,7 +212,7 @@ def test_an_interrupt_at_any_call_comes_through_and_spoils_no_later_run(earlier_
             step.run()
             sys.settrace(None)
         except KeyboardInterrupt:
-            assert gc.isenabled() and cmbuffer._core.current_body() is None
+            assert cmbuffer._core.current_body() is None
         else:
             assert next(calls) <= fatal_call
             break
@@ -202,24 +221,7 @@ def test_an_interrupt_at_any_call_comes_through_and_spoils_no_later_run(earlier_
         assert_holds(x, [1])
 
 
-def test_what_a_body_makes_ends_with_it():
-    x, kept = array_of([0.0]), []
-
-    def body(stream):
-        kept.append(Array(1))
-        kept[-1].fill(1)
-        x[...] = kept[-1]
-
-    step = Step(body)
-    for _ in range(3):
-        step.run()
-    for array in kept:
-        with pytest.raises(ValueError, match="has ended with it"):
-            array.read()
-    assert_holds(x, [1])
-
-
-def test_a_body_that_cannot_be_recorded_is_called_and_may_run_a_step():
+def test_a_body_may_use_the_host_and_run_a_step():
     inner = Step(add)
 
     def on_the_host(stream, x):
@@ -227,18 +229,7 @@ def test_a_body_that_cannot_be_recorded_is_called_and_may_run_a_step():
         with x.host("rw") as a:
             a *= 2
 
-    x, step, before = array_of([0.0]), Step(on_the_host), replays()
+    x, step = array_of([0.0]), Step(on_the_host)
     for _ in range(4):
         step.run(x)
     assert_holds(x, [30])
-    assert replays() == before
-
-
-@pytest.mark.skipif(not CHECKING, reason="needs checking mode")
-def test_checking_mode_finds_a_value_that_is_not_an_argument():
-    x, captured = Array(1), [1.0]
-    step = Step(lambda stream: x.fill(captured[0]))
-    step.run()
-    captured[0] = 2.0
-    with pytest.raises(cmbuffer.Error, match="other work"):
-        step.run()

@@ -110,7 +110,8 @@ class Array(Elements):
     ) -> Array:
         """Makes the memory of a writable, contiguous array one side of a new Array.
 
-        `source` is kept alive. If it is on a GPU, later uses wait for the work that it has now.
+        `source` is kept alive, and is brought up to date when the Array and its slices are gone.
+        If it is on a GPU, later uses wait for the work that it has now.
         """
         interface = getattr(source, "__cuda_array_interface__", None)
         if interface is None:
@@ -123,7 +124,8 @@ class Array(Elements):
         shape, element = as_shape(interface["shape"]), as_dtype(dtype)
         order = _order_of(shape, interface.get("strides"), element.itemsize)
         address, is_read_only = interface["data"]
-        if is_read_only:
+        # A device access hides this from the interface, for PyTorch's sake.
+        if is_read_only or (isinstance(source, DeviceArray) and source._access.readonly):
             raise BufferError("the source is read-only")
 
         handle, capsule = handle_of(stream), None

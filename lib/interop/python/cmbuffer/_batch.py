@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import itertools
 import operator
 from collections.abc import Iterable
 from typing import Literal, NamedTuple, TypeAlias
 
 from cmbuffer import _core
 from cmbuffer._array import Array, IndexList, Indices
-from cmbuffer._elements import Elements
+from cmbuffer._elements import Elements, Storage
 from cmbuffer._errors import choose
 from cmbuffer._layout import as_shape, bytes_in, slowest_first
 from cmbuffer._streams import StreamLike, handle_of
@@ -62,14 +61,22 @@ def copy_all(copies: Iterable[_CopyLike], stream: StreamLike = None) -> None:
 class Plan:
     """Copies that are checked and prepared once. It keeps their arrays alive."""
 
-    _serials = itertools.count()
-
     def __init__(self, copies: Iterable[_CopyLike]) -> None:
+        copies = list(copies)
+        self._reshapes = Storage.reshapes
         self._plan = _core.Plan(_entries(copies))
-        self._serial = next(Plan._serials)
+        ends = (end for copy in copies for end in copy[:2])
+        parts = (end for end in ends if not isinstance(end, Array) or end._slice)
+        self._record_shapes = {part._storage: part._storage.record_shape for part in parts}
 
     def run(self, stream: StreamLike = None) -> None:
         """Does the copies, as copy_all() would."""
+        if (reshapes := Storage.reshapes) != self._reshapes:
+            for storage, record_shape in self._record_shapes.items():
+                if storage.record_shape != record_shape:
+                    name = storage.buffer.name
+                    raise ValueError(f"the array {name!r} has changed its shape under this plan")
+            self._reshapes = reshapes
         self._plan.run(handle_of(stream))
 
 

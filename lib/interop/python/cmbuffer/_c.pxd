@@ -41,6 +41,7 @@ cdef extern from "cmbuffer.h" nogil:
     size_t cm_report(char *, size_t)
 
     cm_status cm_stream_create(int, cm_stream *)
+    cm_status cm_stream_create_non_blocking(int, cm_stream *)
     cm_status cm_stream_synchronize(cm_stream)
     cm_status cm_stream_follow(cm_stream, cm_stream, int)
     cm_status cm_stream_destroy(cm_stream)

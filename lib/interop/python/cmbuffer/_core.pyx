@@ -15,11 +15,9 @@ from libc.string cimport memset
 
 from cmbuffer._c cimport *
 
-import gc
 import operator
 import os
 import threading
-import weakref
 
 from cmbuffer._errors import error_for
 
@@ -53,11 +51,16 @@ def _note_fork():
 os.register_at_fork(after_in_child=_note_fork)
 
 
-cdef int enter() except -1:
-    global started
+cdef int refuse_child() except -1:
     if forked:
         raise error_for("CM_ERROR_UNSUPPORTED", "cmbuffer was in use before this process was "
                         "forked; give multiprocessing the start method 'spawn' or 'forkserver'")
+    return 0
+
+
+cdef int enter() except -1:
+    global started
+    refuse_child()
     started = True
     return 0
 
@@ -77,6 +80,7 @@ cdef bytes encode(text):
 
 
 def configure(key, value):
+    refuse_child()
     cdef bytes key_text = encode(key), value_text = encode(value)
     cdef const char *k = key_text
     cdef const char *v = value_text
@@ -107,12 +111,14 @@ def trim():
 
 
 def count(Buffer buffer, int counter):
+    refuse_child()
     cdef cm_buffer *counted = NULL if buffer is None else buffer.get()
     with nogil: value = cm_count(counted, counter)
     return value
 
 
 def report():
+    refuse_child()
     cdef bytearray text = bytearray(1)
     while (size := cm_report(text, len(text))) >= <size_t>len(text):
         text = bytearray(size + 1)
@@ -147,10 +153,14 @@ def memcpy(uintptr_t target, uintptr_t source, size_t size, uintptr_t stream):
 cdef class Stream:
     cdef readonly uintptr_t handle
 
-    def __cinit__(self, int device):
+    def __cinit__(self, int device, bint non_blocking):
         cdef cm_stream made
         enter()
-        with nogil: status = cm_stream_create(device, &made)
+        with nogil:
+            if non_blocking:
+                status = cm_stream_create_non_blocking(device, &made)
+            else:
+                status = cm_stream_create(device, &made)
         check(status)
         self.handle = <uintptr_t>made
 
@@ -207,25 +217,16 @@ cdef class Buffer:
     """One reference to a cm_buffer."""
 
     cdef cm_buffer *it
-    cdef object __weakref__
 
     def __cinit__(self):
         enter()
-        end_with_body(self)
 
     def __dealloc__(self):
         if not forked:
             with nogil: cm_buffer_decref(self.it)
 
-    def close(self):
-        cdef cm_buffer *ended = self.it
-        self.it = NULL
-        with nogil: cm_buffer_decref(ended)
-
     cdef cm_buffer *get(self) except NULL:
         enter()
-        if not self.it:
-            raise ValueError("the array was made in a step's body, and has ended with it")
         return self.it
 
     @staticmethod
@@ -395,13 +396,12 @@ cdef class Access:
 
     cdef cm_access it
     cdef cm_lease *lease
-    cdef Buffer buffer
+    cdef Buffer buffer  # dropped after the release: only a decref updates wrapped memory
     cdef Py_ssize_t loans
     cdef readonly uintptr_t address
     cdef readonly size_t size
-    cdef readonly bint readonly
+    cdef readonly bint readonly, is_open
     cdef readonly list streams  # objects that must outlive the release
-    cdef object __weakref__
 
     def __cinit__(self, Buffer buffer not None, Region region not None, int side, int intent,
                   uintptr_t stream):
@@ -412,34 +412,29 @@ cdef class Access:
             else:
                 status = cm_buffer_acquire_device(it, region.it, intent, <cm_stream>stream, &self.it)
         check(status)
-        self.buffer = buffer
+        self.buffer, self.is_open = buffer, True
         self.address = <uintptr_t>self.it.data
         self.size = self.it.size
         self.readonly = intent == CM_READ or intent == CM_SNAPSHOT
         self.streams = []
-        end_with_body(self)
 
     def __dealloc__(self):
         if not forked:
             with nogil: cm_release(&self.it)
             cm_lease_destroy(self.lease)
 
-    @property
-    def is_open(self):
-        return self.buffer is not None
-
     def close(self):
         """If no lease can be had, the access stays open until its loans are gone."""
-        buffer, self.buffer = self.buffer, None
-        if buffer is None or forked:
+        was_open, self.is_open = self.is_open, False
+        if not was_open or forked:
             return
-        cdef cm_buffer *it = (<Buffer>buffer).get()
         if self.loans:
-            check(cm_lease_create(it, &self.it, &self.lease))
+            check(cm_lease_create(self.buffer.it, &self.it, &self.lease))
         with nogil: status = cm_release(&self.it)
         try:
             check(status)
         finally:
+            self.buffer = None
             self.streams.clear()
 
 
@@ -450,7 +445,7 @@ cdef class Loan:
     cdef Access access
 
     def __cinit__(self, Access access not None):
-        if access.buffer is None:
+        if not access.is_open:
             raise BufferError("the access has ended with its block")
         self.access = access
         access.loans += 1
@@ -504,7 +499,6 @@ def copy_all(list copies, uintptr_t stream):
 @cython.no_gc
 cdef class Plan:
     cdef cm_plan *it
-    cdef object __weakref__
 
     def __cinit__(self, list copies):
         cdef bytearray table = table_of_copies(copies)
@@ -512,21 +506,13 @@ cdef class Plan:
         cdef size_t length = len(copies)
         with nogil: status = cm_plan_create(entries, length, &self.it)
         check(status)
-        end_with_body(self)
 
     def __dealloc__(self):
         if not forked:
             with nogil: cm_plan_destroy(self.it)
 
-    def close(self):
-        cdef cm_plan *ended = self.it
-        self.it = NULL
-        with nogil: cm_plan_destroy(ended)
-
     def run(self, uintptr_t stream):
         enter()
-        if not self.it:
-            raise ValueError("the plan was made in a step's body, and has ended with it")
         with nogil: status = cm_plan_run(self.it, <cm_stream>stream)
         check(status)
 
@@ -558,42 +544,14 @@ cdef class Columns:
 
 @cython.no_gc
 cdef class Body:
-    """A step's body during one run. What a call of it makes ends with that call.
-
-    The library may discard a call, and then takes back its buffers and accesses itself. An object
-    that was still alive, in a traceback or a list, would end them a second time.
+    """A step's body during one run.
 
     This is compiled code because a signal's handler may raise between any two lines of Python.
     """
 
     cdef readonly uintptr_t stream
     cdef readonly object owner  # of the stream
-    cdef object function, failure
-    cdef list made
-
-    cdef call(self):
-        # An unrelated array that ended within a body would count as that body's doing.
-        collects, outer = gc.isenabled(), current_body()
-        try:
-            gc.disable()
-            this_thread.body = self
-            self.function(self.stream)
-        finally:
-            this_thread.body = outer
-            try:
-                self.close_all()
-            finally:
-                if collects:
-                    gc.enable()
-
-    cdef close_all(self):
-        try:
-            while self.made:
-                if (left := self.made.pop()()) is not None:
-                    left.close()
-        finally:
-            if self.made:
-                self.close_all()
+    cdef object function, result, failure
 
 
 cdef object this_thread = threading.local()
@@ -603,26 +561,18 @@ cpdef Body current_body():
     return getattr(this_thread, "body", None)
 
 
-cdef end_with_body(made):
-    if (body := current_body()) is not None:
-        body.made.append(weakref.ref(made))
-
-
-cdef cm_status call_body(const void *key, cm_stream stream) noexcept with gil:
-    # The key's bytes cannot carry the body, which is a new object at each run.
-    cdef Body body = this_thread.running
-    # A call that the library has discarded is repeated; only an interrupt outlasts it.
-    if isinstance(body.failure, Exception):
-        body.failure = None
+cdef cm_status call_body(const void *arguments, cm_stream stream) noexcept with gil:
+    cdef Body body = <Body>(<void **>arguments)[0]
+    outer = current_body()
     try:
         body.stream = <uintptr_t>stream
-        body.call()
+        this_thread.body = body
+        body.result = body.function(body.stream)
     except BaseException as failure:
-        if body.failure is None:
-            body.failure = failure
+        body.failure = failure
         return CM_ERROR_INVALID
     finally:
-        this_thread.running = body  # it may have run another step
+        this_thread.body = outer
     return CM_OK
 
 
@@ -641,16 +591,16 @@ cdef class Step:
         if not forked:
             with nogil: cm_step_destroy(self.it)
 
-    def run(self, function, bytes key not None, uintptr_t stream, stream_owner):
-        cdef const char *data = key
-        cdef size_t size = len(key)
+    def run(self, function, uintptr_t stream, stream_owner):
         enter()
         cdef Body body = Body()
-        body.function, body.owner, body.made = function, (self, stream_owner), []
-        this_thread.running = body
-        with nogil: status = cm_step_run(self.it, data, size, <cm_stream>stream)
-        this_thread.running = None
-        failure, body.failure = body.failure, None
-        if failure is not None and (status != CM_OK or not isinstance(failure, Exception)):
-            raise failure
+        cdef void *argument = <void *>body
+        body.function, body.owner = function, stream_owner
+        with nogil: status = cm_step_run(self.it, &argument, sizeof(argument), <cm_stream>stream)
+        if body.failure is not None:
+            try:
+                raise body.failure
+            finally:
+                body.failure = None
         check(status)
+        return body.result

@@ -150,8 +150,6 @@ class DeviceArray:
 
     def _lend_copy(self, side: str) -> _core.Loan:
         """The memory of a buffer that has ended, which only the loan keeps."""
-        if _core.current_body():
-            raise BufferError("a step's body cannot export a copy; use a temporary Array")
         size, stream = self._access.size, self._stream.handle
         buffer = _core.Buffer.create(size, "DLPack copy", _core.FLAGS["lazy_device"], self._device)
         whole = _core.Region.box(0, size)
@@ -185,8 +183,7 @@ class DeviceArray:
             "descr": self._dtype.descr,
             # PyTorch refuses memory that is marked read-only.
             "data": (self._access.address if self._access.size else 0, False),
-            # Consumers wait for this stream, which would spoil a recording.
-            "stream": None if _core.current_body() else self._stream.handle or 1,
+            "stream": self._stream.handle or 1,
         }
 
     def __copy__(self) -> DeviceArray:

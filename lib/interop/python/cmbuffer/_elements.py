@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 class Storage:
     """A buffer and its shape. The slowest axis follows the buffer's size, which C may change."""
 
-    # Changes of shape that no buffer's size shows. A step's key includes this.
+    # How often any array's records have changed their shape. Plans look again when this grows.
     reshapes = 0
 
     def __init__(
@@ -48,9 +48,10 @@ class Storage:
         return layout
 
     def reshape(self, shape: Shape) -> None:
-        before, last = self.record_shape, self._last
+        before = self.record_shape
         self._last = Layout.dense(shape, self.dtype.itemsize, self.order)
-        Storage.reshapes += self.record_shape != before if self.record_size else self._last != last
+        if self.record_shape != before:
+            Storage.reshapes += 1
 
 
 class Elements:

@@ -34,10 +34,13 @@ _ours: weakref.WeakValueDictionary[int, Stream] = weakref.WeakValueDictionary()
 
 
 class Stream:
-    """A new non-blocking stream. It ends with its last reference; queued work still runs."""
+    """A new stream. It ends with its last reference; queued work still runs.
 
-    def __init__(self, device: int | None = None) -> None:
-        made = _core.Stream(_CURRENT_DEVICE if device is None else device)
+    Unless it is `non_blocking`, its work and that of the legacy stream wait for each other.
+    """
+
+    def __init__(self, device: int | None = None, *, non_blocking: bool = False) -> None:
+        made = _core.Stream(_CURRENT_DEVICE if device is None else device, non_blocking)
         self._handle, self._owner = made.handle, made
         _ours[made.handle] = self
 
@@ -62,7 +65,7 @@ class Stream:
         """Waits for all its work."""
         if self._handle <= PER_THREAD and _core.device_count() > 1:
             # The C call would wait for the current device's stream of that handle.
-            waiter = _core.Stream(self._device)
+            waiter = _core.Stream(self._device, non_blocking=True)
             _core.follow(waiter.handle, self._handle, self._device)
             _core.synchronize(waiter.handle)
         else:
