@@ -1,4 +1,4 @@
-"""The package's features, with NumPy standing in for kernels where there is no GPU."""
+"""The package's features. Without a GPU, set CM_BACKEND=sim: NumPy then stands in for kernels."""
 
 import copy
 from typing import Any
@@ -34,7 +34,6 @@ def contents() -> None:
     x[0] = np.arange(6)
     x[3] = x[0]  # on the device
     x.resize((4, 8))  # adds two columns, since they are the slowest axis here
-    x[:, 6:] = 0
     y = copy.copy(x)
     assert np.asarray(y).sum() == 78
 
