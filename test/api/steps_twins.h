@@ -2,6 +2,7 @@
 #ifndef TEST_STEPS_TWINS_H
 #define TEST_STEPS_TWINS_H
 
+#include <step_flags.h>
 #include <suite.h>
 
 enum {

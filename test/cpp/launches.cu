@@ -173,20 +173,3 @@ BARE_TEST(an_earlier_error_is_left_to_its_owner)
     assert_int_equal(cudaGetLastError(), cudaErrorInvalidDevice);
     assert_elements(x, 1, 0);
 }
-
-SUITE_TEST(launches_are_replayed_in_a_step)
-{
-    needs_gpu();
-    tally replays(CM_COUNT_STEP_REPLAYS);
-    words x = counting(2), runs(2, 0);
-    cm::step advance([](cm_stream stream, words &field, words &tally, float factor) {
-        words next(field.size());
-        cm::launch(mix, 1, 2, stream, cm::out(next), cm::in(field), cm::inout(tally), factor);
-        cm::launch(mix, 1, 2, stream, cm::out(field), cm::in(next), cm::inout(tally), 1);
-    });
-    for (float factor : {2, 2, 2, 2, 3, 3, 3, 2})
-        advance.run(nullptr, x, runs, factor);
-    assert_elements(x, 0, 32 * 27);
-    assert_elements(runs, 16, 16);
-    assert_in_range(replays.gain(), 4, 6);
-}

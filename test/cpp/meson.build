@@ -1,4 +1,4 @@
-# The C++ interface. What version 1.0 offered is tested in ../interop/cpp_test.cpp.
+# The C++ interface. Its basics are tested in ../interop/cpp_test.cpp.
 if not add_languages('cpp', required: false, native: false)
   subdir_done()
 endif
@@ -26,12 +26,18 @@ if have_cuda
       cmocka_includes += folder.strip() == '' ? [] : '-I' + folder.replace('\\', '')
     endforeach
   endif
-  launches = cuda_objects.process('launches.cu', extra_args: [
-    '--extended-lambda', '--default-stream=per-thread', '-I' + support, '-I' + support / 'suite',
-  ] + cmocka_includes)
+  suite_args = ['--extended-lambda', '-I' + support, '-I' + support / 'suite'] + cmocka_includes
+  launches = cuda_objects.process('launches.cu', extra_args: suite_args + '--default-stream=per-thread')
   cpp_programs += {
     'cpp-launch': executable('launch_tests', launches, link_language: 'cpp', dependencies: test_suite_dep),
   }
+
+  curand_dep = meson.get_compiler('cpp').find_library('curand', dirs: cuda_library_dirs, required: false)
+  cuda_in_steps = executable('cuda_in_steps',
+    cuda_objects.process('cuda_in_steps.cu', extra_args: suite_args + (curand_dep.found() ? '-DHAVE_CURAND' : [])),
+    link_language: 'cpp', dependencies: [test_suite_dep, curand_dep])
+  test('cuda-in-steps-gpu', cuda_in_steps, kwargs: test_variants['gpu'], timeout: 120)
+
   foreach name : ['diffusion', 'libraries']
     objects = cuda_objects.process(examples_dir / f'cpp/@name@.cu', extra_args: '--extended-lambda')
     program = executable(name, objects, link_language: 'cpp', dependencies: [cmbuffer_dep, cuda_program_dep])

@@ -7,24 +7,10 @@ __global__ void writes(cm::device_span<float>) {}
 __global__ void writes_through_pointer(float *) {}
 #endif
 
-struct grid : std::vector<float> {
-    double dt;
-};
-
-struct state {
-    struct key {
-        int cells;
-        double dt;
-    };
-    key step_key() const;
-};
-
 // clang-format off
-void mistakes(cm::buffer<float> &x, const cm::buffer<float> &constant, double dt)
+void mistakes(cm::buffer<float> &x, const cm::buffer<float> &constant)
 {
     auto [span, box] = cm::acquire(nullptr, cm::inout(x), cm::in(constant, cm::box({2, 2}, {0, 0}, {1, 1})));
-    cm::step step([](cm_stream, auto &) {});
-    step.run(nullptr, dt);
 
 #ifdef __CUDACC__
     span[0] = 1; // nvcc: calling a __device__ function
@@ -37,10 +23,6 @@ void mistakes(cm::buffer<float> &x, const cm::buffer<float> &constant, double dt
     span[0] = 1; // host: operator
     x.fill(box(0, 0)); // host: device_box
     (void)cm::out(constant); // host: no matching function
-    cm::step captures([dt](cm_stream) { (void)dt; }); // host: captures nothing
-    step.run(nullptr, &dt); // host: behind this pointer
-    step.run(nullptr, [&dt] { return dt; }); // host: give its class a step_key
-    step.run(nullptr, grid{}); // host: only a container's elements
-    step.run(nullptr, state{}); // host: whose padding would be compared
+    cm::step([](cm_stream) { return CM_ERROR_BUSY; }).run(nullptr); // host: it throws to fail
 #endif
 }

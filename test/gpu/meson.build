@@ -6,8 +6,7 @@ endif
 ipc_reader = executable('ipc_reader', 'ipc_reader.c', dependencies: cuda_program_dep)
 nvtx_recorder = shared_library('nvtx_recorder', 'nvtx_recorder.c', dependencies: cuda_headers_dep)
 
-gpu_tests = executable('gpu_tests', 'nvtx.c', 'streams.c', 'memory.c', 'steps.c',
-  '../api/steps_twins.c',
+gpu_tests = executable('gpu_tests', 'nvtx.c', 'streams.c', 'memory.c',
   c_args: '-DIPC_READER_PATH="@0@"'.format(ipc_reader.full_path()),
   link_depends: ipc_reader,
   link_with: nvtx_recorder,
