@@ -1,5 +1,6 @@
 // Ways to make a buffer, parts of one, and streams.
 #include <array>
+#include <cstring>
 
 #include "support.hpp"
 
@@ -25,22 +26,6 @@ SUITE_TEST(a_second_number_is_a_value)
     assert_int_equal(state, CM_STATE_DEVICE_NEWER);
 }
 
-SUITE_TEST(members_that_take_a_range_keep_their_types)
-{
-    auto fill = &words::fill; // An overload would make this ambiguous.
-    void (words::*write)(const uint32_t *, cm_stream, cm::range) = &words::write;
-    void (words::*read)(uint32_t *, cm_stream, cm::range) const = &words::read;
-    void (words::*copy_from)(const words &, cm_stream, cm::range) = &words::copy_from;
-    words numbers(4, 1);
-    uint32_t word = 3;
-    (numbers.*fill)(2, nullptr, {1, 1});
-    (numbers.*write)(&word, nullptr, {2, 1});
-    (numbers.*copy_from)(words(1, 4), nullptr, {3, 1});
-    (numbers.*read)(&word, nullptr, {1, 1});
-    assert_elements(numbers, 1, 2, 3, 4);
-    assert_int_equal(word, 2);
-}
-
 SUITE_TEST(a_value_may_be_larger_than_a_fill_pattern)
 {
     std::array<uint32_t, 100> record;
@@ -48,7 +33,7 @@ SUITE_TEST(a_value_may_be_larger_than_a_fill_pattern)
     assert_elements(cm::buffer<decltype(record)>(2, record), record, record);
 }
 
-SUITE_TEST(names_and_options_stay_what_they_were)
+SUITE_TEST(a_name_or_options_are_never_taken_for_a_value)
 {
     char name[] = "mutable";
     assert_string_equal(cm::buffer<bool>(1, "flags").name(), "flags");
@@ -187,6 +172,74 @@ SUITE_TEST(lists_count_elements)
     assert_throws(CM_ERROR_RANGE, "counting",
                   x.fill_part(0, nullptr, cm::list(std::vector<int>{6})));
     assert_throws(CM_ERROR_RANGE, "", x.fill_part(0, nullptr, cm::list(on_device, 3)));
+}
+
+SUITE_TEST(lists_and_options_keep_what_a_temporary_gave_them)
+{
+    const cm::list on_host(std::vector<int>{3, 1});
+    const cm::list on_device(cm::buffer(std::vector<int>{0}));
+    const cm::list first_on_device(cm::buffer(std::vector<int>{4, 2}), 1);
+    const cm::buffer_options options(std::string(40, 'n'));
+
+    // These would get the memory of temporaries that had gone.
+    const std::string other_name(40, 'x');
+    const std::vector<int> other_indices = {2, 2};
+    const cm::buffer others(other_indices), more(other_indices);
+
+    words x(5, 0, options);
+    x.fill_part(7, nullptr, on_host);
+    x.fill_part(8, nullptr, on_device);
+    x.fill_part(9, nullptr, first_on_device);
+    assert_elements(x, 8, 7, 0, 7, 9);
+    assert_true(x.name() == std::string(40, 'n'));
+}
+
+SUITE_TEST(unsigned_indices_that_a_copy_would_skip_are_refused)
+{
+    constexpr uint32_t beyond_signed = uint32_t{INT32_MAX} + 1;
+    cm::buffer<char> huge(size_t{beyond_signed} + 1, {"huge", CM_BUFFER_LAZY_DEVICE, 0, {}});
+    cm::buffer<char> one(1, 'x');
+    const cm::list last(words(1, beyond_signed));
+    char byte = 0;
+    assert_throws(CM_ERROR_RANGE, "those of 8", huge.fill_part(1, nullptr, last));
+    assert_throws(CM_ERROR_RANGE, "those of 8", huge.write_part(&byte, nullptr, last));
+    assert_throws(CM_ERROR_RANGE, "those of 8", huge.read_part(&byte, nullptr, last));
+    assert_throws(CM_ERROR_RANGE, "those of 8", huge.copy_part_from(one, nullptr, last));
+    assert_throws(CM_ERROR_RANGE, "those of 8", one.copy_part_from(huge, nullptr, {}, last));
+    assert_throws(CM_ERROR_RANGE, "those of 8", cm::batch().copy(huge, last, one));
+    assert_throws(CM_ERROR_RANGE, "those of 8", cm::batch().copy(one, {}, huge, last));
+
+    one.fill_part('y', nullptr, cm::list(words(1, 0)));
+    assert_elements(one, 'y');
+}
+
+SUITE_TEST(an_index_past_an_access_throws)
+{
+    words x = counting(8);
+    assert_int_equal(x.host_read({5, 2})[1], 6);
+    assert_throws(CM_ERROR_RANGE, "index 5 is past its 2", (void)x.host_read({5, 2})[5]);
+    assert_throws(CM_ERROR_RANGE, "index 2", x.host_read_write({5, 2})[2] = 0);
+    assert_throws(CM_ERROR_RANGE, "", x.host_read_write({5, 2})[-1] = 0);
+    assert_throws(CM_ERROR_RANGE, "", (void)cm::access<int>()[0]);
+    assert_elements(x, 0, 1, 2, 3, 4, 5, 6, 7);
+}
+
+SUITE_TEST(a_destructor_prints_a_failure_to_release)
+{
+    words x = counting(2);
+    cm_access open;
+    assert_ok(cm_buffer_acquire_host(x.get(), cm_all(), CM_READ, &open));
+    const cm_access twin = open;
+    assert_ok(cm_release(&open));
+
+    FILE *const usual = std::exchange(stderr, std::tmpfile());
+    (void)cm::access<const uint32_t>(twin);
+    FILE *const printed = std::exchange(stderr, usual);
+    char line[256] = "";
+    std::rewind(printed);
+    assert_non_null(std::fgets(line, sizeof line, printed));
+    std::fclose(printed);
+    assert_non_null(std::strstr(line, "cmbuffer: cm_release"));
 }
 
 SUITE_TEST(a_stream_has_one_owner)

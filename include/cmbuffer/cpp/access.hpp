@@ -8,6 +8,7 @@
 #include <cmbuffer/cpp/error.hpp>
 
 #include <cstddef>
+#include <string>
 #include <utility>
 
 namespace cm
@@ -34,8 +35,7 @@ public:
         return *this;
     }
 
-    /** Ends the access. It cannot throw as release() does, so it prints what checking mode finds.
-     */
+    /** Ends the access. It cannot throw as release() does, so it prints a failure. */
     ~access() { detail::print_misuse(cm_release(&open_)); }
 
     /** Ends the access now. */
@@ -56,10 +56,22 @@ public:
     /** One past the last. */
     T *end() const noexcept { return data() + size(); }
 
-    /** An element, unchecked. */
-    T &operator[](std::size_t index) const noexcept { return data()[index]; }
+    /** An element, counted from the first of this access. One past its end throws
+     * ::CM_ERROR_RANGE. */
+    T &operator[](std::size_t index) const
+    {
+        if (index >= size())
+            refuse(index, size());
+        return data()[index];
+    }
 
 private:
+    [[noreturn]] static void refuse(std::size_t index, std::size_t count)
+    {
+        throw error(CM_ERROR_RANGE, "cm::access: index " + std::to_string(index) + " is past its " +
+                                        std::to_string(count) + " elements");
+    }
+
     cm_access open_{};
 };
 

@@ -68,8 +68,13 @@ private:
     batch &append(buffer<T> &target, const selection &part, const buffer<T> &source,
                   const selection &source_part, std::uint32_t how, std::uint32_t type)
     {
-        return add(
-            {target.get(), part.region<T>(), source.get(), source_part.region<T>(), how, type, {}});
+        return add({target.get(),
+                    part.region_in(target),
+                    source.get(),
+                    source_part.region_in(source),
+                    how,
+                    type,
+                    {}});
     }
 
     void hold(cm_buffer *handle)

@@ -32,7 +32,8 @@ inline const char *whole_name(const std::string &name)
 } // namespace detail
 /** @endcond */
 
-/** A parameter that takes a name, `{name, flags}` or a ::cm_buffer_options. It borrows the name. */
+/** A parameter that takes a name, `{name, flags}` or a ::cm_buffer_options. It borrows a name
+ * that is a C string. */
 class buffer_options
 {
 public:
@@ -42,9 +43,10 @@ public:
     {
     }
 
-    /** The same. */
+    /** The same, with a copy of the name. */
     buffer_options(const std::string &name, std::uint32_t flags = 0)
-        : buffer_options(detail::whole_name(name), flags)
+        : name_(std::make_shared<std::string>(name)), options_{
+                                                          detail::whole_name(*name_), flags, 0, {}}
     {
     }
 
@@ -55,6 +57,7 @@ public:
     const cm_buffer_options &get() const noexcept { return options_; }
 
 private:
+    std::shared_ptr<const std::string> name_{};
     cm_buffer_options options_;
 };
 
@@ -83,7 +86,7 @@ public:
     /** Refers to no buffer, until resize() or reserve() makes one. */
     buffer() = default;
 
-    /** Makes a buffer of `count` unwritten elements. */
+    /** Makes a buffer of `count` unwritten elements, which read as zero. */
     explicit buffer(std::size_t count, const char *name = nullptr)
         : buffer(count, cm_buffer_options{name, 0, 0, {}})
     {
@@ -140,7 +143,7 @@ public:
     }
 
     /** cm_buffer_wrap() of `count` elements, which the caller keeps and which must outlive the
-     * buffer. */
+     * buffer. They are up to date once its last reference has gone. */
     static buffer wrap(cm_side side, T *memory, std::size_t count, buffer_options options = {})
     {
         buffer made;
@@ -247,7 +250,7 @@ public:
     void fill_part(const T &value, cm_stream stream, const selection &part)
     {
         static_assert(sizeof(T) <= CM_MAX_PATTERN, "the element is too large for a fill");
-        check(cm_buffer_fill(handle_, part.region<T>(), &value, sizeof(T), stream));
+        check(cm_buffer_fill(handle_, part.region_in(*this), &value, sizeof(T), stream));
     }
 
     /** cm_buffer_write(). */
@@ -259,7 +262,7 @@ public:
     /** The same for a box or a list. */
     void write_part(const T *source, cm_stream stream, const selection &part)
     {
-        check(cm_buffer_write(handle_, part.region<T>(), source, stream));
+        check(cm_buffer_write(handle_, part.region_in(*this), source, stream));
     }
 
     /** cm_buffer_read(). */
@@ -271,7 +274,7 @@ public:
     /** The same for a box or a list. */
     void read_part(T *target, cm_stream stream, const selection &part) const
     {
-        check(cm_buffer_read(handle_, part.region<T>(), target, stream));
+        check(cm_buffer_read(handle_, part.region_in(*this), target, stream));
     }
 
     /** All elements, read into a new vector. */
@@ -301,8 +304,8 @@ public:
     void copy_part_from(const buffer &source, cm_stream stream, const selection &part,
                         const selection &source_part = {})
     {
-        check(cm_buffer_copy(handle_, part.region<T>(), source.handle_, source_part.region<T>(),
-                             stream));
+        check(cm_buffer_copy(handle_, part.region_in(*this), source.handle_,
+                             source_part.region_in(source), stream));
     }
 
     /** cm_buffer_prefetch(). */

@@ -53,7 +53,7 @@ namespace detail
 // For destructors, which cannot throw.
 inline void print_misuse(cm_status status) noexcept
 {
-    if (status == CM_ERROR_CHECK)
+    if (status != CM_OK)
         std::fprintf(stderr, "cmbuffer: %s\n", cm_last_error());
 }
 

@@ -9,6 +9,9 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <memory>
+#include <string>
+#include <utility>
 #include <variant>
 #include <vector>
 
@@ -101,8 +104,8 @@ private:
     point<3> extent_, start_, count_;
 };
 
-/** Elements picked by index. It borrows the indices, which are integers of 4 or 8 bytes and are
- * read as signed. */
+/** Elements picked by index. It borrows the indices, unless they are in a temporary vector or
+ * buffer. They are integers of 4 or 8 bytes, and are read as signed. */
 class list
 {
 public:
@@ -120,16 +123,37 @@ public:
     {
     }
 
+    /** The same for a temporary, which it takes over. */
+    template <class Index, class Allocator>
+    explicit list(std::vector<Index, Allocator> &&indices)
+        : list(std::make_shared<std::vector<Index, Allocator>>(std::move(indices)))
+    {
+    }
+
     /** The first `count` in a buffer, which are read on the device. */
     template <class Index>
     list(const buffer<Index> &indices, std::size_t count) noexcept
-        : indexed_(cm_indexed_by(indices.get(), size_of<Index>(), count, 0))
+        : indexed_(cm_indexed_by(indices.get(), size_of<Index>(), count, 0)),
+          is_unsigned_(std::is_unsigned_v<Index>)
     {
     }
 
     /** As many as a buffer has now. */
     template <class Index>
     explicit list(const buffer<Index> &indices) noexcept : list(indices, indices.size())
+    {
+    }
+
+    /** The first `count` in a temporary buffer, which it keeps alive. */
+    template <class Index>
+    list(buffer<Index> &&indices, std::size_t count) : list(indices, count)
+    {
+        kept_ = std::make_shared<buffer<Index>>(indices);
+    }
+
+    /** All of a temporary buffer. */
+    template <class Index>
+    explicit list(buffer<Index> &&indices) : list(std::move(indices), indices.size())
     {
     }
 
@@ -145,7 +169,22 @@ public:
         return records;
     }
 
+    /** Throws ::CM_ERROR_RANGE if an index into `count` elements could be taken for a negative one,
+     * which a copy would skip. */
+    void check_reach(std::size_t count) const
+    {
+        if (is_unsigned_ && indexed_.index_size == 4 && count > std::size_t{INT32_MAX} + 1)
+            throw error(CM_ERROR_RANGE, "cm::list: indices of 4 bytes are read as signed, so " +
+                                            std::to_string(count) + " elements need those of 8");
+    }
+
 private:
+    template <class Vector>
+    explicit list(std::shared_ptr<Vector> indices) noexcept : list(*indices)
+    {
+        kept_ = std::move(indices);
+    }
+
     template <class Index>
     static constexpr std::size_t size_of() noexcept
     {
@@ -155,6 +194,8 @@ private:
     }
 
     cm_region indexed_;
+    bool is_unsigned_ = false; // Matters only in a buffer, where the host cannot check indices.
+    std::shared_ptr<const void> kept_{};
 };
 
 /** A parameter that takes a range, a box or a list. */
@@ -167,11 +208,8 @@ public:
     /** `count` elements from `first`. */
     selection(std::size_t first, std::size_t count) : part_(range(first, count)) {}
 
-    /** A range, or what converts to one. */
-    template <class Range, detail::only_if<std::is_convertible_v<Range, range>> = 0>
-    selection(Range part) : part_(std::in_place_type<range>, part)
-    {
-    }
+    /** A range. */
+    selection(range part) : part_(part) {}
 
     /** A box. */
     selection(const box &part) : part_(part) {}
@@ -185,6 +223,15 @@ public:
     {
         return std::visit([](const auto &part) noexcept { return part.template region<T>(); },
                           part_);
+    }
+
+    /** The same for elements of `whole`, which a list must be able to reach. */
+    template <class T>
+    cm_region region_in(const buffer<T> &whole) const
+    {
+        if (const auto *picked = std::get_if<list>(&part_))
+            picked->check_reach(whole.size());
+        return region<T>();
     }
 
 private:
