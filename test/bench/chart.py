@@ -15,12 +15,8 @@ INK = "#24292f"
 COLOURS = ["#8fb8e8", "#0b62c4"]
 PANELS: dict[str, Workloads] = {
     "Whole time steps, against plain kernel launches": [
-        ("64 small kernels, as a concurrent step", "step-small-concurrent", "bare launches"),
-        ("64 small kernels, as a step", "step-small", "bare launches"),
-        ("64 large kernels, as a concurrent step", "step-large-concurrent", "bare launches"),
-        ("Hydrodynamics on 30³ zones, as a step", "hydro-step-30", "bare launches"),
-        ("Hydrodynamics on 30³ zones, without a step", "hydro-30", "bare launches"),
-        ("Hydrodynamics on 150³ zones, without a step", "hydro-150", "bare launches"),
+        ("Hydrodynamics on 30³ zones", "hydro-30", "bare launches"),
+        ("Hydrodynamics on 150³ zones", "hydro-150", "bare launches"),
     ],
     "Moving data, against what most codes do": [
         ("Pack a halo of 256³ cells (a kernel for each piece)", "halo-256-pack", "a kernel each"),
@@ -67,12 +63,12 @@ def draw_panel(axes: Axes, lines: list[Line], gpus: list[str], workloads: Worklo
 def draw(lines: list[Line]) -> Figure:
     gpus = list(dict.fromkeys(line["gpu"] for line in lines))
     heights = [len(workloads) for workloads in PANELS.values()]
-    figure, panels = plt.subplots(len(PANELS), figsize=(8.5, 7.5), height_ratios=heights)
+    figure, panels = plt.subplots(len(PANELS), figsize=(8.5, 6), height_ratios=heights)
     figure.set_layout_engine("constrained", w_pad=0.15, h_pad=0.08)
     for axes, (title, workloads) in zip(panels, PANELS.items(), strict=True):
         draw_panel(axes, lines, gpus, workloads)
         axes.set_title(title, loc="left", fontsize=10, fontweight="bold")
-    panels[0].legend(loc="lower right", frameon=False)
+    panels[1].legend(loc="lower right", frameon=False)
     figure.suptitle("Speed with cmbuffer; a longer bar is faster", fontsize=12)
     return figure
 

@@ -39,7 +39,6 @@ constexpr Entry entries[] = {
     {"hydro", rows::hydro},
     {"hydro-step", rows::hydro_step},
     {"step", rows::step},
-    {"step-unique", rows::step_unique},
     {"halo", rows::halo},
     {"halo-sum", rows::halo_sum},
     {"sort", rows::sort},

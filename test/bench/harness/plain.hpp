@@ -65,7 +65,7 @@ public:
                             cm_stream stream) = 0;
     virtual void set(void *target, int byte, size_t size, cm_stream stream) = 0;
     virtual void launch(const Kernel &kernel, cm_stream stream) = 0;
-    // The same, but the simulated device queues it too, so that a step can record it.
+    // The same, but the simulated device queues it too, behind the library's own work.
     virtual void queue(const Kernel &kernel, cm_stream stream) = 0;
     // No edge joins two branches.
     virtual Graph capture(const std::vector<Sequence> &branches) = 0;

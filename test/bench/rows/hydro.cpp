@@ -1,6 +1,5 @@
 // Time steps shaped like those of LULESH: many short kernels with many arguments, temporaries, and
 // a scalar for the host. The step is written once, for any `Way` to own arrays and launch kernels.
-#include "../harness/library_step.hpp"
 #include "rows.hpp"
 
 #include <cmbuffer.hpp>
@@ -465,10 +464,10 @@ void step_row(Report &report, const std::string &name, uint64_t flags)
     Simulation simulation{Mesh{static_cast<int32_t>(sized(30, 5))}, sized(20, 4)};
     State<WithLibrary> with(simulation.mesh);
     State<ByHand> without(simulation.mesh);
-    LibraryStep whole([&](double, cm_stream stream) { step(with, stream); }, flags);
-    auto run_whole = [&](State<WithLibrary> &, cm_stream stream) { whole.run(0, stream); };
+    cm::step whole([&](cm_stream stream) { step(with, stream); }, "hydro", flags);
+    auto run_whole = [&](State<WithLibrary> &, cm_stream stream) { whole.run(stream); };
     report.brief_row(
-        name, {replaying(simulation.timing(ours(), with, run_whole)),
+        name, {simulation.timing(ours(), with, run_whole),
                simulation.timing(by_hand("bare launches, free list", 1.2), without, step<ByHand>),
                simulation.timing({Kind::reference, "the body, called"}, with, step<WithLibrary>)});
 }

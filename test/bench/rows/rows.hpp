@@ -75,7 +75,6 @@ void heat(Report &report);
 void hydro(Report &report);
 void hydro_step(Report &report);
 void step(Report &report);
-void step_unique(Report &report);
 void halo(Report &report);
 void halo_sum(Report &report);
 void sort(Report &report);
