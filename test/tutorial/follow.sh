@@ -69,7 +69,7 @@ run_on_gpu() {
         expect "$1" "$2"
     else
         ! run "$1" || fail "$1 succeeded without a GPU"
-        grep -q CUDA "$HOME/$1.log" || fail "$1 did not say why it failed"
+        grep -Eq 'CUDA|CM_BACKEND=sim' "$HOME/$1.log" || fail "$1 did not say why it failed"
     fi
 }
 
@@ -100,7 +100,7 @@ expect tutorial-serial "$checksum"
 
 if [[ $mode == gpu ]]; then
     follow tutorial-report 2>&1 | tee "$HOME/report.log" || true
-    expect report "$(block tutorial-replays | tail -n 1)"
+    expect report "$(block tutorial-runs | tail -n 1)"
     follow tutorial-compare | tee "$HOME/compare.log" || true
     for stage in "${stages[@]}"; do
         expect compare "$stage: the same bits"

@@ -2,6 +2,7 @@
 // launches, made one by one.
 #include "example.hpp"
 
+#include <utility>
 #include <vector>
 
 using field = cm::buffer<double>;
@@ -37,12 +38,12 @@ static std::vector<double> as_a_step()
     cm::stream stream;
     field u = spike(), next(u.size(), "next");
 
-    cm::step advance([](cm_stream stream, field &u, field &next, double dt) {
-        queue_diffusion(stream, u, next, dt);
-        u.swap_contents(next);
+    cm::step advance([&](cm_stream on, double dt) {
+        queue_diffusion(on, u, next, dt);
+        std::swap(u, next);
     });
     for (int i = 0; i < 100; i++)
-        advance.run(stream, u, next, i < 50 ? 0.25 : 0.125);
+        advance.run(stream, i < 50 ? 0.25 : 0.125);
 
     return u.to_vector();
 }
@@ -52,7 +53,7 @@ static std::vector<double> launch_by_launch()
     field u = spike(), next(u.size(), "next");
     for (int i = 0; i < 100; i++) {
         queue_diffusion(nullptr, u, next, i < 50 ? 0.25 : 0.125);
-        u.swap_contents(next);
+        std::swap(u, next);
     }
     return u.to_vector();
 }
@@ -63,7 +64,5 @@ int main()
         std::vector<double> u = as_a_step();
         EXPECT(u == launch_by_launch());
         EXPECT(u[0] < 0.1 && u[999] > 0.01);
-        std::printf("%zu of 100 runs were replays\n",
-                    size_t{cm_count(nullptr, CM_COUNT_STEP_REPLAYS)});
     });
 }

@@ -1,8 +1,7 @@
-// Buffers, boxes, plans, columns and steps without a kernel, so on either back end.
+// Buffers, boxes, plans and columns without a kernel, so on either back end.
 #include "example.hpp"
 
 #include <string>
-#include <tuple>
 #include <vector>
 
 namespace
@@ -63,31 +62,6 @@ void keep_particles(cm_stream stream)
     EXPECT(id.to_vector() == std::vector<int>{12, 10, 14} && position.size() == 9);
 }
 
-struct domain {
-    field heat{8, 0}, source{8};
-    double power = 1;
-    cm::plan deposit{cm::batch().combine(CM_COMBINE_SUM, heat, {}, source)};
-
-    auto step_key() const { return std::tie(heat, source, power, deposit); }
-};
-
-void warm_up(cm_stream stream, domain &d)
-{
-    d.source.fill(d.power, stream);
-    d.deposit.run(stream);
-}
-
-void run_steps(cm_stream stream)
-{
-    domain d;
-    cm::step advance(warm_up, "warm up");
-    for (int i = 0; i < 10; i++) {
-        d.power = i < 5 ? 1 : 2;
-        advance.run(stream, d);
-    }
-    EXPECT(d.heat.to_vector() == numbers(8, 15));
-}
-
 } // namespace
 
 int main()
@@ -97,6 +71,5 @@ int main()
         make_buffers(stream);
         exchange_halos(stream);
         keep_particles(stream);
-        run_steps(stream);
     });
 }

@@ -1,12 +1,11 @@
 // Solves A x = b by conjugate gradients, with cuBLAS on acquired pointers. The scalars stay on the
-// device, so an iteration never waits for the host, and can be a step: one launch.
+// device, so an iteration never waits for the host.
 #include "scalars.h"
 
 #include <cmbuffer.hpp>
 
 #include <cublas_v2.h>
 
-#include <algorithm>
 #include <cmath>
 #include <cstdio>
 #include <cstdlib>
@@ -18,7 +17,6 @@ using vector = cm::buffer<double>;
 constexpr int n = 1024;
 constexpr int max_iterations = 200;
 constexpr int iterations_per_look = 10;
-constexpr size_t workspace_size = size_t{4} << 20;
 
 void check(cublasStatus_t status)
 {
@@ -30,27 +28,15 @@ void check(cublasStatus_t status)
 class blas
 {
 public:
-    blas()
+    explicit blas(cm_stream stream) : stream(stream)
     {
-        one.fill(1);
-        zero.fill(0);
-        workspace.fill(0);
         check(cublasCreate(&handle));
+        check(cublasSetStream(handle, stream));
         check(cublasSetPointerMode(handle, CUBLAS_POINTER_MODE_DEVICE));
     }
     blas(const blas &) = delete;
     blas &operator=(const blas &) = delete;
     ~blas() { cublasDestroy(handle); }
-
-    // The calls below use `next` and the workspace, for as long as the result lives.
-    cm::access<char> use(cm_stream next)
-    {
-        stream = next;
-        auto open = workspace.device_read_write(stream);
-        check(cublasSetStream(handle, stream)); // This forgets the workspace, so it comes first.
-        check(cublasSetWorkspace(handle, open.data(), open.size()));
-        return open;
-    }
 
     // y += factor[which] * x
     void add(vector &y, const vector &factor, const vector &x, size_t which = 0) const
@@ -90,11 +76,10 @@ public:
             throw std::runtime_error(cudaGetErrorName(error));
     }
 
-    vector one{1, "one"}, zero{1, "zero"};
+    const vector one{1, 1.0, "one"}, zero{1, 0.0, "zero"};
 
 private:
-    cm::buffer<char> workspace{workspace_size, "workspace"};
-    cm_stream stream = nullptr;
+    cm_stream stream;
     cublasHandle_t handle = nullptr;
 };
 
@@ -126,14 +111,12 @@ struct solver {
     solver(blas &gpu, const vector &matrix, const vector &b)
         : gpu(gpu), matrix(matrix), residual(b.clone()), direction(b.clone())
     {
-        auto workspace = gpu.use(nullptr);
         x.fill(0);
         gpu.dot(norm, b, b);
     }
 
-    void iterate(cm_stream stream)
+    void iterate()
     {
-        auto workspace = gpu.use(stream);
         gpu.multiply(image, matrix, direction);
         gpu.dot(curvature, direction, image);
         gpu.divide(ratio, norm, curvature);
@@ -148,13 +131,12 @@ struct solver {
     }
 
     // Looking at the norm waits for the device, so it is done seldom. Returns the iterations.
-    template <class Iterate>
-    int converge(Iterate iterate_once)
+    int converge()
     {
         int iterations = 0;
         do {
             for (int i = 0; i < iterations_per_look; i++)
-                iterate_once();
+                iterate();
             iterations += iterations_per_look;
         } while (norm.host_read()[0] > 1e-22 && iterations < max_iterations);
         return iterations;
@@ -169,36 +151,26 @@ struct solver {
 
 bool solves_correctly()
 {
-    cm::step step([](cm_stream stream, solver *state) { state->iterate(stream); }, "iteration");
-    blas gpu;
+    cm::stream stream;
+    blas gpu(stream);
     vector matrix(n * n, "matrix"), b(n, "b");
     set_up(matrix, b);
     b.prefetch(CM_DEVICE);
 
-    solver called(gpu, matrix, b), stepped(gpu, matrix, b);
-    int expected = called.converge([&] { called.iterate(nullptr); });
-    int iterations = stepped.converge([&] { step.run(nullptr, cm::fixed(&stepped)); });
+    solver state(gpu, matrix, b);
+    int iterations = state.converge();
 
-    auto answer = stepped.x.host_read(), reference = called.x.host_read();
-    bool is_same =
-        iterations == expected && std::equal(answer.begin(), answer.end(), reference.begin());
+    auto answer = state.x.host_read();
     double squared_error = 0;
     for (int row = 0; row < n; row++)
         squared_error += std::pow(answer[row] - solution(row), 2);
-    size_t replays = cm_count(nullptr, CM_COUNT_STEP_REPLAYS);
     size_t uploaded = cm_count(nullptr, CM_COUNT_UPLOAD_BYTES);
     size_t downloaded = cm_count(nullptr, CM_COUNT_DOWNLOAD_BYTES);
-    std::printf(
-        "%d iterations, %zu replayed, error %.1e, %s the called body's, %zu bytes uploaded, "
-        "%zu downloaded\n",
-        iterations, replays, std::sqrt(squared_error), is_same ? "as" : "unlike", uploaded,
-        downloaded);
+    std::printf("%d iterations, error %.1e, %zu bytes uploaded, %zu downloaded\n", iterations,
+                std::sqrt(squared_error), uploaded, downloaded);
 
-    // The swap makes two recordings, and each follows one plain run. Checking mode never replays.
-    size_t due = std::getenv("CM_CHECK") ? 0 : iterations - 2;
-    return squared_error < 1e-18 && is_same && replays >= due &&
-           uploaded == cm::bytes<double>(n * n + n) &&
-           downloaded == 2 * cm::bytes<double>(n + iterations / iterations_per_look);
+    return squared_error < 1e-18 && uploaded == cm::bytes<double>(n * n + n) &&
+           downloaded == cm::bytes<double>(n + iterations / iterations_per_look);
 }
 
 } // namespace

@@ -5,10 +5,12 @@ __global__ void increment(float *x)
     x[blockIdx.x * blockDim.x + threadIdx.x] += 1;
 }
 
-void replay_a_graph(cm_stream stream)
+void replay_a_graph(void)
 {
     cm_buffer *x = floats(0);
 
+    cm_stream stream; /* While a blocking stream captures, no thread may use the legacy one. */
+    CHECK(cm_stream_create_non_blocking(CM_CURRENT_DEVICE, &stream));
     cm_access open;
     cudaGraph_t graph;
     CHECK_CUDA(cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal));
@@ -28,5 +30,6 @@ void replay_a_graph(cm_stream stream)
     EXPECT(element(x, N - 1) == 10);
     CHECK_CUDA(cudaGraphExecDestroy(step));
     CHECK_CUDA(cudaGraphDestroy(graph));
+    CHECK(cm_stream_destroy(stream));
     cm_buffer_decref(x);
 }

@@ -47,7 +47,7 @@ void add_to_owners(cm_stream stream);
 
 void wrap_an_array(cm_stream stream);
 void keep_plain_pointers(cm_stream stream);
-void replay_a_graph(cm_stream stream);
+void replay_a_graph(void);
 
 /* These start and stop the runtime themselves. */
 void use_an_allocator(void);

@@ -45,7 +45,7 @@ int main(void)
     keep_plain_pointers(stream);
 #ifdef HAVE_CUDA
     if (on_gpu())
-        replay_a_graph(stream);
+        replay_a_graph();
 #endif
     CHECK(cm_stream_destroy(stream));
     CHECK(cm_shutdown());

@@ -28,7 +28,7 @@ static void make_plans(struct halo *halo, const struct block *block, cm_buffer *
 struct halo halo_open(const struct block *block, cm_buffer *field, bool gpu_aware)
 {
     struct halo halo = {.gpu_aware = gpu_aware};
-    CHECK(cm_stream_create(CM_CURRENT_DEVICE, &halo.stream));
+    CHECK(cm_stream_create_non_blocking(CM_CURRENT_DEVICE, &halo.stream));
 
     size_t total = 0;
     for (int face = 0; face < FACES; face++) {

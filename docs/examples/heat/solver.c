@@ -3,7 +3,7 @@
 struct solver solver_open(const struct block *block, bool gpu_aware)
 {
     struct solver solver = {.block = block};
-    CHECK(cm_stream_create(CM_CURRENT_DEVICE, &solver.interior_stream));
+    CHECK(cm_stream_create_non_blocking(CM_CURRENT_DEVICE, &solver.interior_stream));
 
     size_t size = volume(block->extent) * sizeof(double);
     cm_access all;

@@ -1,4 +1,4 @@
-// Stage 4: a step launches all the work between two samples at once.
+// Stage 4: a step names the work between two samples.
 #include "kernels.hpp"
 
 #include <cmbuffer.hpp>
