@@ -28,6 +28,8 @@ SUITE_TEST(a_body_may_capture_and_keep_state_of_its_own)
 {
     words x(1, 0);
     uint32_t factor = 1;
+    // The analyzer loses sight of a capture that is moved.
+    // NOLINTBEGIN(clang-analyzer-cplusplus.NewDeleteLeaks)
     cm::step first([&, runs = std::make_unique<uint32_t>(0), sum = 0U](cm_stream stream) mutable {
         sum += ++*runs;
         add(stream, x, factor * sum);
@@ -39,6 +41,7 @@ SUITE_TEST(a_body_may_capture_and_keep_state_of_its_own)
     moved.run(nullptr);
     assert_elements(x, 1 + 3 + 600);
 }
+// NOLINTEND(clang-analyzer-cplusplus.NewDeleteLeaks)
 
 SUITE_TEST(a_body_may_change_its_arguments_whatever_their_type_and_size)
 {

@@ -106,7 +106,7 @@ public:
 
     /** Makes `count` copies of `value`. */
     template <class Value, if_value<Value> = 0>
-    buffer(std::size_t count, const Value &value, buffer_options options = {},
+    buffer(std::size_t count, const Value &value, const buffer_options &options = {},
            cm_stream stream = nullptr)
         : buffer(count, options.get())
     {
@@ -119,7 +119,7 @@ public:
 
     /** Makes a copy of `values`. */
     template <class Allocator>
-    explicit buffer(const std::vector<T, Allocator> &values, buffer_options options = {},
+    explicit buffer(const std::vector<T, Allocator> &values, const buffer_options &options = {},
                     cm_stream stream = nullptr)
         : buffer(values.size(), options.get())
     {
@@ -134,7 +134,8 @@ public:
 
     /** cm_buffer_create_stable(): `count` unwritten elements that can grow to `max_count` at one
      * device address. A `max_count` of 0 stands for the device's memory. */
-    static buffer stable(std::size_t count, std::size_t max_count = 0, buffer_options options = {})
+    static buffer stable(std::size_t count, std::size_t max_count = 0,
+                         const buffer_options &options = {})
     {
         buffer made;
         check(cm_buffer_create_stable(bytes<T>(count), bytes<T>(max_count), &options.get(),
@@ -144,7 +145,8 @@ public:
 
     /** cm_buffer_wrap() of `count` elements, which the caller keeps and which must outlive the
      * buffer. They are up to date once its last reference has gone. */
-    static buffer wrap(cm_side side, T *memory, std::size_t count, buffer_options options = {})
+    static buffer wrap(cm_side side, T *memory, std::size_t count,
+                       const buffer_options &options = {})
     {
         buffer made;
         check(cm_buffer_wrap(side, memory, bytes<T>(count), nullptr, nullptr, &options.get(),
@@ -154,7 +156,7 @@ public:
 
     /** Takes over a vector as the host side. If this throws, `values` is as it was. */
     template <class Allocator>
-    static buffer wrap(std::vector<T, Allocator> &&values, buffer_options options = {})
+    static buffer wrap(std::vector<T, Allocator> &&values, const buffer_options &options = {})
     {
         using vector = std::vector<T, Allocator>;
         auto kept = std::make_unique<vector>(values.get_allocator());
