@@ -17,4 +17,4 @@ for stage in plain buffers halos step; do
     CM_REPORT=1 "$programs/$stage" 2>&1 | tee "$stage.log"
     cmp serial.bin "$stage.bin"
 done
-grep -Eq '^ +200 +199 +1 +"advance"$' step.log
+grep -Eq '^ +200 +"advance"$' step.log
