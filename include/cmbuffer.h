@@ -11,6 +11,8 @@
  * - A call that "does not block" waits for no work on its bytes. It may still wait for memory: when
  *   a cache or a budget has to free some, or 256 MiB of pinned staging memory are in use. Checking
  *   mode adds waits of its own.
+ * - Streams must be those of a device's primary context, which the CUDA runtime uses. Any other,
+ *   such as a default stream after `cuCtxCreate`, is ::CM_ERROR_UNSUPPORTED.
  * - Freeing memory, like any wait for the whole device, holds up every thread's launches.
  * - The library never aborts, and leaves the thread's current device as it is. It prints nothing
  *   unasked.

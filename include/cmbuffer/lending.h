@@ -28,8 +28,9 @@ CM_API void cm_lease_destroy(cm_lease *lease);
  * streams are those of `device`, which may be ::CM_CURRENT_DEVICE. */
 CM_API cm_status cm_stream_follow(cm_stream stream, cm_stream leader, int device);
 
-/** Waits for all work on `device`, which may be ::CM_CURRENT_DEVICE. Unlike
- * `cudaDeviceSynchronize`, it harms no capture, but holds up other threads' launches. */
+/** Waits for all work on `device`, which may be ::CM_CURRENT_DEVICE. It holds up other threads'
+ * launches. Unlike `cudaDeviceSynchronize` it harms no capture, if the driver offers another way
+ * to wait; the first wait tests that. If not, a capture on any thread fails, and so does this. */
 CM_API cm_status cm_device_synchronize(int device);
 
 CM_END_DECLS

@@ -55,7 +55,7 @@ typedef struct cm_backend_table {
     cm_status (*run_on_device)(int device, void (*function)(void *), void *argument);
     size_t (*device_memory)(int device);
     bool (*enable_peer)(int device, int peer); /* lets device's kernels reach peer's memory */
-    /* It harms no capture, unlike cudaDeviceSynchronize. Other threads' launches wait meanwhile. */
+    /* Other threads' launches wait meanwhile. It harms captures only where cuda/drain.h says. */
     cm_status (*synchronize_device)(int device);
     /* Nothing can run there any more: a sticky error, a reset or the program's exit has ended it.
      * It leaves the noted cause alone. */

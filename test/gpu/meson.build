@@ -6,7 +6,7 @@ endif
 ipc_reader = executable('ipc_reader', 'ipc_reader.c', dependencies: cuda_program_dep)
 nvtx_recorder = shared_library('nvtx_recorder', 'nvtx_recorder.c', dependencies: cuda_headers_dep)
 
-gpu_tests = executable('gpu_tests', 'nvtx.c', 'streams.c', 'memory.c',
+gpu_tests = executable('gpu_tests', 'contexts.c', 'nvtx.c', 'streams.c', 'memory.c',
   c_args: '-DIPC_READER_PATH="@0@"'.format(ipc_reader.full_path()),
   link_depends: ipc_reader,
   link_with: nvtx_recorder,
@@ -29,6 +29,12 @@ test('reset-gpu', executable('reset_test', 'reset.c', dependencies: test_suite_d
 test('pending-error-gpu',
      executable('pending_error', 'pending_error.c', dependencies: [cmbuffer_static_dep, cudart_dep]),
      kwargs: test_variants['gpu'])
+device_wait = executable('device_wait', 'device_wait.c',
+  link_args: '-Wl,--wrap=cudaGetDriverEntryPointByVersion',
+  dependencies: [cmbuffer_static_dep, cudart_dep],
+)
+test('device-wait-gpu', device_wait, kwargs: test_variants['gpu'])
+test('hasty-device-wait-gpu', device_wait, args: 'hasty', kwargs: test_variants['gpu'])
 test('runtime-calls', find_program('runtime_calls.sh'), args: cmbuffer_static_lib, suite: 'sim')
 
 foreach linkage, library : linkages

@@ -32,7 +32,7 @@ void cm_cuda_stop(void)
 {
     for (int device = 0; device < cm_backend_devices; device++) {
         if (cm_cuda_is_open(device))
-            (void)CM_IN_CONTEXT(device, CM_RELAXED(cm_cuda_drain_disarm(device)));
+            (void)CM_IN_CONTEXT(device, CM_RELAXED(cm_cuda_drain_release(device)));
         cm_cuda_drain_forget(device);
         cm_cuda_context_ids[device] = CM_CUDA_CLOSED;
     }
@@ -45,7 +45,7 @@ static CUresult furnish(int device, unsigned long long *id)
 {
     CM_DRIVER_TRY(cm_driver.cuCtxGetId(NULL, id));
     CM_DRIVER_TRY(cm_cuda_load_kernels(device));
-    cm_cuda_drain_arm(device); /* if this fails, the first drain tries again */
+    cm_cuda_drain_prepare(device); /* if this fails, the first drain tries again */
     return CUDA_SUCCESS;
 }
 
@@ -106,6 +106,24 @@ void cm_cuda_pop(void)
 bool cm_cuda_was_reset(int device)
 {
     return cm_cuda_is_open(device) && check_context(device) == CUDA_ERROR_CONTEXT_IS_DESTROYED;
+}
+
+CUresult cm_cuda_is_primary(int device, CUcontext context, bool *is_primary)
+{
+    CM_DRIVER_TRY(require_context(device));
+    *is_primary = context == contexts[device];
+    return CUDA_SUCCESS;
+}
+
+bool cm_cuda_is_in_other_context(int device)
+{
+    CUcontext context = NULL;
+    int its_device;
+    bool is_primary;
+    return cm_driver.cuCtxGetCurrent(&context) == CUDA_SUCCESS && context &&
+           context != contexts[device] && cm_driver_context_device(&its_device) == CUDA_SUCCESS &&
+           its_device == device &&
+           cm_cuda_is_primary(device, context, &is_primary) == CUDA_SUCCESS && !is_primary;
 }
 
 cm_status cm_cuda_current_device(int *device)
@@ -178,6 +196,10 @@ static CUresult wait_for_device(int device)
 
 cm_status cm_cuda_synchronize_device(int device)
 {
+    /* Its kernels may be using plain pointers. */
+    if (cm_cuda_is_in_other_context(device))
+        CM_TRY(
+            cm_driver_status(CM_RELAXED(cm_driver.cuCtxSynchronize()), device, "cuCtxSynchronize"));
     if (!cm_cuda_is_open(device))
         return CM_OK;
     return cm_driver_status(CM_IN_CONTEXT(device, CM_RELAXED(wait_for_device(device))), device,

@@ -49,6 +49,11 @@ void cm_cuda_pop(void);
 
 bool cm_cuda_was_reset(int device);
 
+/* These open the device if need be. The second tells whether the thread's context is one of the
+ * device's, but not the primary one. */
+CUresult cm_cuda_is_primary(int device, CUcontext context, bool *is_primary);
+bool cm_cuda_is_in_other_context(int device);
+
 /* For calls that any context serves: avoids making one on a device that the program never uses. */
 int cm_cuda_any_device(void);
 

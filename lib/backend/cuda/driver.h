@@ -16,6 +16,7 @@
     X(cuCtxGetId, 12000)                                                                           \
     X(cuCtxPopCurrent, 4000)                                                                       \
     X(cuCtxPushCurrent, 4000)                                                                      \
+    X(cuCtxSynchronize, 2000)                                                                      \
     X(cuDeviceCanAccessPeer, 4000)                                                                 \
     X(cuDeviceGet, 2000)                                                                           \
     X(cuDeviceGetAttribute, 2000)                                                                  \
@@ -57,10 +58,12 @@
     X(cuStreamCreate, 2000)                                                                        \
     X(cuStreamDestroy, 4000)                                                                       \
     X(cuStreamGetCaptureInfo, 12030)                                                               \
+    X(cuStreamGetCtx, 12050)                                                                       \
     X(cuStreamGetDevice, 12080)                                                                    \
     X(cuStreamGetFlags, 5050)                                                                      \
     X(cuStreamGetId, 12000)                                                                        \
     X(cuStreamIsCapturing, 10000)                                                                  \
+    X(cuStreamQuery, 2000)                                                                         \
     X(cuStreamSynchronize, 2000)                                                                   \
     X(cuStreamWaitEvent, 3020)                                                                     \
     X(cuThreadExchangeStreamCaptureMode, 10010)                                                    \

@@ -80,10 +80,37 @@ static inline CUresult ask_stream(cm_queue *queue, bool ask_device)
     return CUDA_SUCCESS;
 }
 
+/* Our events cannot follow the work of a context other than the primary one. */
+static cm_status require_primary_context(const cm_queue *queue, int asker)
+{
+    static _Thread_local uint64_t last_accepted_id;
+    if (cm_stream_is_default(queue->stream) || queue->id == last_accepted_id)
+        return CM_OK;
+    CUcontext context = NULL;
+    bool is_primary = false;
+    CM_TRY(CM_CUDA(asker, cuStreamGetCtx, queue->stream, &context, &(CUgreenCtx){NULL}));
+    CM_TRY(cm_driver_status(cm_cuda_is_primary(queue->device, context, &is_primary), queue->device,
+                            "identifying the stream"));
+    if (!is_primary)
+        return cm_fail(CM_ERROR_UNSUPPORTED,
+                       "the stream does not belong to the primary context of device %d",
+                       queue->device);
+    last_accepted_id = queue->id;
+    return CM_OK;
+}
+
+/* A default stream is that of the thread's context, so borrowing ours would change its meaning. */
 static inline __attribute__((always_inline)) cm_status describe(cm_queue *queue, int asker,
                                                                 bool ask_device)
 {
-    CUresult result = CM_IN_CONTEXT(asker, ask_stream(queue, ask_device));
+    bool is_current = __builtin_expect(cm_cuda_is_current(asker), true);
+    if (!is_current && cm_stream_is_default(queue->stream) && cm_cuda_is_in_other_context(asker))
+        return cm_fail(CM_ERROR_UNSUPPORTED,
+                       "the default stream is that of a context from cuCtxCreate or the like; call "
+                       "cudaSetDevice(%d) to make the primary context current",
+                       asker);
+    CUresult result = is_current ? ask_stream(queue, ask_device)
+                                 : CM_IN_CONTEXT(asker, ask_stream(queue, ask_device));
     if (result != CUDA_SUCCESS)
         return cm_driver_failure(result, asker, "identifying the stream");
     return queue->capturing ? cm_fail(CM_ERROR_CAPTURE, "the stream is capturing a graph") : CM_OK;
@@ -92,9 +119,13 @@ static inline __attribute__((always_inline)) cm_status describe(cm_queue *queue,
 cm_status cm_cuda_identify(cm_stream stream, int device, cm_queue *out)
 {
     *out = (cm_queue){.stream = stream, .device = device, .era = era};
-    if (cm_backend_devices == 1 || cm_stream_is_default(stream))
-        return describe(out, device, false);
-    return describe(out, cm_cuda_is_open(device) ? device : cm_cuda_any_device(), true);
+    if (cm_backend_devices == 1 || cm_stream_is_default(stream)) {
+        CM_TRY(describe(out, device, false));
+    } else {
+        device = cm_cuda_is_open(device) ? device : cm_cuda_any_device();
+        CM_TRY(describe(out, device, true));
+    }
+    return require_primary_context(out, device);
 }
 
 cm_status cm_cuda_confirm(const cm_queue *queue, bool *same)

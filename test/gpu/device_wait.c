@@ -1,0 +1,109 @@
+/* Usage: device_wait [hasty]. A wait for the whole device loses no write, even with a driver whose
+ * unregistering of a page does not wait. The linker hands us the library's look-ups of the driver's
+ * functions. */
+#include "expect.h"
+
+#include <cudaTypedefs.h>
+#include <cuda_runtime_api.h>
+#include <string.h>
+#include <unistd.h>
+
+enum {
+    SIZE = 4000
+};
+
+static bool hasty;
+static void *page;
+static int documented_waits;
+static PFN_cuMemHostRegister_v6050 real_register;
+static PFN_cuMemHostUnregister_v4000 real_unregister;
+static PFN_cuCtxSynchronize_v2000 real_synchronize;
+
+static CUresult register_memory(void *memory, size_t size, unsigned flags)
+{
+    if (!hasty || size != (size_t)getpagesize())
+        return real_register(memory, size, flags);
+    page = memory;
+    return CUDA_SUCCESS;
+}
+
+static CUresult unregister_memory(void *memory)
+{
+    if (memory != page)
+        return real_unregister(memory);
+    page = NULL;
+    return CUDA_SUCCESS;
+}
+
+static CUresult synchronize(void)
+{
+    documented_waits++;
+    return real_synchronize();
+}
+
+static void replace(void **function, void *real, void *replacement)
+{
+    memcpy(real, (void *)function, sizeof *function);
+    *function = replacement;
+}
+
+/* NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): the linker's names */
+__typeof__(cudaGetDriverEntryPointByVersion) __real_cudaGetDriverEntryPointByVersion,
+    __wrap_cudaGetDriverEntryPointByVersion;
+
+cudaError_t __wrap_cudaGetDriverEntryPointByVersion(const char *name, void **function,
+                                                    unsigned version, unsigned long long flags,
+                                                    enum cudaDriverEntryPointQueryResult *found)
+{
+    cudaError_t error =
+        __real_cudaGetDriverEntryPointByVersion(name, function, version, flags, found);
+    if (strcmp(name, "cuMemHostRegister") == 0)
+        replace(function, &real_register, (void *)register_memory);
+    else if (strcmp(name, "cuMemHostUnregister") == 0)
+        replace(function, &real_unregister, (void *)unregister_memory);
+    else if (strcmp(name, "cuCtxSynchronize") == 0)
+        replace(function, &real_synchronize, (void *)synchronize);
+    return error;
+}
+/* NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
+
+static void linger(void *unused)
+{
+    (void)unused;
+    usleep(100000);
+}
+
+/* A release after the stream's end leaves only the whole device to wait for. */
+static void write_late_and_read(cm_buffer *buffer, unsigned char value)
+{
+    cm_stream stream = NULL;
+    cm_access access;
+    expect(cm_stream_create_non_blocking(CM_CURRENT_DEVICE, &stream) == CM_OK);
+    expect(cm_buffer_acquire_device(buffer, cm_all(), CM_OVERWRITE, stream, &access) == CM_OK);
+    expect(cudaLaunchHostFunc(stream, linger, NULL) == cudaSuccess);
+    expect(cudaMemsetAsync(access.data, value, SIZE, stream) == cudaSuccess);
+    expect(cm_stream_destroy(stream) == CM_OK);
+    expect(cm_release(&access) == CM_OK);
+
+    expect(cm_buffer_acquire_host(buffer, cm_all(), CM_READ, &access) == CM_OK);
+    for (size_t i = 0; i < SIZE; i++)
+        expect(((const unsigned char *)access.data)[i] == value);
+    expect(cm_release(&access) == CM_OK);
+}
+
+int main(int argc, char **argv)
+{
+    hasty = strcmp(argv[argc - 1], "hasty") == 0;
+    start_or_skip();
+    for (unsigned char start = 0; start < 2; start++) {
+        cm_buffer *buffer = NULL;
+        expect(cm_buffer_create(SIZE, NULL, &buffer) == CM_OK);
+        write_late_and_read(buffer, 1 + 2 * start);
+        write_late_and_read(buffer, 2 + 2 * start);
+        cm_buffer_decref(buffer);
+        expect(cm_shutdown() == CM_OK);
+    }
+    printf("%d documented waits\n", documented_waits);
+    expect(!hasty || documented_waits >= 4);
+    return EXIT_SUCCESS;
+}
