@@ -13,6 +13,8 @@
  *   mode adds waits of its own.
  * - Streams must be those of a device's primary context, which the CUDA runtime uses. Any other,
  *   such as a default stream after `cuCtxCreate`, is ::CM_ERROR_UNSUPPORTED.
+ * - In a child that was forked while the runtime ran, calls are ::CM_ERROR_UNSUPPORTED or do
+ *   nothing, and a pointer to a pinned shadow faults. A child forked before that may start its own.
  * - Freeing memory, like any wait for the whole device, holds up every thread's launches.
  * - The library never aborts, and leaves the thread's current device as it is. It prints nothing
  *   unasked.

@@ -49,7 +49,8 @@ cm_status cm_pages_allocate(int device, size_t size, cm_place *out)
     if (!memory)
         return cm_fail(CM_ERROR_HOST_MEMORY, "the host has no room for %zu bytes", size);
 
-    /* After a fork, copy-on-write could part the process from the pages that the device sees. */
+    /* After a fork, copy-on-write could part the process from the pages that the device sees.
+     * base/fork.c keeps a child from filling the hole. */
     madvise(memory, size, MADV_DONTFORK);
     cm_workers_split(0, size, HUGE_PAGE, touch, memory);
     if (cm_backend->pin(device, memory, size, out) == CM_OK)

@@ -1,6 +1,7 @@
 #include "runtime/runtime.h"
 
 #include "base/error.h"
+#include "base/fork.h"
 #include "base/settings.h"
 #include "base/totals.h"
 #include "base/workers.h"
@@ -15,6 +16,19 @@
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static atomic_bool running;
 
+/* Another thread may have held the lock in cm_configure(), say. A child whose parent was running
+ * is refused when it tries to start. */
+static void enter_child(void)
+{
+    pthread_mutex_init(&lock, NULL);
+    running = false;
+}
+
+__attribute__((constructor(101))) static void watch_forks(void)
+{
+    pthread_atfork(NULL, NULL, enter_child);
+}
+
 static void name_unknown_variables(void)
 {
     cm_quoted name;
@@ -24,14 +38,17 @@ static void name_unknown_variables(void)
 
 static cm_status start(void)
 {
+    CM_TRY(cm_require_no_fork());
     CM_TRY(cm_settings_load());
     if (cm_settings[CM_SETTING_CHECK])
         name_unknown_variables();
     if (cm_settings[CM_SETTING_COPY_THREADS] == CM_AUTOMATIC)
         cm_settings[CM_SETTING_COPY_THREADS] = cm_workers_default_count();
-    CM_TRY(cm_backend_start());
-    running = true;
-    return CM_OK;
+    cm_fork_note_runtime(true);
+    cm_status status = cm_backend_start();
+    running = status == CM_OK;
+    cm_fork_note_runtime(running);
+    return status;
 }
 
 cm_status cm_runtime_start(void)
@@ -60,6 +77,7 @@ cm_status cm_runtime_stop(cm_status (*prepare)(void))
         cm_backend->stop();
         cm_totals_reset();
         running = false;
+        cm_fork_note_runtime(false);
     }
     pthread_mutex_unlock(&lock);
     return status;
@@ -83,6 +101,7 @@ int cm_version(void)
 
 cm_status cm_configure(const char *key, const char *value)
 {
+    CM_TRY(cm_blame(cm_require_no_fork(), __func__, NULL));
     pthread_mutex_lock(&lock);
     cm_status status = cm_settings_override(key, value, running);
     pthread_mutex_unlock(&lock);
@@ -91,6 +110,7 @@ cm_status cm_configure(const char *key, const char *value)
 
 static cm_status set_allocator(cm_side side, const cm_allocator *allocator)
 {
+    CM_TRY(cm_require_no_fork());
     CM_TRY(cm_require_side(side));
     if (allocator) {
         CM_TRY(cm_require(allocator->allocate));

@@ -21,13 +21,13 @@ enum {
 
 static struct drain {
     void *page;
-    bool registered;
     CUstream stream; /* for the test */
     enum {
         UNTESTED,
         PASSED,
         FAILED
     } test; /* it outlasts a stop and a reset */
+    bool registered;
 } drains[CM_MAX_DEVICES];
 
 static CUresult register_page(struct drain *drain)

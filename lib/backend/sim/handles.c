@@ -1,6 +1,7 @@
 #include "backend/sim/handles.h"
 
 #include "backend/sim/step.h"
+#include "base/fork.h"
 #include "geometry/addresses.h"
 
 #include <stdlib.h>
@@ -69,6 +70,8 @@ static void end_per_thread(void *stream)
 static void on_thread_exit(void *unused)
 {
     (void)unused;
+    if (cm_forked)
+        return;
     pthread_mutex_lock(&cm_sim_lock);
     cm_stream stream = cm_addresses_find(&per_thread, key_of_id(thread_id));
     if (stream) {
