@@ -71,7 +71,7 @@ bool cm_buffer_is_single_copy(const cm_buffer *buffer)
 
 uint64_t cm_count(const cm_buffer *buffer, cm_counter counter)
 {
-    if ((unsigned)counter >= CM_COUNTERS)
+    if ((unsigned)counter >= CM_COUNTERS || cm_forked)
         return 0;
     if (!buffer)
         return counter == CM_COUNT_SKIPPED_INDICES ? cm_skipped_total()

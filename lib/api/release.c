@@ -81,6 +81,7 @@ static void unlock_and_end_orphans(cm_locks *locks, bool may_call_backend)
 /* All locks are held while the event is recorded, so each storage sees its uses in order. */
 static cm_status release_all(cm_access *accesses, size_t count, bool cancels, const char *function)
 {
+    CM_TRY(cm_blame(cm_require_no_fork(), function, NULL));
     cm_status status = CM_OK;
     if (!cancels && cm_idle_release(accesses, count, function, &status))
         return status;
@@ -115,7 +116,7 @@ cm_status cm_release(cm_access *access)
 {
     if (!access)
         return cm_blame(cm_require(access), __func__, NULL);
-    if (storage_at(access, 0) && !cm_idle_release_host(access))
+    if (storage_at(access, 0) && (cm_forked || !cm_idle_release_host(access)))
         return release_all(access, 1, false, __func__);
     *access = (cm_access){0};
     return CM_OK;

@@ -23,12 +23,14 @@ static cm_status end_storages(void)
 
 cm_status cm_shutdown(void)
 {
+    CM_TRY(cm_blame(cm_require_no_fork(), __func__, NULL));
     cm_storages_tidy();
     return cm_blame(cm_runtime_stop(end_storages), __func__, NULL);
 }
 
 cm_status cm_trim(void)
 {
+    CM_TRY(cm_blame(cm_require_no_fork(), __func__, NULL));
     if (!cm_runtime_is_running())
         return CM_OK;
     cm_storages_tidy();

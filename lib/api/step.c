@@ -1,5 +1,6 @@
 /* Steps. A step gives a body a name in the report, and calls it. */
 #include "base/error.h"
+#include "base/fork.h"
 #include "base/heap.h"
 #include "base/totals.h"
 #include "runtime/runtime.h"
@@ -20,6 +21,7 @@ struct cm_step {
 static cm_status create(cm_step_fn *body, const cm_step_options *options, const char *name,
                         cm_step **out)
 {
+    CM_TRY(cm_require_no_fork());
     CM_TRY(cm_require(body));
     CM_TRY(cm_require(out));
     CM_TRY(cm_require_zeros(options->reserved, sizeof options->reserved / sizeof(uint64_t)));

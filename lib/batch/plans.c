@@ -112,6 +112,7 @@ cm_status cm_copy_all(const cm_copy *copies, size_t count, cm_stream stream)
 
 static cm_status run_plan(cm_run *run, const cm_plan *plan, cm_stream stream)
 {
+    CM_TRY(cm_require_no_fork());
     CM_TRY(cm_require(plan));
     if (plan->batch.member_count == 0)
         return CM_OK;
@@ -207,7 +208,7 @@ cm_status cm_plan_create(const cm_copy *copies, size_t count, cm_plan **out)
 
 void cm_plan_destroy(cm_plan *plan)
 {
-    if (!plan)
+    if (!plan || cm_forked)
         return;
     if (plan->table_buffer)
         cm_storage_end(plan->table_buffer->storage);

@@ -252,6 +252,6 @@ static void list_leak(cm_storage *storage)
 /* A destructor runs after the program's own exit handlers, which may still drop buffers. */
 __attribute__((destructor(101))) static void list_leaks_at_exit(void)
 {
-    if (cm_checking())
+    if (cm_checking() && !cm_forked)
         cm_pool_visit(list_leak);
 }

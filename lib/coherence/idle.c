@@ -54,7 +54,7 @@ static inline void prefetch(const char *shadow, cm_span span)
 bool cm_idle_acquire_host(const cm_buffer *buffer, const cm_region *range, cm_intent intent,
                           cm_access *out)
 {
-    if (!buffer || !out || !is_plain_intent(intent) || cm_checking())
+    if (!buffer || !out || !is_plain_intent(intent) || cm_checking() || cm_forked)
         return false;
     cm_span span;
     cm_storage *storage = cm_lock(buffer);
@@ -144,7 +144,7 @@ bool cm_idle_acquire(const cm_request *requests, size_t count, cm_stream stream,
                      cm_access *out)
 {
     queue->id = 0;
-    if (!out || count == 0 || cm_checking() || cm_spilling())
+    if (!out || count == 0 || cm_checking() || cm_spilling() || cm_forked)
         return false;
     cm_storage *storages[count];
     for (size_t i = 0; i < count; i++) {

@@ -1,5 +1,6 @@
 #include "memory/withheld.h"
 
+#include "base/fork.h"
 #include "base/heap.h"
 #include "base/totals.h"
 
@@ -36,7 +37,7 @@ static void unpark(cm_block *block)
 void cm_lease_return(void *held)
 {
     cm_lease *lease = held;
-    if (!lease)
+    if (!lease || cm_forked)
         return;
     pthread_mutex_lock(&lock);
     if (lease->holders == 2 && lease->parked)

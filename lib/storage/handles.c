@@ -59,7 +59,7 @@ void cm_handle_free(cm_buffer *buffer)
 
 bool cm_is_usable(const cm_buffer *buffer, const char *function)
 {
-    if (!buffer)
+    if (!buffer || cm_forked)
         return false;
     if (cm_blame(cm_require_buffer(buffer), function, cm_name_of(buffer)) == CM_OK)
         return true;

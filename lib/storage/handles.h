@@ -10,7 +10,8 @@ cm_buffer *cm_handle_create_view(cm_buffer *root, cm_span window);
 
 void cm_handle_free(cm_buffer *buffer);
 
-/* For calls with no status: false for NULL, and for a freed buffer, which it reports. */
+/* For calls with no status: false for NULL, in a forked child, and for a freed buffer, which it
+ * reports. */
 bool cm_is_usable(const cm_buffer *buffer, const char *function);
 
 void cm_handles_stop(void);

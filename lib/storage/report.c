@@ -1,6 +1,7 @@
 #include "storage/report.h"
 
 #include "base/error.h"
+#include "base/fork.h"
 #include "base/settings.h"
 
 #include <inttypes.h>
@@ -164,7 +165,7 @@ size_t cm_report(char *text, size_t capacity)
 /* The last priority: after the program's exit handlers and, in a static link, its destructors. */
 __attribute__((destructor(101))) static void report_at_exit(void)
 {
-    if (!cm_settings[CM_SETTING_REPORT])
+    if (!cm_settings[CM_SETTING_REPORT] || cm_forked)
         return;
     size_t capacity = cm_report(NULL, 0) + 1;
     char *text = malloc(capacity);

@@ -4,6 +4,7 @@
 #define CM_STORAGE_STORAGE_H
 
 #include "base/error.h"
+#include "base/fork.h"
 #include "base/mutex.h"
 #include "base/settings.h"
 #include "geometry/intervals.h"
@@ -176,6 +177,7 @@ static inline const char *cm_name_of(const cm_buffer *buffer)
 
 static inline cm_status cm_require_buffer(const cm_buffer *buffer)
 {
+    CM_TRY(cm_require_no_fork());
     CM_TRY(cm_require(buffer));
     if (cm_checking() && buffer->references <= 0)
         return cm_fail(CM_ERROR_CHECK, "the buffer was already freed");
@@ -184,7 +186,7 @@ static inline cm_status cm_require_buffer(const cm_buffer *buffer)
 
 static inline cm_status cm_require_index_buffer(const cm_buffer *indices)
 {
-    if (indices && cm_require_buffer(indices) != CM_OK)
+    if (indices && cm_require_buffer(indices) == CM_ERROR_CHECK)
         return cm_fail(CM_ERROR_CHECK, "the index buffer %s was already freed",
                        cm_quote(cm_name_of(indices)).text);
     return CM_OK;

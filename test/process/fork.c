@@ -189,6 +189,7 @@ static void make_every_call(void *unused)
     expect_refusal(cm_step_run(parent.step, NULL, 0, parent.stream));
     expect_refusal(cm_lease_create(parent.indices, parent.on_host, &(cm_lease *){NULL}));
     expect_refusal(cm_release(parent.on_host));
+    expect_refusal(cm_cancel_all(parent.on_device, 1));
     expect_refusal(cm_release_all(parent.on_device, 1));
     cm_lease_destroy(parent.lease);
     cm_step_destroy(parent.step);
