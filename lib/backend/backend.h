@@ -100,8 +100,6 @@ typedef struct cm_backend_table {
                                 void *argument);
     /* The simulated device has no graphs of the caller's, and lets those holds go here. */
     void (*end_graphs)(void);
-    /* Whether this thread runs a stream's host function, which may not call the back end. */
-    bool (*is_in_callback)(void);
 
     /* Events. */
     cm_status (*create_event)(int device, cm_event **out);

@@ -5,11 +5,16 @@ endif
 
 ipc_reader = executable('ipc_reader', 'ipc_reader.c', dependencies: cuda_program_dep)
 nvtx_recorder = shared_library('nvtx_recorder', 'nvtx_recorder.c', dependencies: cuda_headers_dep)
+bare_release = static_library('bare_release', 'bare_release.c',
+  c_args: ['-fno-asynchronous-unwind-tables', '-fno-unwind-tables'],
+  dependencies: cmbuffer_dep,
+)
 
-gpu_tests = executable('gpu_tests', 'contexts.c', 'nvtx.c', 'streams.c', 'memory.c',
+gpu_tests = executable('gpu_tests', 'contexts.c', 'host_functions.c',
+  'nvtx.c', 'streams.c', 'memory.c',
   c_args: '-DIPC_READER_PATH="@0@"'.format(ipc_reader.full_path()),
   link_depends: ipc_reader,
-  link_with: nvtx_recorder,
+  link_with: [nvtx_recorder, bare_release],
   dependencies: test_suite_dep,
 )
 test('cuda-gpu', gpu_tests, args: ['*', 'bare/*'], env: test_variants['gpu']['env'],

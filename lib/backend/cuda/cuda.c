@@ -34,7 +34,6 @@ const cm_backend_table cm_cuda_backend = {
     .synchronize = cm_cuda_synchronize,
     .hold_for_graph = cm_cuda_hold_for_graph,
     .end_graphs = NULL,
-    .is_in_callback = cm_cuda_is_in_callback,
     .create_event = cm_cuda_create_event,
     .destroy_event = cm_cuda_destroy_event,
     .record = cm_cuda_record,

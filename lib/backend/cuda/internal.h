@@ -30,7 +30,6 @@ cm_status cm_cuda_destroy_stream(cm_stream stream);
 cm_status cm_cuda_identify(cm_stream stream, int device, cm_queue *out);
 cm_status cm_cuda_confirm(const cm_queue *queue, bool *same);
 cm_status cm_cuda_synchronize(const cm_queue *queue);
-bool cm_cuda_is_in_callback(void);
 cm_status cm_cuda_create_event(int device, cm_event **out);
 void cm_cuda_destroy_event(cm_event *event);
 cm_status cm_cuda_record(const cm_queue *queue, cm_event *event);

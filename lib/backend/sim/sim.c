@@ -77,7 +77,6 @@ const cm_backend_table cm_sim_backend = {
     .synchronize = cm_sim_synchronize,
     .hold_for_graph = cm_sim_hold_for_graph,
     .end_graphs = cm_sim_end_graphs,
-    .is_in_callback = cm_sim_is_in_task,
     .create_event = cm_sim_create_event,
     .destroy_event = cm_sim_destroy_event,
     .record = cm_sim_record,

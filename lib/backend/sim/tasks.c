@@ -17,13 +17,6 @@ static cm_link ready_lines = {&ready_lines, &ready_lines};
  * thread ahead of it will not do: it may hold a storage's lock, and a kernel may block. */
 static size_t runners, free_runners;
 
-static _Thread_local int tasks_on_this_thread;
-
-bool cm_sim_is_in_task(void)
-{
-    return tasks_on_this_thread > 0;
-}
-
 cm_sim_moment cm_sim_hold(cm_sim_moment when)
 {
     if (when.line)
@@ -114,9 +107,7 @@ static void run_first(cm_sim_line *line, bool as_runner)
         free_runners -= as_runner;
         cm_sim_call_runner(); /* the other lines must go on if this task blocks */
         pthread_mutex_unlock(&cm_sim_lock);
-        tasks_on_this_thread++;
         task->run(task->argument);
-        tasks_on_this_thread--;
         pthread_mutex_lock(&cm_sim_lock);
         free_runners += as_runner;
         line->running = false;

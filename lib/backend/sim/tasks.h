@@ -73,8 +73,6 @@ cm_status cm_sim_append(cm_sim_line *line, cm_sim_moment after, void (*run)(void
 /* Runs the line's first task, which waits for nothing and is not running. */
 void cm_sim_run_first(cm_sim_line *line);
 
-bool cm_sim_is_in_task(void); /* needs no lock */
-
 /* Sleeps until some thread has finished a task, or for no reason. */
 void cm_sim_sleep(void);
 
