@@ -33,8 +33,7 @@ CM_API cm_status cm_sim_launch_copy(cm_stream stream, void (*kernel)(void *), co
                                     size_t size);
 
 /** Makes `stream` look as if it were capturing a graph, or no longer. No graph is made: queueing
- * work on it meanwhile is ::CM_ERROR_CAPTURE. What a graph
- * would hold is held until cm_trim(). */
+ * work on it meanwhile is ::CM_ERROR_CAPTURE. What a graph would hold is held until cm_trim(). */
 CM_API cm_status cm_sim_set_capturing(cm_stream stream, bool capturing);
 
 /** Fails the `nth` fallible operation from now, and with `persistent` all after it; 0 stops. The

@@ -3,7 +3,6 @@
 #include "backend/backend.h"
 #include "backend/cuda/drain.h"
 #include "backend/cuda/library.h"
-#include "backend/cuda/trace.h"
 
 #include <pthread.h>
 
@@ -24,7 +23,6 @@ cm_status cm_cuda_start(int *device_count)
         CM_TRY(cm_driver_status(
             cm_driver.cuDeviceTotalMem(&memory_sizes[device], cm_driver_handle(device)), device,
             "cuDeviceTotalMem"));
-    cm_cuda_start_tracing();
     return CM_OK;
 }
 

@@ -1,10 +1,37 @@
-/* The CUDA back end's table. */
+/* The CUDA back end's table, and its NVTX ranges. With no profiler attached, each of those is a
+ * test of one pointer. */
 #include "backend/cuda/internal.h"
 #include "backend/cuda/records.h"
 
+#include <nvtx3/nvToolsExt.h>
+
+static nvtxDomainHandle_t domain;
+
+static cm_status start(int *device_count)
+{
+    CM_TRY(cm_cuda_start(device_count));
+    if (!domain)
+        domain = nvtxDomainCreateA("cmbuffer");
+    return CM_OK;
+}
+
+static void begin_trace(const char *text)
+{
+    nvtxEventAttributes_t range = {.version = NVTX_VERSION,
+                                   .size = NVTX_EVENT_ATTRIB_STRUCT_SIZE,
+                                   .messageType = NVTX_MESSAGE_TYPE_ASCII,
+                                   .message.ascii = text};
+    nvtxDomainRangePushEx(domain, &range);
+}
+
+static void end_trace(void)
+{
+    nvtxDomainRangePop(domain);
+}
+
 const cm_backend_table cm_cuda_backend = {
     .name = "cuda",
-    .start = cm_cuda_start,
+    .start = start,
     .stop = cm_cuda_stop,
     .current_device = cm_cuda_current_device,
     .run_on_device = cm_cuda_run_on_device,
@@ -52,6 +79,6 @@ const cm_backend_table cm_cuda_backend = {
     .copy_pieces = cm_cuda_copy_pieces,
     .delay = cm_cuda_delay,
     .run_table = cm_cuda_run_table,
-    .begin_trace = cm_cuda_begin_trace,
-    .end_trace = cm_cuda_end_trace,
+    .begin_trace = begin_trace,
+    .end_trace = end_trace,
 };

@@ -4,7 +4,6 @@
 
 #include "backend/backend.h"
 #include "backend/cuda/context.h"
-#include "backend/cuda/trace.h"
 
 /* memory.c */
 cm_status cm_cuda_allocate(int device, size_t size, cm_place *out);
@@ -15,8 +14,6 @@ cm_status cm_cuda_pin(int device, void *memory, size_t size, cm_place *out);
 void cm_cuda_unpin(int device, void *memory);
 cm_status cm_cuda_adopt(int device, void *memory, size_t size, cm_place *out, bool *adopted);
 cm_status cm_cuda_locate(const void *memory, size_t size, cm_place *out, cm_memory_kind *kind);
-
-/* mappings.c */
 cm_status cm_cuda_granule(int device, size_t *out);
 cm_status cm_cuda_reserve(int device, size_t size, cm_place *out);
 void cm_cuda_unreserve(int device, void *start, size_t size);
@@ -36,8 +33,6 @@ cm_status cm_cuda_record(const cm_queue *queue, cm_event *event);
 cm_status cm_cuda_wait(const cm_queue *queue, cm_event *event);
 cm_status cm_cuda_synchronize_event(cm_event *event);
 cm_status cm_cuda_query(cm_event *event, bool *done);
-
-/* graphs.c */
 cm_status cm_cuda_hold_for_graph(cm_stream capturing, int device, void (*release)(void *),
                                  void *argument);
 

@@ -1,7 +1,8 @@
-#include "backend/sim/handles.h"
-
-#include "backend/sim/step.h"
+/* Which simulated stream a handle stands for, and whether it captures. A capture makes no graph, so
+ * nothing tells when one would end: what it holds is let go when the caches are trimmed. */
+#include "backend/sim/internal.h"
 #include "base/fork.h"
+#include "base/heap.h"
 #include "geometry/addresses.h"
 
 #include <stdlib.h>
@@ -156,11 +157,6 @@ cm_status cm_sim_mark_capturing(cm_stream stream, bool capturing)
     return CM_SIM_LOCKED(mark_capturing(stream, capturing));
 }
 
-bool cm_sim_any_captures(void)
-{
-    return captures > 0;
-}
-
 static cm_status require_no_capture(cm_stream stream)
 {
     if (stream->capturing)
@@ -212,4 +208,37 @@ void cm_sim_handles_stop(void)
         spare = stream->next_spare;
         free(stream);
     }
+}
+
+typedef struct hold {
+    struct hold *next;
+    void (*release)(void *);
+    void *argument;
+} hold;
+
+static hold *holds;
+
+cm_status cm_sim_hold_for_graph(cm_stream capturing, int device, void (*release)(void *),
+                                void *argument)
+{
+    (void)capturing, (void)device;
+    hold *added = cm_reallocate(NULL, sizeof *added);
+    if (!added)
+        return CM_ERROR_HOST_MEMORY;
+    pthread_mutex_lock(&cm_sim_lock);
+    *added = (hold){holds, release, argument};
+    holds = added;
+    return cm_sim_unlock(CM_OK);
+}
+
+void cm_sim_end_graphs(void)
+{
+    pthread_mutex_lock(&cm_sim_lock);
+    while (holds && captures == 0) {
+        hold *first = holds;
+        holds = first->next;
+        first->release(first->argument);
+        free(first);
+    }
+    pthread_mutex_unlock(&cm_sim_lock);
 }

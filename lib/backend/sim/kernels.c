@@ -1,7 +1,5 @@
-#include "backend/sim/kernels.h"
-
-#include "backend/sim/memory.h"
-#include "backend/sim/streams.h"
+/* Simulated copies and kernels: loops that are queued on a stream. */
+#include "backend/sim/internal.h"
 #include "base/error.h"
 #include "geometry/tile.h"
 

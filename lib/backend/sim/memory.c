@@ -1,6 +1,5 @@
-#include "backend/sim/memory.h"
-
-#include "backend/sim/step.h"
+/* Simulated memory: ordinary memory, and a record of what each address range stands for. */
+#include "backend/sim/internal.h"
 #include "base/fault.h"
 #include "base/settings.h"
 #include "geometry/addresses.h"

@@ -1,7 +1,5 @@
-#include "backend/sim/records.h"
-
-#include "backend/sim/kernels.h"
-#include "backend/sim/streams.h"
+/* The simulated kernels that move the records of columns. */
+#include "backend/sim/internal.h"
 #include "base/error.h"
 
 static cm_status enqueue_pairing(const cm_queue *queue, void (*run)(void *), cm_pairing pairing)

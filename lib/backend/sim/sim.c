@@ -1,13 +1,5 @@
-/* The simulated back end's table. */
-#include "backend/sim/events.h"
-#include "backend/sim/handles.h"
-#include "backend/sim/holds.h"
-#include "backend/sim/kernels.h"
-#include "backend/sim/memory.h"
-#include "backend/sim/records.h"
-#include "backend/sim/step.h"
-#include "backend/sim/streams.h"
-#include "backend/sim/waits.h"
+/* The simulated back end's table, and its entries that have little to do. */
+#include "backend/sim/internal.h"
 #include "base/settings.h"
 
 static cm_status start(int *device_count)

@@ -1,11 +1,13 @@
-#include "backend/sim/streams.h"
+/* Queueing on simulated streams, and waiting for them. An event stands for the end of its stream's
+ * work when it was recorded. */
+#include "backend/sim/internal.h"
+#include "base/heap.h"
 
-#include "backend/sim/handles.h"
-#include "backend/sim/step.h"
-#include "backend/sim/waits.h"
+#include <stdlib.h>
 
 enum {
-    QUEUE_DEPTH = 4096 /* as on hardware, queueing more than this waits for the oldest */
+    QUEUE_DEPTH = 4096,  /* as on hardware, queueing more than this waits for the oldest */
+    POLLS_TO_FINISH = 16 /* a caller that keeps polling must get an answer */
 };
 
 static cm_status join(cm_sim_line *line, cm_sim_line *other)
@@ -53,12 +55,14 @@ cm_status cm_sim_enqueue(const cm_queue *queue, void (*run)(void *), void *argum
     return CM_SIM_LOCKED(append(queue->stream, (cm_sim_moment){0}, run, argument, size));
 }
 
-cm_status cm_sim_follow(cm_stream handle, cm_sim_moment when)
+/* Makes the stream's later work wait for `when`. */
+static cm_status follow(cm_stream handle, cm_sim_moment when)
 {
     return cm_sim_has_passed(when) ? CM_OK : append(handle, when, NULL, NULL, 0);
 }
 
-cm_status cm_sim_mark(cm_stream handle, cm_sim_moment *out)
+/* Gives the moment when the stream's work so far is over. */
+static cm_status mark(cm_stream handle, cm_sim_moment *out)
 {
     cm_sim_line *line;
     CM_TRY(enter(handle, &line));
@@ -69,7 +73,7 @@ cm_status cm_sim_mark(cm_stream handle, cm_sim_moment *out)
 static cm_status synchronize(cm_stream handle)
 {
     cm_sim_moment end;
-    cm_status status = cm_sim_mark(handle, &end);
+    cm_status status = mark(handle, &end);
     if (status == CM_OK)
         cm_sim_await(end);
     else
@@ -109,4 +113,81 @@ cm_status cm_sim_enqueue_copy(const cm_queue *queue, void (*kernel)(void *), con
                               size_t size)
 {
     return cm_sim_enqueue(queue, kernel, (void *)(size > 0 ? argument : ""), size);
+}
+
+struct cm_event {
+    cm_sim_moment recorded;
+    int device;
+    unsigned polls;
+};
+
+cm_status cm_sim_create_event(int device, cm_event **out)
+{
+    *out = cm_allocate_zeroed(sizeof **out);
+    if (!*out)
+        return CM_ERROR_HOST_MEMORY;
+    (*out)->device = device;
+    return CM_OK;
+}
+
+void cm_sim_destroy_event(cm_event *event)
+{
+    pthread_mutex_lock(&cm_sim_lock);
+    cm_sim_drop(event->recorded.line);
+    pthread_mutex_unlock(&cm_sim_lock);
+    free(event);
+}
+
+static cm_status record(cm_stream stream, cm_event *event)
+{
+    cm_sim_moment end;
+    CM_TRY(mark(stream, &end));
+    cm_sim_drop(event->recorded.line);
+    event->recorded = cm_sim_hold(end);
+    event->polls = 0;
+    return CM_OK;
+}
+
+cm_status cm_sim_record(const cm_queue *queue, cm_event *event)
+{
+    CM_TRY(cm_sim_step("record an event"));
+    if (event->device != queue->device)
+        return cm_fail(CM_ERROR_DEVICE, "an event of device %d was recorded on device %d",
+                       event->device, queue->device);
+    return CM_SIM_LOCKED(record(queue->stream, event));
+}
+
+cm_status cm_sim_wait(const cm_queue *queue, cm_event *event)
+{
+    CM_TRY(cm_sim_step("make a stream wait"));
+    return CM_SIM_LOCKED(follow(queue->stream, event->recorded));
+}
+
+cm_status cm_sim_synchronize_event(cm_event *event)
+{
+    pthread_mutex_lock(&cm_sim_lock);
+    cm_sim_await(event->recorded);
+    pthread_mutex_unlock(&cm_sim_lock);
+    return cm_sim_step("wait for an event");
+}
+
+static cm_status ask(cm_event *event, bool polling, bool *done)
+{
+    CM_TRY(cm_sim_step("query an event"));
+    pthread_mutex_lock(&cm_sim_lock);
+    if (polling && ++event->polls >= POLLS_TO_FINISH)
+        cm_sim_hasten(event->recorded);
+    *done = cm_sim_has_passed(event->recorded);
+    pthread_mutex_unlock(&cm_sim_lock);
+    return CM_OK;
+}
+
+cm_status cm_sim_query(cm_event *event, bool *done)
+{
+    return ask(event, false, done);
+}
+
+cm_status cm_sim_poll(cm_event *event, bool *done)
+{
+    return ask(event, true, done);
 }

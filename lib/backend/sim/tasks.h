@@ -80,4 +80,16 @@ void cm_sim_sleep(void);
 void cm_sim_call_runner(void);
 void cm_sim_await_runners(void);
 
+/* waits.c. The first needs no lock. */
+void cm_sim_waits_start(void);
+
+/* Returns once `when` has passed. */
+void cm_sim_await(cm_sim_moment when);
+
+/* The same, but it gives up where it would have to wait for another thread. */
+void cm_sim_hasten(cm_sim_moment when);
+
+/* Waits for all that has been queued so far. */
+void cm_sim_await_all(void);
+
 #endif

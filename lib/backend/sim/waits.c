@@ -1,5 +1,6 @@
-#include "backend/sim/waits.h"
-
+/* Waiting for simulated work. A thread runs what it waits for and nothing else, in an order that
+ * the seed picks. */
+#include "backend/sim/tasks.h"
 #include "base/settings.h"
 
 #include <stdlib.h>
