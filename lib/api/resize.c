@@ -8,21 +8,23 @@
 #include "geometry/region.h"
 #include "memory/cache.h"
 
-static cm_status relocate(cm_relocation *move, cm_claims *set)
+static cm_status relocate(cm_relocation *move, cm_span gained, cm_claims *set)
 {
     CM_TRY(cm_relocation_allow(move));
     CM_TRY(cm_relocation_take(move, set->queue));
     CM_TRY(cm_relocation_await(move));
     for (cm_side side = CM_HOST; side <= CM_DEVICE; side++)
         CM_TRY(cm_relocation_carry(move, side, set));
+    CM_TRY(cm_zeros_write_gained(move, gained, set->queue));
     cm_relocation_commit(move);
     return CM_OK;
 }
 
-static cm_status set_capacity(cm_call *call, size_t capacity)
+/* `size` is the one that the buffer is about to have. */
+static cm_status set_capacity(cm_call *call, size_t capacity, size_t size)
 {
     cm_relocation move = {.storage = call->parts[0].storage, .capacity = capacity};
-    cm_status status = relocate(&move, &call->claims);
+    cm_status status = relocate(&move, (cm_span){move.storage->ranges.size, size}, &call->claims);
     if (status != CM_OK)
         cm_relocation_undo(&move);
     cm_relocation_end(&move);
@@ -32,8 +34,8 @@ static cm_status set_capacity(cm_call *call, size_t capacity)
 static cm_status grow(cm_call *call, size_t size)
 {
     size_t ample = cm_ample_capacity(call->parts[0].storage, size);
-    cm_status status = set_capacity(call, ample);
-    return ample > size && cm_is_out_of_memory(status) ? set_capacity(call, size) : status;
+    cm_status status = set_capacity(call, ample, size);
+    return ample > size && cm_is_out_of_memory(status) ? set_capacity(call, size, size) : status;
 }
 
 static cm_status claim_root(cm_call *call)
@@ -53,10 +55,10 @@ static cm_status resize(cm_call *call, size_t size)
     if (size < old_size)
         CM_TRY(cm_allow_cut(storage, size));
     CM_TRY(paints ? cm_ranges_promise(&storage->ranges, paints) : CM_OK);
-    cm_status status = size > storage->capacity ? grow(call, size) : CM_OK;
-    if (status == CM_OK)
-        status = cm_zeros_write_gained(&(cm_relocation){.storage = storage},
-                                       (cm_span){old_size, size}, &call->queue);
+    cm_status status = size > storage->capacity
+                           ? grow(call, size)
+                           : cm_zeros_write_gained(&(cm_relocation){.storage = storage},
+                                                   (cm_span){old_size, size}, &call->queue);
     if (status == CM_OK)
         cm_validity_resize(storage, size);
     cm_ranges_redeem(&storage->ranges, paints);
@@ -71,7 +73,9 @@ static cm_status reserve(cm_call *call, size_t capacity)
 {
     CM_TRY(claim_root(call));
     CM_TRY(cm_require_size(capacity));
-    return capacity > call->parts[0].storage->capacity ? set_capacity(call, capacity) : CM_OK;
+    const cm_storage *storage = call->parts[0].storage;
+    return capacity > storage->capacity ? set_capacity(call, capacity, storage->ranges.size)
+                                        : CM_OK;
 }
 
 static cm_status shrink_to_fit(cm_call *call)
@@ -82,7 +86,7 @@ static cm_status shrink_to_fit(cm_call *call)
     bool unmaps = cm_is_stable(storage) && cm_stable_has_tail(storage);
     CM_TRY(unmaps ? cm_stable_await_tail(storage, &call->claims.waiter) : CM_OK);
     if (storage->capacity > size && !cm_wraps_memory(storage))
-        CM_TRY(set_capacity(call, size));
+        CM_TRY(set_capacity(call, size, size));
     if (unmaps)
         cm_stable_unmap_tail(storage);
     return CM_OK;

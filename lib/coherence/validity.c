@@ -57,6 +57,7 @@ void cm_validity_drop_side(cm_storage *storage, cm_side side)
 
 void cm_validity_replace(cm_storage *storage, cm_side side, size_t size)
 {
+    storage->has_shrunk |= storage->exposed && size < storage->ranges.size;
     cm_ranges_resize(&storage->ranges, 0);
     cm_ranges_resize(&storage->ranges, size);
     cm_ranges_paint(&storage->ranges, cm_whole(storage), CM_ANY_STATE,
@@ -65,5 +66,6 @@ void cm_validity_replace(cm_storage *storage, cm_side side, size_t size)
 
 void cm_validity_resize(cm_storage *storage, size_t size)
 {
+    storage->has_shrunk |= storage->exposed && size < storage->ranges.size;
     cm_ranges_resize(&storage->ranges, size);
 }

@@ -30,14 +30,16 @@ cm_status cm_zeros_write(cm_storage *storage, cm_side side, cm_span span, cm_sta
     return CM_OK;
 }
 
-/* It waits, since the program's next kernel on that memory may be on any stream. */
+/* It waits, since the program's next kernel on that memory may be on any stream. Only bytes that a
+ * shrinking cut off can still be in use unseen, so only then does it follow the queue's work. */
 cm_status cm_zeros_write_gained(const cm_relocation *move, cm_span gained, const cm_queue *queue)
 {
     for (cm_side side = CM_HOST; side <= CM_DEVICE && gained.start < gained.end; side++) {
         cm_block *block =
             move->blocks[side] ? move->blocks[side] : cm_own_block(move->storage, side);
+        bool may_be_in_use = move->storage->has_shrunk && !move->blocks[side];
         if (block && cm_is_exposed(move->storage, side))
-            CM_TRY(fill(block, gained, queue, true));
+            CM_TRY(fill(block, gained, may_be_in_use ? queue : NULL, true));
     }
     return CM_OK;
 }

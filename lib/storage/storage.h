@@ -67,6 +67,7 @@ struct cm_storage {
     bool has_spilled;     /* it lives on the device, but bytes that were current there may not be */
     bool is_in_transit;   /* see spill/forecast.h */
     bool has_lost_writes; /* see coherence/write_back.h */
+    bool has_shrunk;      /* while it was exposed */
     atomic_bool may_share; /* see sharing.h, whose lock guards its changes */
     cm_ranges ranges;      /* with the size */
     cm_open first_open;
