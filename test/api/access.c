@@ -43,14 +43,16 @@ SUITE_TEST(an_overwrite_fetches_nothing)
     assert_words(buffer, cm_all(), 3);
 }
 
-SUITE_TEST(unwritten_bytes_never_travel)
+SUITE_TEST(unwritten_bytes_are_zeroed_where_they_are_read_and_then_newer_there)
 {
     cm_buffer *buffer = new_buffer(1000);
     host_set(buffer, cm_range(400, 8), 1);
     assert_ok(try_acquire(buffer, CM_DEVICE, cm_all(), CM_READ, NULL));
-    assert_ok(try_acquire(buffer, CM_HOST, cm_all(), CM_READ, NULL));
     assert_moved(buffer, 8, 0);
-    assert_state(buffer, cm_range(0, 400), CM_STATE_UNWRITTEN);
+    assert_state(buffer, cm_range(0, 400), CM_STATE_DEVICE_NEWER);
+    assert_words(buffer, cm_range(0, 400), 0);
+    assert_words(buffer, cm_range(400, 8), 1);
+    assert_moved(buffer, 0, 400);
 }
 
 SUITE_TEST(the_state_changes_at_the_acquire)

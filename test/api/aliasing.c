@@ -1,7 +1,10 @@
-/* Operands that share memory. Each call must give what plain arrays do if all is read first.
+/* Operands that share memory. Each call must give what plain arrays do if all is read first, or
+ * be refused if it writes through a buffer that shares memory with another.
  *
  * All operands of a case lie in one arena, a few words apart, or else are separate. Every word
  * anywhere is a valid index, so lists can lie there too. */
+#include "wrappable.h"
+
 #include <suite.h>
 
 enum {
@@ -109,7 +112,7 @@ static void make_arenas(void)
         arena *made = &scene.arenas[kind];
         *made = (arena){.side = kind == DEVICE || kind == EXPOSED_DEVICE ? CM_DEVICE : CM_HOST};
         if (kind < EXPOSED_SHADOW) {
-            made->words = (uint32_t *)new_memory(kinds[kind], ARENA_SIZE);
+            made->words = (uint32_t *)new_wrappable(kinds[kind], new_noise(ARENA_SIZE), ARENA_SIZE);
             continue;
         }
         made->owner =
@@ -316,6 +319,26 @@ static bool has_source_buffer(void)
     return scene.call == READ || (scene.call >= COPY && scene.call <= TRANSFER);
 }
 
+/* Whether a buffer other than the operand's own has some of its memory. */
+static bool is_shared(const example *example, const operand *own)
+{
+    const operand *other = own == &example->to ? &example->from : &example->to;
+    const bool is_buffer = own == &example->to ? has_target_buffer() : has_source_buffer(),
+               other_is_buffer = own == &example->to ? has_source_buffer() : has_target_buffer();
+    if (!is_buffer || own->holder == SEPARATE)
+        return false;
+    if (own->shape == INDEX_BUFFER_IN_ARENA || other->shape == INDEX_BUFFER_IN_ARENA)
+        return true;
+    if (own->holder != OWNER && example->kind >= EXPOSED_SHADOW)
+        return true;
+    return other_is_buffer && other->holder != SEPARATE && other->holder != OWNER;
+}
+
+static bool writes_shared_memory(const example *example)
+{
+    return scene.call != MIRROR && is_shared(example, &example->to);
+}
+
 /* Whether `number` stands for a case. One past the last leaves something in it. */
 static bool decode(size_t *number, example *out)
 {
@@ -327,18 +350,12 @@ static bool decode(size_t *number, example *out)
     fits &= choose(from, number, out->kind, has_source_buffer());
     if (to->holder == OWNER && from->holder == OWNER) /* one buffer has one state */
         fits &= to->state == ARENA_NEWER;
+    fits &= !is_shared(out, to) || to->state == ARENA_NEWER || to->state == SYNCED;
+    fits &= !is_shared(out, from) || from->state == ARENA_NEWER || from->state == SYNCED;
+    if (writes_shared_memory(out)) /* or refusals would crowd the other cases out of a sample */
+        fits &= to->state == ARENA_NEWER && from->state == ARENA_NEWER &&
+                (from->shape == RANGE || from->shape == INDEX_BUFFER_IN_ARENA);
     return fits && (scene.call != MIRROR || to->holder != SEPARATE);
-}
-
-static bool is_refused(const operand *to, const operand *from, const arena *arena)
-{
-    if (scene.call == MEMCPY)
-        return to->shape <= RECT && from->shape <= RECT;
-    if ((scene.call != BATCH && scene.call != PLAN) || arena->side == CM_HOST)
-        return false;
-    bool has_list = to->shape == INDEX_BUFFER_IN_ARENA || from->shape == INDEX_BUFFER_IN_ARENA;
-    bool uploads_source = from->shape >= INDEX_BUFFER && from->state == MIXED;
-    return has_list && (to->holder != SEPARATE || (from->holder != SEPARATE && uploads_source));
 }
 
 static void play(example example)
@@ -358,7 +375,11 @@ static void play(example example)
 
     cm_status status = make_call(to, from, arena);
     assert_ok(cm_stream_synchronize(scene.stream));
-    if (is_refused(to, from, arena)) {
+    if (writes_shared_memory(&example)) {
+        assert_status(CM_ERROR_INVALID, status);
+        assert_bytes_at(arena->words, scene.in_arena, ARENA_SIZE);
+        assert_holds(to->buffer, to->words);
+    } else if (scene.call == MEMCPY && to->shape <= RECT && from->shape <= RECT) {
         assert_status(CM_ERROR_INVALID, status);
     } else {
         assert_ok(status);
@@ -455,30 +476,13 @@ SUITE_TEST(a_source_may_lie_where_its_index_buffer_is_stale)
 {
     const uint32_t words[] = {10, 11, 12, 13}, indices[] = {3, 2, 1, 0},
                    reversed[] = {13, 12, 11, 10};
-    uint8_t *source = new_copy(CM_MEMORY_DEVICE, words, sizeof words);
+    uint8_t *source = new_wrappable(CM_MEMORY_DEVICE, words, sizeof words);
     cm_buffer *list = new_wrap(CM_DEVICE, source, sizeof words, 0),
               *target = new_buffer(sizeof words);
     place(list, (const uint8_t *)indices, ON_HOST);
     assert_bytes_at(source, words, sizeof words);
     assert_ok(cm_buffer_write(target, cm_indexed_by(list, 4, 4, 4), source, NULL));
     assert_holds(target, reversed);
-}
-
-/* The target's download lands on the list, which has yet to be uploaded. */
-SUITE_TEST(an_index_buffer_may_wrap_a_stale_host_target)
-{
-    const uint32_t words[] = {0, 0, 10, 11}, indices[] = {1, 0, 0, 0}, swapped[] = {11, 10, 10, 11};
-    const cm_memory_kind kinds[] = {CM_MEMORY_PAGEABLE, CM_MEMORY_PINNED};
-    foreach (kind, kinds) {
-        uint8_t *memory = new_copy(*kind, indices, sizeof indices);
-        cm_buffer *buffer = new_wrap(CM_HOST, memory, sizeof words, 0);
-        assert_ok(cm_buffer_write(buffer, cm_all(), words, NULL));
-        cm_region picked = cm_indexed_by(new_wrap(CM_HOST, memory, 8, 0), 4, 2, 4);
-        picked.offset = 8;
-        assert_ok(
-            cm_buffer_transfer(buffer, CM_HOST, cm_range(0, 8), buffer, CM_DEVICE, picked, NULL));
-        assert_holds(buffer, swapped);
-    }
 }
 
 /* The list is the first column, and says to reverse the order. */
@@ -491,7 +495,7 @@ SUITE_TEST(a_host_list_may_lie_in_a_column)
         falling[RECORDS - 1 - i] = rising[i] = i;
     foreach (flag, flags) {
         note("flags %u", *flag);
-        uint8_t *list = new_copy(CM_MEMORY_PINNED, falling, sizeof falling);
+        uint8_t *list = new_wrappable(CM_MEMORY_PINNED, falling, sizeof falling);
         const cm_column columns[] = {{new_wrap(CM_HOST, list, sizeof falling, *flag), 4},
                                      {new_buffer_with(sizeof rising, CM_BUFFER_LAZY_DEVICE), 4}};
         place(columns[1].buffer, (const uint8_t *)rising, ON_HOST);
@@ -507,7 +511,7 @@ SUITE_TEST(an_index_buffer_must_not_wrap_a_column)
     cm_buffer *list = new_wrap(CM_DEVICE, pointer_of(column.buffer, CM_DEVICE), 4, 0);
     assert_status(CM_ERROR_INVALID,
                   cm_columns_select(&column, 1, cm_indexed_by(list, 4, 1, 0), NULL));
-    assert_message_has("columns[0]", "the index list lies within");
+    assert_message_has("columns[0]", "the same memory");
     assert_status(CM_ERROR_INVALID,
                   cm_columns_remove(&column, 1, cm_indexed_by(list, 4, 1, 0), NULL));
     assert_int_equal(cm_buffer_size(column.buffer), SIZE);

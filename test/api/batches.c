@@ -1,6 +1,7 @@
 /* What a batch computes, once and as a plan, against a serial loop on plain arrays. */
 #include "batches.h"
 #include "shapes.h"
+#include "wrappable.h"
 
 #include <suite.h>
 
@@ -232,41 +233,43 @@ SUITE_TEST(each_of_several_like_fields_is_searched_for_overlaps)
     }
 }
 
-SUITE_TEST(buffers_and_lists_may_share_memory)
+SUITE_TEST(a_target_may_hold_its_source_and_its_list_but_no_other_buffer)
 {
     for (size_t round = 0; round < 3 * WAYS; round++) {
         const cm_memory_kind kinds[] = {CM_MEMORY_PAGEABLE, CM_MEMORY_PINNED, CM_MEMORY_DEVICE};
         cm_memory_kind kind = kinds[round / WAYS];
-        uint8_t *memory = new_copy(kind, (int32_t[]){1, 0, 7, 8}, 16);
+        uint8_t *memory = new_wrappable(kind, (int32_t[]){1, 0, 7, 8}, 16);
         cm_side side = kind == CM_MEMORY_DEVICE ? CM_DEVICE : CM_HOST;
         cm_buffer *a = new_wrap(side, memory, 16, CM_BUFFER_LAZY_DEVICE),
-                  *b = new_wrap(side, memory, 16, CM_BUFFER_LAZY_DEVICE);
+                  *view = new_view(a, cm_all()),
+                  *twin = new_wrap(side, memory, 16, CM_BUFFER_LAZY_DEVICE);
         cm_region reversed =
             cm_indexed(side == CM_HOST ? (void *)memory : (int32_t[]){1, 0}, 4, 2, 4);
         reversed.offset = 8;
-        const cm_copy copies[] = {{a, cm_range(0, 8), b, cm_range(8, 8)},
-                                  {a, reversed, b, cm_range(0, 8)}};
+        const cm_copy copies[] = {{a, cm_range(0, 8), view, cm_range(8, 8)},
+                                  {a, reversed, view, cm_range(0, 8)}};
         note("round %zu", round);
+        assert_status(CM_ERROR_INVALID, do_batch(round % WAYS, copies, 2, NULL));
+        assert_message_has("copies[0]: ", "the same memory");
+        drop(twin);
         assert_ok(do_batch(round % WAYS, copies, 2, NULL));
         assert_holds(a, ((int32_t[]){7, 8, 0, 1}));
-        if (side == CM_DEVICE) {
-            cm_copy listed = {a, cm_range(0, 4), a, cm_indexed_by(b, 4, 1, 4)};
-            assert_status(CM_ERROR_INVALID, do_batch(round % WAYS, &listed, 1, NULL));
-        }
+        cm_copy listed = {a, cm_range(0, 4), a, cm_indexed_by(view, 4, 1, 4)};
+        assert_status(CM_ERROR_INVALID, do_batch(round % WAYS, &listed, 1, NULL));
     }
 }
 
 /* The lists lie at words 0 and 4 of one memory, and a buffer that wraps a part of it is written. */
-SUITE_TEST(a_list_is_refused_only_where_another_buffer_changes_it)
+SUITE_TEST(a_list_is_refused_only_where_a_target_changes_it)
 {
     for (size_t round = 0; round < 7 * WAYS; round++) {
         const size_t word = round / WAYS;
-        uint8_t *memory = new_copy(CM_MEMORY_DEVICE, (int32_t[]){1, 0, 0, 0, 0, 1, 0}, 28);
-        cm_buffer *lists = new_wrap(CM_DEVICE, memory, 28, 0), *target = new_buffer(16),
+        cm_buffer *lists = new_placed((uint8_t *)(int32_t[]){1, 0, 0, 0, 0, 1, 0}, 28, ON_DEVICE),
+                  *target = new_buffer(16),
                   *source = new_placed((uint8_t *)(int32_t[]){7, 8}, 8, ON_DEVICE),
-                  *second = new_wrap(CM_DEVICE, memory + 16, 8, 0);
+                  *second = new_view(lists, cm_range(16, 8));
         const cm_copy copies[] = {
-            {new_wrap(CM_DEVICE, memory + 4 * word, 4, 0), cm_all(), source, cm_range(0, 4)},
+            {new_view(lists, cm_range(4 * word, 4)), cm_all(), source, cm_range(0, 4)},
             {target, cm_range(0, 8), source, cm_indexed_by(lists, 4, 2, 4)},
             {target, cm_range(8, 8), source, cm_indexed_by(second, 4, 2, 4)}};
         note("round %zu", round);
@@ -281,14 +284,14 @@ SUITE_TEST(a_list_is_refused_only_where_another_buffer_changes_it)
     }
 }
 
-SUITE_TEST(unwritten_bytes_do_not_travel)
+SUITE_TEST(unwritten_bytes_arrive_as_zeros)
 {
     for (way how = ONCE; how < WAYS; how++) {
         cm_buffer *source = new_buffer(800), *target = new_words(800, 1, CM_DEVICE);
         host_set(source, cm_range(0, 400), 2);
         assert_ok(do_batch(how, &(cm_copy){target, cm_all(), source, cm_all()}, 1, NULL));
-        assert_moved(target, 400, 0);
-        assert_state(target, cm_range(400, 400), CM_STATE_UNWRITTEN);
+        assert_state(target, cm_range(400, 400), CM_STATE_DEVICE_NEWER);
+        assert_words(target, cm_range(400, 400), 0);
         assert_words(target, cm_range(0, 400), 2);
     }
 }
@@ -431,7 +434,7 @@ SUITE_TEST(ordered_combining_takes_any_aligned_memory)
         for (size_t i = 0; i < 3; i++) {
             size_t shift = 8 * (round >> i & 1);
             numbers[i] = new_numbers(size + shift, type, false);
-            uint8_t *memory = new_copy(CM_MEMORY_DEVICE, numbers[i], size + shift);
+            uint8_t *memory = new_wrappable(CM_MEMORY_DEVICE, numbers[i], size + shift);
             buffers[i] = new_wrap(CM_DEVICE, memory + shift, size, 0);
             numbers[i] += shift;
         }
@@ -555,6 +558,7 @@ SUITE_TEST(a_skipped_index_leaves_its_target_alone_and_is_counted)
                         CM_TYPE_INT32};
         note("round %zu", round);
         assert_ok(do_batch(round / 2 % 2, &copy, 1, NULL));
+        assert_status(CM_ERROR_RANGE, cm_buffer_wait(copy.target, cm_all()));
         assert_holds(copy.target, (scatters ? scattered : gathered)[combine]);
         assert_int_equal(cm_count(scatters ? copy.target : copy.source, CM_COUNT_SKIPPED_INDICES),
                          2);
@@ -653,10 +657,9 @@ SUITE_TEST(checking_mode_finds_mistakes_in_a_batch)
         cm_copy copy;
         const char *cause;
     } cases[] = {
-        {{target, cm_range(12, 8), source, pair}, "offset 12 is written twice, also by copies[0]"},
-        {{target, pair, source, pair, CM_COMBINE_MIN, CM_TYPE_INT32}, "written twice"},
-        {{target, with_index_buffer(cm_indexed(taken, 4, 2, 4)), source, pair}, "written twice"},
-        {{target, cm_indexed(twice, 4, 2, 4), source, pair}, "repeated"},
+        {{target, with_index_buffer(cm_indexed(taken, 4, 2, 4)), source, pair},
+         "offset 12 is written twice, also by copies[0]"},
+        {{target, with_index_buffer(cm_indexed(twice, 4, 2, 4)), source, pair}, "repeated"},
         {{target, cm_range(40, 8), source, with_index_buffer(cm_indexed(outside, 4, 2, 4))},
          "skipped"},
         {{target, cm_range(40, 8), new_buffer(8), pair}, "never written"},

@@ -1,4 +1,5 @@
 #include "columns_set.h"
+#include "wrappable.h"
 
 #include <pthread.h>
 
@@ -149,7 +150,7 @@ SUITE_TEST(exposed_and_wrapped_sides_keep_their_addresses)
     for (list_form form = 0; form < LIST_FORMS; form++) {
         column_set set = new_doubles(2, 1001);
         uint8_t *device = pointer_of(set.columns[0].buffer, CM_DEVICE);
-        uint8_t *odd = new_memory(CM_MEMORY_DEVICE, 8010) + 2;
+        uint8_t *odd = new_wrappable(CM_MEMORY_DEVICE, new_noise(8010), 8010) + 2;
         add_column(&set, new_wrap(CM_DEVICE, odd, 8008, 0), 8, ON_DEVICE);
         uint8_t *host = new_memory(CM_MEMORY_PAGEABLE, 8008);
         cm_buffer *wrap = add_column(&set, new_wrap(CM_HOST, host, 8008, 0), 8, ON_HOST);
@@ -309,6 +310,12 @@ SUITE_TEST(a_stream_of_another_device_serves)
     assert_columns(&set);
 }
 
+static void assert_each_fails_once(const cm_column *columns, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        assert_status(CM_ERROR_RANGE, cm_buffer_wait(columns[i].buffer, cm_all()));
+}
+
 SUITE_TEST(each_column_counts_skipped_indices)
 {
     restart_with("check", "0");
@@ -318,6 +325,7 @@ SUITE_TEST(each_column_counts_skipped_indices)
     assert_ok(cm_columns_select(set.columns, 2, list, NULL));
     assert_ok(cm_columns_resize(set.columns, 2, 2, NULL));
     expect_select(&set, (int64_t[]){3, 1}, 2);
+    assert_each_fails_once(set.columns, 2);
     assert_columns(&set);
     assert_int_equal(cm_count(set.columns[1].buffer, CM_COUNT_SKIPPED_INDICES), 3);
     assert_int_equal(cm_count(NULL, CM_COUNT_SKIPPED_INDICES), 6);
@@ -325,6 +333,7 @@ SUITE_TEST(each_column_counts_skipped_indices)
     list.rows = 1;
     assert_ok(cm_columns_remove(set.columns, 2, list, NULL));
     set.records = 1;
+    assert_each_fails_once(set.columns, 2);
     assert_columns(&set);
     assert_int_equal(cm_count(set.columns[0].buffer, CM_COUNT_SKIPPED_INDICES), 4);
     assert_int_equal(cm_count(NULL, CM_COUNT_SKIPPED_INDICES), 8);
@@ -347,6 +356,7 @@ SUITE_TEST(a_bad_list_to_remove_tears_no_record)
     foreach (column, columns)
         *column = (cm_column){new_placed((uint8_t *)numbers, sizeof numbers, ON_DEVICE), 4};
     assert_ok(cm_columns_remove(columns, 2, new_list(picks, ROWS, WIDE_IN_BUFFER), NULL));
+    assert_each_fails_once(columns, 2);
     for (int i = 0; i < 2; i++)
         assert_ok(cm_buffer_read(columns[i].buffer, cm_all(), found[i], NULL));
     assert_memory_equal(found[0], found[1], sizeof found[0]);

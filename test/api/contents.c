@@ -211,20 +211,20 @@ SUITE_TEST(a_sparse_target_makes_its_whole_bounding_range_newer)
     assert_words(buffer, cm_range(104, 96), 1);
 }
 
-SUITE_TEST(unwritten_source_bytes_do_not_travel)
+SUITE_TEST(unwritten_source_bytes_are_zeroed_once_and_on_one_side)
 {
+    const uint32_t expected[250] = {1, 1, [100] = 2, 2};
     uint32_t words[250];
     cm_buffer *source = new_buffer(sizeof words);
     cm_buffer *target = new_buffer(sizeof words);
     host_set(source, cm_range(0, 8), 1);
-    device_set(source, cm_range(400, 40), 2, NULL);
+    device_set(source, cm_range(400, 8), 2, NULL);
     assert_ok(cm_buffer_read(source, cm_all(), words, NULL));
-    assert_moved(source, 0, 40);
-    assert_words_at(words, 8, 1);
-    assert_words_at(words + 100, 40, 2);
+    assert_moved(source, 0, 8);
+    assert_memory_equal(words, expected, sizeof words);
 
     assert_ok(cm_buffer_copy(target, cm_all(), source, cm_all(), NULL));
-    assert_moved(target, 8, 0);
-    assert_int_equal(cm_count(target, CM_COUNT_DEVICE_COPY_BYTES), 40);
-    assert_words(target, cm_range(400, 40), 2);
+    assert_moved(target, 992, 0);
+    assert_int_equal(cm_count(target, CM_COUNT_DEVICE_COPY_BYTES), 8);
+    assert_holds(target, expected);
 }

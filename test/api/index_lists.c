@@ -55,6 +55,7 @@ SUITE_TEST(a_skipped_target_index_is_counted)
     const int64_t indices[] = {8, 2, -1, INT64_MAX, 7, (int64_t)1 << 62};
     cm_region records = with_index_buffer(cm_indexed(indices, 8, 6, 4));
     assert_ok(cm_buffer_write(buffer, records, (uint32_t[]){1, 2, 3, 4, 5, 6}, NULL));
+    assert_status(CM_ERROR_RANGE, cm_buffer_wait(buffer, cm_all()));
     assert_holds(buffer, ((uint32_t[]){0, 10, 2, 30, 40, 50, 60, 5}));
     assert_int_equal(cm_count(buffer, CM_COUNT_SKIPPED_INDICES), 4);
     assert_int_equal(cm_count(NULL, CM_COUNT_SKIPPED_INDICES) - before, 4);
@@ -69,18 +70,22 @@ SUITE_TEST(a_skipped_source_index_leaves_its_target_record_alone)
     for (cm_memory_kind kind = CM_MEMORY_PAGEABLE; kind <= CM_MEMORY_DEVICE; kind++) {
         note("memory %d", kind);
         uint8_t *target = new_copy(kind, old, sizeof old);
-        assert_ok(cm_buffer_read(source, records, target, NULL));
-        assert_ok(cm_stream_synchronize(NULL));
+        const bool is_queued = kind == CM_MEMORY_DEVICE;
+        assert_status(is_queued ? CM_OK : CM_ERROR_RANGE,
+                      cm_buffer_read(source, records, target, NULL));
+        assert_status(is_queued ? CM_ERROR_RANGE : CM_OK, cm_buffer_wait(source, cm_all()));
         assert_bytes_at(target, expected, sizeof expected);
     }
     for (placement where = ON_HOST; where <= ON_BOTH; where++) {
         note("placement %d", where);
         cm_buffer *target = new_placed((const uint8_t *)old, sizeof old, where);
         assert_ok(cm_buffer_copy(target, cm_all(), source, records, NULL));
+        assert_status(CM_ERROR_RANGE, cm_buffer_wait(target, cm_all()));
         assert_holds(target, expected);
     }
     note("within one buffer");
     assert_ok(cm_buffer_copy(source, cm_range(0, 16), source, records, NULL));
+    assert_status(CM_ERROR_RANGE, cm_buffer_wait(source, cm_all()));
     assert_holds(source, ((uint32_t[]){50, 10, 20, 10, 40, 50, 60, 70}));
 }
 
@@ -110,6 +115,7 @@ SUITE_TEST(a_view_can_hold_the_list_and_bounds_the_indices)
     cm_buffer *buffer = new_tens();
     cm_region records = cm_indexed_by(new_view(lists, cm_range(4, 8)), 4, 2, 4);
     assert_ok(cm_buffer_fill(new_view(buffer, cm_range(8, 16)), records, "", 1, NULL));
+    assert_status(CM_ERROR_RANGE, cm_buffer_wait(buffer, cm_all()));
     assert_holds(buffer, ((uint32_t[]){0, 10, 20, 0, 40, 50, 60, 70}));
 }
 

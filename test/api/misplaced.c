@@ -103,6 +103,7 @@ SUITE_TEST(a_skipped_index_counts_for_the_buffer_whose_record_it_was_to_pick)
     assert_int_equal(cm_count(one_bad, CM_COUNT_SKIPPED_INDICES), 0);
     assert_int_equal(cm_count(two_bad, CM_COUNT_SKIPPED_INDICES), 0);
     assert_int_equal(cm_count(NULL, CM_COUNT_SKIPPED_INDICES) - before, 3);
+    assert_status(CM_ERROR_RANGE, cm_buffer_wait(target, cm_all()));
     assert_bytes_at(open_host(target, cm_range(0, 32), CM_READ)->data,
                     ((uint32_t[]){2, 1, 2, 2, 1, 2, 1, 2}), 32);
 }

@@ -103,34 +103,6 @@ SUITE_TEST(stable_columns_that_fail_to_grow_unmap_nothing_under_their_kernels)
     }
 }
 
-static void raise_flag(void *flag)
-{
-    *(bool *)flag = true;
-}
-
-static cm_status use_a_temporary(const void *buffer, cm_stream stream)
-{
-    return temporary_work(&(world){.a = *(cm_buffer *const *)buffer}, stream);
-}
-
-SUITE_TEST(replays_on_two_streams_take_turns_at_their_temporaries)
-{
-    start_late();
-    cm_step *step = new_step(use_a_temporary, NULL, 0);
-    cm_buffer *buffers[] = {new_words(SIZE, 1, CM_DEVICE), new_words(SIZE, 2, CM_DEVICE)};
-    cm_stream streams[] = {new_stream(), new_stream()};
-    static bool first_has_begun;
-    for (int run = 0; run < 3; run++) {
-        first_has_begun = false;
-        assert_ok(cm_sim_launch(streams[0], raise_flag, &first_has_begun));
-        for (int i = 0; i < 2; i++)
-            assert_ok(cm_step_run(step, &buffers[i], sizeof(cm_buffer *), streams[i]));
-        assert_ok(cm_stream_synchronize(streams[1]));
-        assert_true(first_has_begun || run < 2);
-        assert_ok(cm_stream_synchronize(streams[0]));
-    }
-}
-
 static cm_status add_on_no_stream(const void *buffer, cm_stream stream)
 {
     cm_access open;
@@ -140,7 +112,7 @@ static cm_status add_on_no_stream(const void *buffer, cm_stream stream)
     return cm_release(&open);
 }
 
-SUITE_TEST(a_launch_that_escapes_a_recording_follows_other_streams_reads)
+SUITE_TEST(a_steps_launch_that_names_no_stream_follows_other_streams_reads)
 {
     needs_sim();
     for (char seed[] = "1"; seed[0] <= '9'; seed[0]++) {

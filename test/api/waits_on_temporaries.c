@@ -12,7 +12,7 @@ enum {
 typedef struct reversal {
     uint32_t rising[WORDS], falling[WORDS];
     uint8_t *memory;
-    cm_buffer *target, *list, *source;
+    cm_buffer *list, *source;
 } reversal;
 
 typedef cm_status reverse_fn(const reversal *words, cm_stream stream);
@@ -25,8 +25,8 @@ static cm_status copy_onto_the_source(const reversal *words, cm_stream stream)
 
 static cm_status copy_onto_the_list(const reversal *words, cm_stream stream)
 {
-    return cm_buffer_copy(words->target, cm_indexed_by(words->list, 4, WORDS, 4), words->source,
-                          cm_all(), stream);
+    return cm_buffer_read(words->source, cm_indexed_by(words->list, 4, WORDS, 4), words->memory,
+                          stream);
 }
 
 static void prepare(reversal *words)
@@ -34,7 +34,6 @@ static void prepare(reversal *words)
     for (uint32_t i = 0; i < WORDS; i++)
         words->falling[WORDS - 1 - i] = words->rising[i] = i;
     words->memory = new_copy(CM_MEMORY_DEVICE, words->falling, SIZE);
-    words->target = new_wrap(CM_DEVICE, words->memory, SIZE, 0);
     words->list = new_wrap(CM_DEVICE, words->memory, SIZE, 0);
     words->source = new_placed((const uint8_t *)words->falling, SIZE, ON_DEVICE);
     assert_ok(cm_trim());

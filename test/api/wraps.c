@@ -1,3 +1,5 @@
+#include "wrappable.h"
+
 #include <suite.h>
 
 #include <sys/mman.h>
@@ -39,7 +41,7 @@ SUITE_TEST(wrapped_memory_of_any_kind_is_a_current_side)
         note("memory %d", kind);
         cm_side side = kind == CM_MEMORY_DEVICE ? CM_DEVICE : CM_HOST;
         uint8_t *bytes = new_noise(SIZE + 4);
-        uint8_t *memory = new_copy(kind, bytes, SIZE + 4) + 4;
+        uint8_t *memory = new_wrappable(kind, bytes, SIZE + 4) + 4;
         cm_buffer *buffer = new_wrap(side, memory, SIZE, 0);
         assert_state(buffer, cm_all(),
                      side == CM_HOST ? CM_STATE_HOST_NEWER : CM_STATE_DEVICE_NEWER);
@@ -67,10 +69,10 @@ SUITE_TEST(wrapped_memory_cannot_grow)
     assert_ptr_equal(address_of(buffer, CM_HOST), memory);
 }
 
-SUITE_TEST(the_end_waits_for_queued_work_and_writes_nothing_back)
+SUITE_TEST(the_end_waits_for_queued_work_and_writes_back)
 {
     freed *record = NULL;
-    uint8_t *memory = new_memory(CM_MEMORY_PINNED, SIZE);
+    uint8_t *memory = new_wrappable(CM_MEMORY_PINNED, new_noise(SIZE), SIZE);
     cm_stream stream = new_stream();
     cm_buffer *buffer = adopt(memory, &record);
     device_set(buffer, cm_all(), 2, stream);
@@ -79,14 +81,14 @@ SUITE_TEST(the_end_waits_for_queued_work_and_writes_nothing_back)
     drop(buffer);
     assert_int_equal(record->calls, 1);
     assert_ptr_equal(record->memory, memory);
-    assert_int_equal(record->first_word, 2);
+    assert_int_equal(record->first_word, 3);
     assert_ok(cm_stream_synchronize(stream));
-    assert_words_at(memory, SIZE, 2);
+    assert_words_at(memory, SIZE, 3);
 }
 
 SUITE_TEST(borrowed_device_memory_is_idle_after_the_end)
 {
-    uint8_t *memory = new_memory(CM_MEMORY_DEVICE, SIZE);
+    uint8_t *memory = new_wrappable(CM_MEMORY_DEVICE, new_noise(SIZE), SIZE);
     cm_buffer *buffer = new_wrap(CM_DEVICE, memory, SIZE, 0);
     device_set(buffer, cm_all(), 2, new_stream());
     drop(buffer);
@@ -105,6 +107,7 @@ SUITE_TEST(on_free_follows_a_swap_and_waits_for_the_last_access)
     drop(other);
     assert_int_equal(record->calls, 0);
     drop(access);
+    assert_ok(cm_trim());
     assert_int_equal(record->calls, 1);
 }
 
@@ -125,8 +128,9 @@ SUITE_TEST(a_failed_wrap_leaves_the_memory_to_the_caller)
 SUITE_TEST(wrapped_memory_is_pinned_on_request_while_the_buffer_lives)
 {
     uint8_t *memory = new_noise(SIZE);
-    new_wrap(CM_HOST, memory, SIZE, 0);
+    cm_buffer *unpinned = new_wrap(CM_HOST, memory, SIZE, 0);
     assert_int_equal(kind_of(memory), CM_MEMORY_PAGEABLE);
+    drop(unpinned);
     cm_buffer *buffer = new_wrap(CM_HOST, memory, SIZE, CM_BUFFER_PIN_WRAPPED);
     assert_int_equal(kind_of(memory), CM_MEMORY_PINNED);
     device_set(buffer, cm_all(), 4, NULL);
@@ -207,31 +211,20 @@ SUITE_TEST(a_wrap_that_overlaps_a_pinned_one_is_staged)
         cm_buffer *second = new_wrap(CM_HOST, start, range->width, CM_BUFFER_PIN_WRAPPED);
         assert_int_equal(cm_count(NULL, CM_COUNT_PIN_FAILURES), failures + 1);
         assert_holds(second, start);
-        device_set(second, cm_all(), 5, NULL);
-        assert_words(second, cm_all(), 5);
 
         drop(first);
+        device_set(second, cm_all(), 5, NULL);
+        assert_words(second, cm_all(), 5);
         assert_ok(cm_buffer_transfer(second, CM_HOST, cm_rect(0, 4, 100, 8),
                                      new_words(400, 6, CM_DEVICE), CM_DEVICE, cm_all(), NULL));
         assert_words(second, cm_range(8, 4), 6);
     }
 }
 
-SUITE_TEST(a_source_is_read_before_the_upload_of_a_target_that_wraps_it)
-{
-    cm_buffer *source = new_words(SIZE, 1, CM_DEVICE);
-    cm_buffer *target = new_wrap(CM_DEVICE, pointer_of(source, CM_DEVICE), SIZE, 0);
-    host_set(target, cm_all(), 2);
-    assert_ok(cm_buffer_copy(target, cm_rect(0, 8, 2, 400), source, cm_range(40, 16), NULL));
-    assert_words(target, cm_range(0, 8), 1);
-    assert_words(target, cm_range(8, 392), 2);
-    assert_words(target, cm_range(400, 8), 1);
-}
-
 SUITE_TEST(a_single_copy_is_written_from_its_own_memory_on_a_busy_stream)
 {
     uint8_t *bytes = new_noise(SIZE);
-    uint8_t *memory = new_copy(CM_MEMORY_PINNED, bytes, SIZE);
+    uint8_t *memory = new_wrappable(CM_MEMORY_PINNED, bytes, SIZE);
     cm_buffer *buffer = new_wrap(CM_HOST, memory, SIZE, CM_BUFFER_SINGLE_COPY);
     assert_ok(cm_buffer_write(buffer, cm_range(14, 43), memory + 9, busy(new_stream())));
     memmove(bytes + 14, bytes + 9, 43);
@@ -251,7 +244,8 @@ SUITE_TEST(the_side_must_match_the_memory)
 
 BARE_TEST(the_end_of_a_wrap_waits_only_for_its_own_work)
 {
-    cm_buffer *buffer = new_wrap(CM_DEVICE, new_memory(CM_MEMORY_DEVICE, SIZE), SIZE, 0);
+    cm_buffer *buffer =
+        new_wrap(CM_DEVICE, new_wrappable(CM_MEMORY_DEVICE, new_noise(SIZE), SIZE), SIZE, 0);
     new_gated_stream();
     device_set(buffer, cm_all(), 1, new_stream());
     drop(buffer);
