@@ -58,8 +58,8 @@ endforeach()
 add_library(cmbuffer::cmbuffer ALIAS cmbuffer)
 add_library(cmbuffer::static ALIAS cmbuffer_static)
 
-set(cmbuffer_FORTRAN_MODULE "${PROJECT_SOURCE_DIR}/lib/interop/cmbuffer.f90" CACHE INTERNAL "")
-set(cmbuffer_FORTRAN_ARRAYS "${PROJECT_SOURCE_DIR}/lib/interop/cmbuffer_arrays.f90" CACHE INTERNAL "")
+set(cmbuffer_FORTRAN_MODULE "${PROJECT_SOURCE_DIR}/lib/bindings/cmbuffer.f90" CACHE INTERNAL "")
+set(cmbuffer_FORTRAN_ARRAYS "${PROJECT_SOURCE_DIR}/lib/bindings/cmbuffer_arrays.f90" CACHE INTERNAL "")
 cmbuffer_add_fortran()
 
 include(lib/package/install.cmake)

@@ -11,7 +11,7 @@ threads_dep = dependency('threads')
 
 subdir('lib/backend/cuda')
 subdir('lib')
-subdir('lib/interop/python/cmbuffer')
+subdir('lib/bindings/python/cmbuffer')
 
 if not meson.is_subproject()
   if get_option('examples')

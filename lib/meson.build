@@ -8,7 +8,7 @@ foreach source : import('fs').read('sources.txt').split()
   endif
 endforeach
 
-subdir('interop')
+subdir('bindings')
 
 version_script = meson.current_source_dir() / 'cmbuffer.map'
 libraries = both_libraries('cmbuffer', sources, cuda_sources,

@@ -29,7 +29,7 @@ static inline bool cm_stream_is_default(cm_stream stream)
     return (uintptr_t)stream <= (uintptr_t)CM_PER_THREAD_STREAM;
 }
 
-typedef struct cm_event cm_event;
+typedef struct cm_backend_event cm_backend_event;
 
 enum {
     CM_SEVERAL = 4, /* the most that copy_several takes */
@@ -102,15 +102,15 @@ typedef struct cm_backend_table {
     void (*end_graphs)(void);
 
     /* Events. */
-    cm_status (*create_event)(int device, cm_event **out);
-    void (*destroy_event)(cm_event *event);
-    cm_status (*record)(const cm_queue *queue, cm_event *event);
-    cm_status (*wait)(const cm_queue *queue, cm_event *event);
-    cm_status (*synchronize_event)(cm_event *event);
+    cm_status (*create_event)(int device, cm_backend_event **out);
+    void (*destroy_event)(cm_backend_event *event);
+    cm_status (*record)(const cm_queue *queue, cm_backend_event *event);
+    cm_status (*wait)(const cm_queue *queue, cm_backend_event *event);
+    cm_status (*synchronize_event)(cm_backend_event *event);
     /* query is the library's own look, and never makes work run. poll is a caller's, who must get
      * an answer in the end: the simulated device may run kernels in it, as in a synchronize. */
-    cm_status (*query)(cm_event *event, bool *done);
-    cm_status (*poll)(cm_event *event, bool *done);
+    cm_status (*query)(cm_backend_event *event, bool *done);
+    cm_status (*poll)(cm_backend_event *event, bool *done);
 
     /* The copy engine. It takes any memory, but may block unless that is pinned. copy_rect takes
      * one-slice grids of equal width and rows. */

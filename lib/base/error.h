@@ -23,7 +23,7 @@ __attribute__((cold, format(printf, 1, 2))) void cm_note_subject(const char *for
 /* Publishes the noted cause as cm_last_error(). Either name may be NULL. */
 __attribute__((cold)) void cm_publish_error(const char *call, const char *name, const char *other);
 
-static inline cm_status cm_blame(cm_status status, const char *call, const char *name)
+static inline cm_status cm_publish(cm_status status, const char *call, const char *name)
 {
     if (status != CM_OK)
         cm_publish_error(call, name, NULL);

@@ -226,7 +226,7 @@ static cm_status promise_paint(cm_column_work *work, const cm_claim *claim)
 {
     if (claim->outcome != CM_STAYS || work->new_size <= work->old_size || work->old_size == 0)
         return CM_OK;
-    CM_TRY(cm_ranges_promise(&work->storage->ranges, 1));
+    CM_TRY(cm_ranges_reserve(&work->storage->ranges, 1));
     work->is_promised = true;
     return CM_OK;
 }
@@ -400,7 +400,7 @@ static bool attempt(cm_columns_call *call, cm_stream stream, cm_status *status)
         cm_columns_undo_growth(call);
     for (const cm_column_work *work = call->work; work < call->work + call->count; work++)
         if (work->is_promised)
-            cm_ranges_redeem(&work->storage->ranges, 1);
+            cm_ranges_unreserve(&work->storage->ranges, 1);
     /* A set that waits for its turn comes back with its locks, but has taken nothing. */
     bool again = cm_claims_end(&call->claims, status);
     cm_columns_give_memory(call);
@@ -446,9 +446,9 @@ static cm_status enter(cm_columns_call call, cm_stream stream, const char *funct
         status = cm_cache_tidy_after(run(&call, stream));
     size_t culprit = call.claims.culprit;
     if (status == CM_OK || culprit >= call.count)
-        return cm_blame(status, function, NULL);
+        return cm_publish(status, function, NULL);
     cm_note_subject("columns[%zu]", culprit);
-    return cm_blame(status, function, cm_name_of(columns[culprit].buffer));
+    return cm_publish(status, function, cm_name_of(columns[culprit].buffer));
 }
 
 cm_status cm_columns_resize(const cm_column *columns, size_t count, size_t records,

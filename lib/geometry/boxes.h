@@ -1,5 +1,5 @@
 /* A set of grids in one buffer, which stands for many regions as exactly as one grid does for one.
- * It never changes, so any number of claims and uses can share it. */
+ * It never changes, so any number of footprints can share it. */
 #ifndef CM_GEOMETRY_BOXES_H
 #define CM_GEOMETRY_BOXES_H
 
@@ -35,14 +35,41 @@ bool cm_boxes_search(const cm_boxes *boxes, const cm_grid *grid, size_t *budget)
 /* Such a series. Recent answers are remembered. */
 bool cm_boxes_overlap(cm_boxes *a, const cm_boxes *b);
 
-/* Whether two grids overlap, each cut down to its set if it has one. */
-static inline bool cm_boxes_meet(const cm_grid *a, cm_boxes *of_a, const cm_grid *b, cm_boxes *of_b)
+/* The bytes that some work touches: those of the grid, or just the boxes within it. */
+typedef struct cm_footprint {
+    cm_grid grid;
+    cm_boxes *boxes; /* may be NULL */
+} cm_footprint;
+
+static const cm_footprint cm_all_bytes = {{0, SIZE_MAX, 1, 0, 1, 0}, NULL};
+
+static inline cm_footprint cm_footprint_of(cm_span span)
 {
-    if (!cm_grid_overlaps(a, b))
+    return (cm_footprint){cm_grid_of(span), NULL};
+}
+
+static inline bool cm_footprints_overlap(const cm_footprint *a, const cm_footprint *b)
+{
+    if (!cm_grid_overlaps(&a->grid, &b->grid))
         return false;
-    if (of_b)
-        return of_a ? cm_boxes_overlap(of_a, of_b) : cm_boxes_overlap_grid(of_b, a);
-    return !of_a || cm_boxes_overlap_grid(of_a, b);
+    if (b->boxes)
+        return a->boxes ? cm_boxes_overlap(a->boxes, b->boxes)
+                        : cm_boxes_overlap_grid(b->boxes, &a->grid);
+    return !a->boxes || cm_boxes_overlap_grid(a->boxes, &b->grid);
+}
+
+/* Errs towards false. */
+static inline bool cm_footprint_covers(const cm_footprint *outer, const cm_footprint *inner)
+{
+    return cm_grid_covers(&outer->grid, &inner->grid) &&
+           (!outer->boxes || (inner->boxes && cm_boxes_equal(outer->boxes, inner->boxes)));
+}
+
+/* Whether both are the same range, or the same set of boxes. */
+static inline bool cm_footprint_repeats(const cm_footprint *a, const cm_footprint *b)
+{
+    return a->grid.offset == b->grid.offset && a->grid.width == b->grid.width &&
+           (a->grid.rows | b->grid.rows) == 1 && a->boxes == b->boxes;
 }
 
 #endif

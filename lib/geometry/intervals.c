@@ -33,21 +33,16 @@ static void lift_child(cm_interval **root, int side)
     *root = child;
 }
 
-void cm_intervals_insert(cm_interval **set, cm_interval *member)
+void cm_intervals_insert_among(cm_interval **set, cm_interval *member)
 {
-    if (*set) {
-        int side = branch(*set, member);
-        cm_intervals_insert(&(*set)->children[side], member);
-        if (priority((*set)->children[side]) > priority(*set))
-            lift_child(set, side);
-    } else {
-        member->children[0] = member->children[1] = NULL;
-        *set = member;
-    }
+    int side = branch(*set, member);
+    cm_intervals_insert(&(*set)->children[side], member);
+    if (priority((*set)->children[side]) > priority(*set))
+        lift_child(set, side);
     measure(*set);
 }
 
-void cm_intervals_remove(cm_interval **set, cm_interval *member)
+void cm_intervals_remove_among(cm_interval **set, cm_interval *member)
 {
     if (*set == member) {
         cm_interval *left = member->children[0], *right = member->children[1];

@@ -35,6 +35,14 @@ static inline cm_span cm_span_head(cm_span span, size_t most)
     return span;
 }
 
+/* Empty if they do not overlap. */
+static inline cm_span cm_span_intersection(cm_span a, cm_span b)
+{
+    size_t end = cm_min(a.end, b.end);
+    cm_span shared = {cm_min(cm_max(a.start, b.start), end), end};
+    return shared;
+}
+
 static inline cm_span cm_span_hull(cm_span a, cm_span b)
 {
     cm_span hull = {cm_min(a.start, b.start), cm_max(a.end, b.end)};

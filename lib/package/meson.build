@@ -2,8 +2,8 @@
 in_place = {
   'include_directories': public_includes,
   'variables': {
-    'fortran_module': meson.project_source_root() / 'lib/interop/cmbuffer.f90',
-    'fortran_arrays': meson.project_source_root() / 'lib/interop/cmbuffer_arrays.f90',
+    'fortran_module': meson.project_source_root() / 'lib/bindings/cmbuffer.f90',
+    'fortran_arrays': meson.project_source_root() / 'lib/bindings/cmbuffer_arrays.f90',
   },
 }
 cmbuffer_shared_dep = declare_dependency(link_with: cmbuffer_lib, kwargs: in_place)

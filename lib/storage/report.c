@@ -1,11 +1,12 @@
+/* The report: a row for each name of a buffer or a step, and the text that is made of them. */
 #include "storage/report.h"
 
 #include "base/error.h"
 #include "base/fork.h"
+#include "base/lock.h"
 #include "base/settings.h"
 
 #include <inttypes.h>
-#include <pthread.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -16,12 +17,11 @@ enum {
     BOUNCES_WORTH_A_NOTE = 8
 };
 
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static cm_report_row rows[NAMES + 1]; /* the last takes all further names */
-static atomic_size_t row_count;
+static size_t row_count;
 
 /* An open hash table, since every temporary looks its name up. It never gets full. */
-static _Atomic(cm_report_row *) places[2 * NAMES];
+static cm_report_row *places[2 * NAMES];
 
 static cm_report_row *find_row(const char *name, size_t *place)
 {
@@ -37,38 +37,30 @@ static cm_report_row *find_row(const char *name, size_t *place)
 cm_report_row *cm_report_row_for(const char *name)
 {
     size_t place;
-    bool is_full = row_count > NAMES;
     cm_report_row *row = find_row(name, &place);
-    if (row || is_full)
-        return row ? row : &rows[NAMES];
-    pthread_mutex_lock(&lock);
-    if (!(row = find_row(name, &place)) && row_count >= NAMES) {
-        row = &rows[NAMES];
+    if (row)
+        return row;
+    if (row_count >= NAMES) {
         row_count = NAMES + 1;
-    } else if (!row) {
-        row = &rows[row_count];
-        snprintf(row->name, sizeof row->name, "%s", name);
-        places[place] = row;
-        row_count++;
+        return &rows[NAMES];
     }
-    pthread_mutex_unlock(&lock);
+    row = places[place] = &rows[row_count++];
+    snprintf(row->name, sizeof row->name, "%s", name);
     return row;
 }
 
 static cm_step_row step_rows[NAMES + 1];
-static atomic_size_t step_row_count;
+static size_t step_row_count;
 
 cm_step_row *cm_report_step_row_for(const char *name)
 {
     size_t row = 0;
-    pthread_mutex_lock(&lock);
     while (row < step_row_count && row < NAMES && strcmp(step_rows[row].name, name) != 0)
         row++;
     if (row == step_row_count) {
         snprintf(step_rows[row].name, sizeof step_rows[row].name, "%s", name);
         step_row_count++;
     }
-    pthread_mutex_unlock(&lock);
     return &step_rows[row];
 }
 
@@ -138,6 +130,7 @@ static void print_steps(page *page)
 size_t cm_report(char *text, size_t capacity)
 {
     page page = {text, text ? capacity : 0, 0};
+    cm_lock();
     size_t count = row_count;
     print(&page, "cmbuffer report\n%11s %9s %10s %9s %10s %10s  %s\n", "peak size", "uploads",
           "bytes up", "downloads", "bytes down", "waited ms", "name");
@@ -156,6 +149,7 @@ size_t cm_report(char *text, size_t capacity)
               bounces);
     }
     print_steps(&page);
+    cm_unlock();
     cm_quoted name;
     for (size_t cursor = 0; cm_settings_next_unknown(&cursor, &name);)
         print(&page, "note: " CM_UNKNOWN_VARIABLE "\n", name.text);

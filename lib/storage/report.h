@@ -1,4 +1,4 @@
-/* The table of traffic by buffer name. */
+/* The table of traffic by buffer name. Finding and changing a row need the lock. */
 #ifndef CM_STORAGE_REPORT_H
 #define CM_STORAGE_REPORT_H
 
@@ -11,8 +11,8 @@ enum {
 };
 
 typedef struct cm_report_row {
-    _Atomic uint64_t counters[CM_TRAFFIC_COUNTERS];
-    _Atomic uint64_t peak_size, waited_nanoseconds, bounces, spills;
+    uint64_t counters[CM_TRAFFIC_COUNTERS];
+    uint64_t peak_size, waited_nanoseconds, bounces, spills;
     char name[CM_MAX_NAME + 1];
 } cm_report_row;
 

@@ -1,5 +1,6 @@
 /* Buffers whose exposed memory overlaps, as when one array is wrapped twice. Each keeps its own
- * records, so a write through one would leave the other stale, and is refused. */
+ * records, so a write through one would leave the other stale, and is refused. All of this needs
+ * the lock. */
 #ifndef CM_STORAGE_SHARING_H
 #define CM_STORAGE_SHARING_H
 
@@ -16,7 +17,7 @@ void cm_sharing_forget(cm_storage *storage);
 cm_status cm_sharing_allow_write(cm_storage *storage);
 
 /* For a new storage that wraps memory on `side`: refuses it if another has newer bytes elsewhere,
- * and waits for that one's queued writes. No lock may be held. */
-cm_status cm_sharing_join(cm_storage *storage, cm_side side);
+ * and collects the writes that others have queued there. */
+cm_status cm_sharing_join(cm_storage *storage, cm_side side, cm_events *writes);
 
 #endif

@@ -1,16 +1,14 @@
+/* Putting blocks into a storage's sides, and taking them out. */
 #include "storage/sides.h"
 
-#include "base/pause.h"
+#include "base/lock.h"
 #include "memory/cache.h"
+#include "storage/accesses.h"
+#include "storage/sharing.h"
 
-size_t cm_side_bytes(size_t capacity)
+cm_block_kind cm_side_kind(const cm_storage *storage, cm_side side)
 {
-    return capacity + (cm_checking() ? CM_GUARD_BYTES : 0);
-}
-
-static cm_block_kind kind_of(const cm_storage *storage, cm_side side)
-{
-    if (side == CM_DEVICE && !cm_is_single_copy(storage))
+    if (!cm_is_host_memory(storage, side))
         return CM_BLOCK_DEVICE;
     if (storage->flags & CM_BUFFER_WRITE_COMBINED)
         return CM_BLOCK_WRITE_COMBINED;
@@ -24,31 +22,27 @@ cm_status cm_side_require_mapped(const cm_storage *storage, const cm_block *bloc
     return CM_OK;
 }
 
-cm_status cm_side_take(const cm_storage *storage, cm_side side, size_t capacity,
-                       const cm_queue *queue, cm_block **out)
+void cm_side_install(cm_storage *storage, cm_side side, cm_block *block)
 {
-    cm_block *block;
-    CM_TRY(cm_cache_take(kind_of(storage, side), storage->device, cm_side_bytes(capacity),
-                         side == CM_DEVICE ? queue : NULL, &block));
-    cm_status status = cm_side_require_mapped(storage, block);
-    if (status == CM_OK)
-        *out = block;
-    else
+    cm_lock();
+    bool is_missing = !cm_side_block(storage, side);
+    if (is_missing)
+        *cm_side_slot(storage, side) = block;
+    cm_unlock();
+    if (!is_missing)
         cm_cache_give(block);
-    return status;
 }
 
-bool cm_has_unseen_work(cm_storage *storage, cm_side side)
+cm_block *cm_side_replace(cm_storage *storage, cm_side side, cm_block *block)
 {
-    return cm_is_exposed(storage, side) && cm_side_block(storage, side)->kind != CM_BLOCK_WRAPPED;
-}
-
-cm_status cm_await_exposed(cm_storage *storage)
-{
-    if (!cm_has_unseen_work(storage, CM_HOST) && !cm_has_unseen_work(storage, CM_DEVICE))
-        return CM_OK;
-    uint64_t start = cm_nanoseconds();
-    cm_status status = CM_PAUSED(cm_backend->synchronize_device(storage->device));
-    cm_traffic_waited(storage->owner->traffic.row, start);
-    return status;
+    cm_block *old = cm_side_block(storage, side);
+    *cm_side_slot(storage, side) = block;
+    if (!block)
+        cm_ranges_set(&storage->ranges, cm_whole(storage), CM_BOTH, cm_only_on(cm_other(side)));
+    if (side == CM_HOST)
+        cm_opens_lose_old_bytes(storage);
+    else
+        storage->is_fresh = false;
+    cm_sharing_update(storage);
+    return old;
 }

@@ -1,28 +1,19 @@
-/* The memory of a storage's two sides, and waiting for it. */
+/* Putting blocks into a storage's sides, and taking them out. */
 #ifndef CM_STORAGE_SIDES_H
 #define CM_STORAGE_SIDES_H
 
 #include "storage/storage.h"
 
-enum {
-    CM_GUARD_BYTES = 64,
-    CM_GUARD_VALUE = 0xA5
-};
-
-/* How large a block `capacity` needs. */
-size_t cm_side_bytes(size_t capacity);
-
-/* A block of that size for `side`, to be used on `queue`, or by the host if that is NULL. */
-cm_status cm_side_take(const cm_storage *storage, cm_side side, size_t capacity,
-                       const cm_queue *queue, cm_block **out);
+cm_block_kind cm_side_kind(const cm_storage *storage, cm_side side);
 
 /* A single copy is of no use unless the device can reach it. */
 cm_status cm_side_require_mapped(const cm_storage *storage, const cm_block *block);
 
-/* Whether the side is the library's own and exposed: any stream may be using it. */
-bool cm_has_unseen_work(cm_storage *storage, cm_side side);
+/* Gives a missing side `block`; or gives that to the cache, if another thread has been quicker. */
+void cm_side_install(cm_storage *storage, cm_side side, cm_block *block);
 
-/* Waits for the device if either side is so. */
-cm_status cm_await_exposed(cm_storage *storage);
+/* With the lock held and the storage used exclusively: puts `block` in the side's place, and gives
+ * the old one. With NULL the side goes, and the other must be up to date. */
+cm_block *cm_side_replace(cm_storage *storage, cm_side side, cm_block *block);
 
 #endif

@@ -1,3 +1,4 @@
+/* Counting moves and waits for a handle, for its name and for the process. */
 #include "storage/traffic.h"
 
 #include "base/totals.h"
@@ -6,11 +7,11 @@
 
 static void count(cm_traffic *traffic, cm_counter counter, uint64_t amount)
 {
-    if (traffic)
-        traffic->counters[counter] += amount;
     cm_total_add(counter, amount);
-    if (traffic)
-        cm_add(&traffic->row->counters[counter], amount);
+    if (traffic) {
+        traffic->counters[counter] += amount;
+        traffic->row->counters[counter] += amount;
+    }
 }
 
 /* A bounce is a transfer that takes most of the last one's bytes back across the bus. */
@@ -20,7 +21,7 @@ static void look_for_bounce(cm_traffic *traffic, bool uploads, cm_span bytes)
     size_t both = cm_span_size(last) + cm_span_size(bytes);
     if (uploads != traffic->last_was_upload &&
         3 * cm_span_size(cm_span_hull(last, bytes)) <= 2 * both)
-        cm_add(&traffic->row->bounces, 1);
+        traffic->row->bounces++;
     traffic->last_was_upload = uploads;
     traffic->last_bytes = bytes;
 }
@@ -29,7 +30,7 @@ void cm_traffic_moved(cm_traffic *traffic, const cm_place *target, const cm_plac
                       cm_span bounds, size_t size)
 {
     bool uploads = cm_place_is_host(source), downloads = cm_place_is_host(target);
-    if (size == 0 || (uploads && downloads))
+    if (size == 0 || (uploads && downloads) || (traffic && !traffic->row))
         return;
     if (!uploads && !downloads) {
         count(traffic, CM_COUNT_DEVICE_COPY_BYTES, size);
@@ -43,9 +44,8 @@ void cm_traffic_moved(cm_traffic *traffic, const cm_place *target, const cm_plac
 
 void cm_traffic_sized(cm_traffic *traffic, size_t size)
 {
-    _Atomic uint64_t *peak = &traffic->row->peak_size;
-    for (uint64_t seen = *peak; seen < size && !atomic_compare_exchange_weak(peak, &seen, size);)
-        continue;
+    if (traffic->row)
+        traffic->row->peak_size = cm_max(traffic->row->peak_size, size);
 }
 
 uint64_t cm_nanoseconds(void)
@@ -55,7 +55,8 @@ uint64_t cm_nanoseconds(void)
     return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
 }
 
-void cm_traffic_waited(cm_report_row *row, uint64_t since)
+void cm_traffic_waited(cm_traffic *traffic, uint64_t nanoseconds)
 {
-    cm_add(&row->waited_nanoseconds, cm_nanoseconds() - since);
+    if (traffic->row)
+        traffic->row->waited_nanoseconds += nanoseconds;
 }

@@ -1,25 +1,24 @@
-/* What a handle has moved and waited for: its counters, and its name's row of the report. */
+/* What a handle has moved and waited for: its counters, and its name's row of the report. All but
+ * cm_nanoseconds() need the lock. */
 #ifndef CM_STORAGE_TRAFFIC_H
 #define CM_STORAGE_TRAFFIC_H
 
 #include "geometry/operand.h"
 #include "storage/report.h"
 
-/* Guarded by the lock of the handle's storage. */
 typedef struct cm_traffic {
     uint64_t counters[CM_TRAFFIC_COUNTERS];
-    cm_report_row *row;
+    cm_report_row *row; /* NULL for a buffer of the library's own, whose moves do not count */
     cm_span last_bytes; /* of the last transfer across the bus */
     bool last_was_upload;
 } cm_traffic;
 
 /* Counts `size` bytes, within `bounds`, for the process and for `traffic` unless that is NULL. */
-void cm_traffic_moved(cm_traffic *traffic, const cm_place *target, const cm_place *source,
-                      cm_span bounds, size_t size);
+void cm_traffic_moved(cm_traffic *traffic, const cm_place *target, const cm_place *source, cm_span bounds, size_t size);
 
 void cm_traffic_sized(cm_traffic *traffic, size_t size);
 
 uint64_t cm_nanoseconds(void);
-void cm_traffic_waited(cm_report_row *row, uint64_t since);
+void cm_traffic_waited(cm_traffic *traffic, uint64_t nanoseconds);
 
 #endif

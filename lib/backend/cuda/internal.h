@@ -27,12 +27,12 @@ cm_status cm_cuda_destroy_stream(cm_stream stream);
 cm_status cm_cuda_identify(cm_stream stream, int device, cm_queue *out);
 cm_status cm_cuda_confirm(const cm_queue *queue, bool *same);
 cm_status cm_cuda_synchronize(const cm_queue *queue);
-cm_status cm_cuda_create_event(int device, cm_event **out);
-void cm_cuda_destroy_event(cm_event *event);
-cm_status cm_cuda_record(const cm_queue *queue, cm_event *event);
-cm_status cm_cuda_wait(const cm_queue *queue, cm_event *event);
-cm_status cm_cuda_synchronize_event(cm_event *event);
-cm_status cm_cuda_query(cm_event *event, bool *done);
+cm_status cm_cuda_create_event(int device, cm_backend_event **out);
+void cm_cuda_destroy_event(cm_backend_event *event);
+cm_status cm_cuda_record(const cm_queue *queue, cm_backend_event *event);
+cm_status cm_cuda_wait(const cm_queue *queue, cm_backend_event *event);
+cm_status cm_cuda_synchronize_event(cm_backend_event *event);
+cm_status cm_cuda_query(cm_backend_event *event, bool *done);
 cm_status cm_cuda_hold_for_graph(cm_stream capturing, int device, void (*release)(void *),
                                  void *argument);
 

@@ -11,7 +11,7 @@ enum {
     REMEMBERED = 4096
 };
 
-struct cm_event {
+struct cm_backend_event {
     CUevent handle;
     int device;
 };
@@ -145,9 +145,9 @@ cm_status cm_cuda_synchronize(const cm_queue *queue)
     return CM_CUDA_RELAXED(queue->device, cuStreamSynchronize, queue->stream);
 }
 
-cm_status cm_cuda_create_event(int device, cm_event **out)
+cm_status cm_cuda_create_event(int device, cm_backend_event **out)
 {
-    cm_event *event = cm_allocate_zeroed(sizeof *event);
+    cm_backend_event *event = cm_allocate_zeroed(sizeof *event);
     if (!event)
         return CM_ERROR_HOST_MEMORY;
     event->device = device;
@@ -160,18 +160,18 @@ cm_status cm_cuda_create_event(int device, cm_event **out)
     return status;
 }
 
-void cm_cuda_destroy_event(cm_event *event)
+void cm_cuda_destroy_event(cm_backend_event *event)
 {
     CM_CUDA_DISPOSE(event->device, cuEventDestroy, event->handle);
     free(event);
 }
 
-cm_status cm_cuda_record(const cm_queue *queue, cm_event *event)
+cm_status cm_cuda_record(const cm_queue *queue, cm_backend_event *event)
 {
     return CM_CUDA(queue->device, cuEventRecord, event->handle, queue->stream);
 }
 
-cm_status cm_cuda_wait(const cm_queue *queue, cm_event *event)
+cm_status cm_cuda_wait(const cm_queue *queue, cm_backend_event *event)
 {
     if (event->device != queue->device && cm_cuda_was_reset(event->device))
         return CM_OK;
@@ -185,7 +185,7 @@ static bool has_ended(CUresult result)
     return result == CUDA_SUCCESS || result == CUDA_ERROR_CONTEXT_IS_DESTROYED;
 }
 
-cm_status cm_cuda_synchronize_event(cm_event *event)
+cm_status cm_cuda_synchronize_event(cm_backend_event *event)
 {
     CUresult result =
         CM_IN_CONTEXT(event->device, CM_RELAXED(cm_driver.cuEventSynchronize(event->handle)));
@@ -193,7 +193,7 @@ cm_status cm_cuda_synchronize_event(cm_event *event)
                              : cm_driver_failure(result, event->device, "cuEventSynchronize");
 }
 
-cm_status cm_cuda_query(cm_event *event, bool *done)
+cm_status cm_cuda_query(cm_backend_event *event, bool *done)
 {
     CUresult result =
         CM_IN_CONTEXT(event->device, CM_RELAXED(cm_driver.cuEventQuery(event->handle)));

@@ -49,13 +49,13 @@ cm_status cm_sim_line_of(cm_stream handle, cm_sim_line **out);
 void cm_sim_handles_stop(void);
 
 /* streams.c */
-cm_status cm_sim_create_event(int device, cm_event **out);
-void cm_sim_destroy_event(cm_event *event);
-cm_status cm_sim_record(const cm_queue *queue, cm_event *event);
-cm_status cm_sim_wait(const cm_queue *queue, cm_event *event);
-cm_status cm_sim_synchronize_event(cm_event *event);
-cm_status cm_sim_query(cm_event *event, bool *done);
-cm_status cm_sim_poll(cm_event *event, bool *done);
+cm_status cm_sim_create_event(int device, cm_backend_event **out);
+void cm_sim_destroy_event(cm_backend_event *event);
+cm_status cm_sim_record(const cm_queue *queue, cm_backend_event *event);
+cm_status cm_sim_wait(const cm_queue *queue, cm_backend_event *event);
+cm_status cm_sim_synchronize_event(cm_backend_event *event);
+cm_status cm_sim_query(cm_backend_event *event, bool *done);
+cm_status cm_sim_poll(cm_backend_event *event, bool *done);
 cm_status cm_sim_synchronize(const cm_queue *queue);
 cm_status cm_sim_synchronize_device(int device);
 void cm_sim_streams_stop(void);

@@ -115,13 +115,13 @@ cm_status cm_sim_enqueue_copy(const cm_queue *queue, void (*kernel)(void *), con
     return cm_sim_enqueue(queue, kernel, (void *)(size > 0 ? argument : ""), size);
 }
 
-struct cm_event {
+struct cm_backend_event {
     cm_sim_moment recorded;
     int device;
     unsigned polls;
 };
 
-cm_status cm_sim_create_event(int device, cm_event **out)
+cm_status cm_sim_create_event(int device, cm_backend_event **out)
 {
     *out = cm_allocate_zeroed(sizeof **out);
     if (!*out)
@@ -130,7 +130,7 @@ cm_status cm_sim_create_event(int device, cm_event **out)
     return CM_OK;
 }
 
-void cm_sim_destroy_event(cm_event *event)
+void cm_sim_destroy_event(cm_backend_event *event)
 {
     pthread_mutex_lock(&cm_sim_lock);
     cm_sim_drop(event->recorded.line);
@@ -138,7 +138,7 @@ void cm_sim_destroy_event(cm_event *event)
     free(event);
 }
 
-static cm_status record(cm_stream stream, cm_event *event)
+static cm_status record(cm_stream stream, cm_backend_event *event)
 {
     cm_sim_moment end;
     CM_TRY(mark(stream, &end));
@@ -148,7 +148,7 @@ static cm_status record(cm_stream stream, cm_event *event)
     return CM_OK;
 }
 
-cm_status cm_sim_record(const cm_queue *queue, cm_event *event)
+cm_status cm_sim_record(const cm_queue *queue, cm_backend_event *event)
 {
     CM_TRY(cm_sim_step("record an event"));
     if (event->device != queue->device)
@@ -157,13 +157,13 @@ cm_status cm_sim_record(const cm_queue *queue, cm_event *event)
     return CM_SIM_LOCKED(record(queue->stream, event));
 }
 
-cm_status cm_sim_wait(const cm_queue *queue, cm_event *event)
+cm_status cm_sim_wait(const cm_queue *queue, cm_backend_event *event)
 {
     CM_TRY(cm_sim_step("make a stream wait"));
     return CM_SIM_LOCKED(follow(queue->stream, event->recorded));
 }
 
-cm_status cm_sim_synchronize_event(cm_event *event)
+cm_status cm_sim_synchronize_event(cm_backend_event *event)
 {
     pthread_mutex_lock(&cm_sim_lock);
     cm_sim_await(event->recorded);
@@ -171,7 +171,7 @@ cm_status cm_sim_synchronize_event(cm_event *event)
     return cm_sim_step("wait for an event");
 }
 
-static cm_status ask(cm_event *event, bool polling, bool *done)
+static cm_status ask(cm_backend_event *event, bool polling, bool *done)
 {
     CM_TRY(cm_sim_step("query an event"));
     pthread_mutex_lock(&cm_sim_lock);
@@ -182,12 +182,12 @@ static cm_status ask(cm_event *event, bool polling, bool *done)
     return CM_OK;
 }
 
-cm_status cm_sim_query(cm_event *event, bool *done)
+cm_status cm_sim_query(cm_backend_event *event, bool *done)
 {
     return ask(event, false, done);
 }
 
-cm_status cm_sim_poll(cm_event *event, bool *done)
+cm_status cm_sim_poll(cm_backend_event *event, bool *done)
 {
     return ask(event, true, done);
 }

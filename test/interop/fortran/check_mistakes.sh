@@ -2,7 +2,7 @@
 # Usage: check_mistakes.sh ARRAYS_TEST FORTRAN_COMPILER...
 # Mistakes with no status to return: some must stop the program, and the others must not compile.
 set -euo pipefail
-interop=$(realpath "$(dirname "$0")/../../../lib/interop")
+interop=$(realpath "$(dirname "$0")/../../../lib/bindings")
 compiler=("${@:2}")
 
 program=$1

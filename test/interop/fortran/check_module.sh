@@ -3,7 +3,7 @@
 # The Fortran modules must keep up with the C headers, and export no name without the prefix.
 set -euo pipefail
 cd "$(dirname "$0")/../../.."
-module=lib/interop/cmbuffer.f90
+module=lib/bindings/cmbuffer.f90
 
 lacks() {
     echo "$module lacks $1"
@@ -22,7 +22,7 @@ grep -oP '(enumerator|c_int\), parameter) :: \K.*' $module |
     sed -E 's/(\w+) = (.*)/_Static_assert(\1 == \2, "\1 differs in Fortran");/' |
     "$@" -I include -include cmbuffer.h -fsyntax-only -x c -
 
-for module in lib/interop/*.f90; do
+for module in lib/bindings/*.f90; do
     while read -r name; do
         grep -qE "private ::.* $name\b" "$module" || lacks "\"private :: $name\""
     done < <(grep -oP '^ {4}(?![ !])(.*(function|subroutine)|type.* ::) \K(?!cm_|CM_)\w+' "$module")

@@ -1,0 +1,26 @@
+/* The library's one lock. It guards buffers and their records, events, and the caches.
+ *
+ * It is taken and dropped in the same function, and never held across a call of the back end or of
+ * the program. A header says which of its functions need it held; all others need it free. */
+#ifndef CM_BASE_LOCK_H
+#define CM_BASE_LOCK_H
+
+#include <pthread.h>
+
+extern __attribute__((visibility("hidden"))) pthread_mutex_t cm_mutex;
+
+static inline void cm_lock(void)
+{
+    pthread_mutex_lock(&cm_mutex);
+}
+
+static inline void cm_unlock(void)
+{
+    pthread_mutex_unlock(&cm_mutex);
+}
+
+/* With the lock held: sleeps until some thread announces a change, and announces one. */
+void cm_await_change(void);
+void cm_announce_change(void);
+
+#endif

@@ -1,0 +1,81 @@
+/* Leases on an access's memory, and order among a borrower's streams. */
+#include "memory/withheld.h"
+#include "core/runtime.h"
+#include "storage/locks.h"
+#include "transfer/devices.h"
+
+#include <cmbuffer/lending.h>
+
+/* An open access follows its storage through a swap. One from a capture names none. */
+static cm_storage *lock_storage(const cm_buffer *buffer, const cm_access *access)
+{
+    cm_storage *storage = (cm_storage *)(uintptr_t)access->private_[0];
+    if (!storage)
+        return cm_lock(buffer);
+    cm_mutex_lock(&storage->lock);
+    return storage;
+}
+
+static cm_status lease_side(cm_storage *storage, cm_side side, const void *data, cm_lease **lease)
+{
+    cm_block *block = cm_side_block(storage, side);
+    if (!block || (block->kind == CM_BLOCK_WRAPPED && !block->owner) ||
+        (uintptr_t)data - (uintptr_t)cm_side_address(storage, side) >= block->size)
+        return CM_OK;
+    if (!(*lease = cm_lease_take(block)))
+        return CM_ERROR_HOST_MEMORY;
+    if (side == CM_DEVICE)
+        cm_lease_hide_work(*lease);
+    return CM_OK;
+}
+
+static cm_status create(const cm_buffer *buffer, const cm_access *access, cm_lease **out)
+{
+    CM_TRY(cm_require_buffer(buffer));
+    CM_TRY(cm_require(access));
+    CM_TRY(cm_require(out));
+    cm_lease *lease = NULL;
+    cm_status status = CM_OK;
+    cm_storage *storage = lock_storage(buffer, access);
+    for (cm_side side = CM_DEVICE; side >= CM_HOST && status == CM_OK && !lease; side--)
+        status = access->size > 0 ? lease_side(storage, side, access->data, &lease) : CM_OK;
+    cm_unlock(storage);
+    CM_TRY(status);
+    *out = lease;
+    return CM_OK;
+}
+
+cm_status cm_lease_create(cm_buffer *buffer, const cm_access *access, cm_lease **out)
+{
+    return cm_publish(create(buffer, access, out), __func__, cm_name_of(buffer));
+}
+
+void cm_lease_destroy(cm_lease *lease)
+{
+    cm_lease_return(lease);
+}
+
+static cm_status follow(cm_stream stream, cm_stream leader, int device)
+{
+    cm_queue following, leading;
+    CM_TRY(cm_runtime_device(&device));
+    CM_TRY(cm_backend->identify(stream, device, &following));
+    CM_TRY(cm_backend->identify(leader, device, &leading));
+    return following.id == leading.id ? CM_OK : cm_queue_follow(&following, &leading);
+}
+
+cm_status cm_stream_follow(cm_stream stream, cm_stream leader, int device)
+{
+    return cm_publish(follow(stream, leader, device), __func__, NULL);
+}
+
+static cm_status synchronize(int device)
+{
+    CM_TRY(cm_runtime_device(&device));
+    return cm_backend->synchronize_device(device);
+}
+
+cm_status cm_device_synchronize(int device)
+{
+    return cm_publish(synchronize(device), __func__, NULL);
+}

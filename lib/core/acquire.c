@@ -1,0 +1,380 @@
+/* Opening accesses. In a time step nearly all of them need no memory, transfer or wait, and a launch
+ * has time for no more than the *fast path*: a look at each storage under the lock. It does all or
+ * nothing, and leaves any other case, and any refusal, to cm_submit(). */
+#include "base/heap.h"
+#include "base/lock.h"
+#include "core/submit.h"
+#include "geometry/region.h"
+#include "memory/budget.h"
+#include "memory/withheld.h"
+#include "storage/skips.h"
+#include "transfer/devices.h"
+
+#include <stdlib.h>
+
+#define LIKELY(condition) __builtin_expect(!!(condition), true)
+
+enum { FEW_REQUESTS = 16, PREFETCHED_BYTES = 512 };
+
+static inline cm_access access_to(const cm_open *open, char *base, size_t origin)
+{
+    return (cm_access){base + origin, open->bounds.span.end - origin, {(uintptr_t)open, atomic_load_explicit(&open->ticket, memory_order_relaxed)}};
+}
+
+/* ---- The fast path ---- */
+
+static inline bool is_plain_intent(cm_intent intent)
+{
+    return intent >= CM_READ && intent <= CM_READ_WRITE;
+}
+
+/* The storage has the side, and an access would find nothing in its way. */
+static inline bool is_unattended(const cm_storage *storage, const cm_block *block, const cm_queue *queue)
+{
+    return LIKELY(block && storage->access_count == 0 && !cm_list_first(&storage->uses) && !storage->may_share && cm_pending_precedes(&block->pending, queue));
+}
+
+/* A small access is likely a cache miss, which can pass while the records are kept. */
+static inline void prefetch(const char *shadow, cm_span span)
+{
+    if (cm_span_size(span) > PREFETCHED_BYTES)
+        return;
+    for (size_t offset = span.start; offset < span.end; offset += CM_CACHE_LINE)
+        __builtin_prefetch(shadow + offset, 1);
+}
+
+static inline bool open_on_host(const cm_buffer *buffer, const cm_region *range, cm_intent intent, cm_access *out)
+{
+    cm_storage *storage = buffer->root->storage;
+    cm_span span;
+    if (!is_unattended(storage, storage->host_block, NULL) || !cm_region_is_plain(range, cm_window(buffer), &span) || (storage->list_error && cm_has_list_error(storage)))
+        return false;
+    char *shadow = storage->host_block->place.address;
+    prefetch(shadow, span);
+    if (intent != CM_OVERWRITE && (cm_is_stale(storage, CM_HOST, span) || cm_lacks_zeros(storage, span)))
+        return false;
+
+    cm_open *open = cm_open_add(storage, cm_grid_of(span), intent, NULL);
+    if (!open)
+        return false;
+    cm_states newer = cm_newer_on(storage, CM_HOST), replaced = CM_ANY_STATE & ~newer;
+    if (intent != CM_READ && storage->ranges.states & replaced && cm_ranges_try_set(&storage->ranges, span, replaced, newer) != CM_OK) {
+        cm_open_remove(open);
+        return false;
+    }
+    *out = access_to(open, shadow, span.start);
+    return true;
+}
+
+static inline bool acquire_host_quickly(const cm_buffer *buffer, const cm_region *range, cm_intent intent, cm_access *out)
+{
+    if (!buffer || !out || !is_plain_intent(intent) || cm_checking() || cm_forked)
+        return false;
+    cm_lock();
+    bool is_open = open_on_host(buffer, range, intent, out);
+    cm_unlock();
+    return is_open;
+}
+
+/* Judges by the states that occur anywhere in the storage. Changing all of them needs no memory. */
+static inline bool is_ready_on_device(const cm_storage *storage, cm_span span, cm_intent intent)
+{
+    cm_states states = storage->ranges.states;
+    if (LIKELY(states == CM_DEVICE_ONLY))
+        return true;
+    if (intent != CM_READ && !cm_ranges_is_whole(&storage->ranges, span))
+        return false;
+    if (intent == CM_OVERWRITE)
+        return cm_is_one_state(states);
+    return !(states & cm_stale_on(storage, CM_DEVICE)) && !cm_lacks_zeros(storage, span);
+}
+
+/* A single copy has no device block, and so never comes this way. */
+static inline cm_open *open_on_device(const cm_request *request, const cm_queue *queue)
+{
+    const cm_buffer *buffer = request->buffer;
+    if (!LIKELY(buffer && is_plain_intent(request->intent)))
+        return NULL;
+    cm_storage *storage = buffer->root->storage;
+    cm_span span;
+    if (!LIKELY(storage->device == queue->device && is_unattended(storage, storage->device_block, queue) && cm_region_is_plain(&request->region, cm_window(buffer), &span) && is_ready_on_device(storage, span, request->intent)))
+        return NULL;
+    return cm_open_add(storage, cm_grid_of(span), request->intent, queue);
+}
+
+static inline cm_access hand_out(cm_open *open)
+{
+    cm_storage *storage = open->storage;
+    cm_ranges *ranges = &storage->ranges;
+    if (!LIKELY(ranges->states == CM_DEVICE_ONLY || open->intent == CM_READ)) {
+        open->old_states = open->intent == CM_OVERWRITE ? ranges->states : 0;
+        cm_ranges_set(ranges, cm_whole(storage), CM_ANY_STATE, CM_DEVICE_ONLY);
+    }
+    storage->is_fresh = false;
+    return access_to(open, storage->device_block->place.mapped, open->bounds.span.start);
+}
+
+/* The queue comes by value, so that the compiler knows that no store changes it. */
+static bool acquire_quickly(const cm_request *requests, size_t count, cm_queue queue, cm_access *out)
+{
+    if (cm_checking() || cm_has_budget())
+        return false;
+    cm_open *opens[count];
+    size_t opened = 0;
+    cm_lock();
+    while (opened < count && (opens[opened] = open_on_device(&requests[opened], &queue)))
+        opened++;
+    if (LIKELY(opened == count))
+        for (size_t i = 0; i < count; i++)
+            out[i] = hand_out(opens[i]);
+    else
+        for (size_t i = 0; i < opened; i++)
+            cm_open_remove(opens[i]);
+    cm_unlock();
+    return opened == count;
+}
+
+/* ---- Any access, as an operation ---- */
+
+/* A request whose region has been checked. */
+typedef struct resolved {
+    cm_grid bytes;
+    size_t origin; /* where the access will point */
+    size_t end;    /* of the buffer's window at that time */
+    bool has_gaps;
+} resolved;
+
+typedef struct acquisition {
+    cm_operation operation;
+    const cm_request *requests;
+    resolved *regions;
+    size_t count;
+    cm_side side;
+    cm_stream capturing;
+    cm_access *out;
+} acquisition;
+
+static cm_status require_intent(cm_intent intent, cm_side side)
+{
+    if (is_plain_intent(intent))
+        return CM_OK;
+    if (intent != CM_SNAPSHOT)
+        return cm_fail(CM_ERROR_INVALID, "intent %d is unknown", (int)intent);
+    return side == CM_HOST ? CM_OK : cm_fail(CM_ERROR_INVALID, "CM_SNAPSHOT is for the host");
+}
+
+/* An index buffer is the kernel's to read, so it is checked here but not used. */
+static cm_status resolve_request(const cm_request *request, cm_side side, resolved *out)
+{
+    cm_part part;
+    CM_TRY(cm_part_resolve(&part, request->buffer, &request->region));
+    CM_TRY(require_intent(request->intent, side));
+    const cm_shape *shape = &part.shape;
+    *out = (resolved){cm_shape_footprint(shape), shape->grid.offset, part.end, !cm_shape_is_dense(shape)};
+    if (side == CM_HOST)
+        return cm_require_contiguous(shape);
+    return cm_intent_writes(request->intent) ? cm_require_writable(shape) : CM_OK;
+}
+
+/* Managed and pool memory is granted to devices in ways that the library cannot see. */
+static cm_status require_reach(const cm_buffer *buffer, const cm_queue *queue)
+{
+    int device = buffer->root->device;
+    if (device == queue->device || cm_devices_are_peers(queue->device, device))
+        return CM_OK;
+    cm_lock();
+    const cm_storage *storage = buffer->root->storage;
+    bool may_reach = cm_is_single_copy(storage) || (storage->device_block && storage->device_block->place.unshared);
+    cm_unlock();
+    if (may_reach)
+        return CM_OK;
+    return cm_fail(CM_ERROR_INVALID, "the stream is on device %d, which cannot reach the buffer on device %d", queue->device, device);
+}
+
+static cm_status resolve(cm_operation *operation)
+{
+    acquisition *call = (acquisition *)operation;
+    for (size_t i = 0; i < call->count; i++) {
+        operation->failed_use = i;
+        CM_TRY(resolve_request(&call->requests[i], call->side, &call->regions[i]));
+        CM_TRY(operation->queue ? require_reach(call->requests[i].buffer, operation->queue) : CM_OK);
+    }
+    return CM_OK;
+}
+
+static cm_status bind(const acquisition *call, size_t i, cm_storage **out)
+{
+    const cm_buffer *buffer = call->requests[i].buffer;
+    *out = buffer->root->storage;
+    return cm_window(buffer).end == call->regions[i].end ? CM_OK : CM_AGAIN;
+}
+
+static cm_status describe(cm_operation *operation)
+{
+    acquisition *call = (acquisition *)operation;
+    for (size_t i = 0; i < call->count; i++) {
+        cm_storage *storage;
+        CM_TRY(bind(call, i, &storage));
+        const resolved *region = &call->regions[i];
+        if (call->side == CM_HOST && !storage->host_block && region->bytes.width == 0)
+            return CM_OK; /* no bytes are worth no pinning */
+
+        cm_intent intent = call->requests[i].intent;
+        bool writes = cm_intent_writes(intent);
+        cm_use *use = cm_add_use(operation, storage, call->side, (cm_footprint){region->bytes, NULL}, writes ? CM_WRITES : CM_READS);
+        use->intent = (uint8_t)(intent == CM_SNAPSHOT && cm_is_single_copy(storage) ? CM_READ : intent);
+        use->outcome = writes ? CM_BECOMES_NEWER : CM_STAYS;
+        use->fetches = use->zeroes = intent != CM_OVERWRITE || region->has_gaps;
+        use->by_cpu = call->side == CM_HOST;
+        operation->has_work |= use->by_cpu && storage->list_error;
+    }
+    return CM_OK;
+}
+
+/* The host has waited for the kernels on its bytes by now. */
+static cm_status report_list_error(cm_operation *operation)
+{
+    cm_lock();
+    cm_status status = cm_take_list_error(operation->uses->storage);
+    cm_unlock();
+    return status;
+}
+
+static void fill_in(cm_operation *operation)
+{
+    const acquisition *call = (acquisition *)operation;
+    call->out[0] = (cm_access){.data = cm_no_bytes()};
+    for (size_t i = 0; i < operation->use_count; i++) {
+        const cm_use *use = &operation->uses[i];
+        char *base = cm_side_address(use->storage, call->side);
+        size_t origin = call->regions[i].origin;
+        call->out[i] = use->open ? access_to(use->open, base, origin) : (cm_access){.data = base + origin, .size = cm_grid_bounds(&call->regions[i].bytes).end - origin};
+    }
+}
+
+static const cm_stages ordinary = {resolve, describe, .work = report_list_error, .commit = fill_in};
+
+/* ---- During the program's own capture ----
+ *
+ * A graph keeps only the memory, and the acquire around its launch does the rest. It may outlive the
+ * buffer, and then nothing orders it behind the memory's last owner, or behind a spill. So the host
+ * waits for those now. */
+
+static cm_status describe_for_graph(cm_operation *operation)
+{
+    acquisition *call = (acquisition *)operation;
+    operation->has_work = true;
+    for (size_t i = 0; i < call->count; i++) {
+        cm_storage *storage;
+        operation->failed_use = i;
+        CM_TRY(bind(call, i, &storage));
+        if (!cm_lives_on_device(storage))
+            return cm_fail(CM_ERROR_CAPTURE, "the device side cannot be made during a capture");
+        const cm_block *block = cm_used_block(storage, CM_DEVICE);
+        bool waits = !block || (storage->forecast && !cm_is_leased(block));
+        cm_use *use = cm_add_exclusive(operation, storage, CM_DEVICE, waits ? CM_WRITES : CM_NO_WORK);
+        use->by_cpu = use->keeps_values = true;
+    }
+    return CM_OK;
+}
+
+static cm_status lease_to_graph(const cm_storage *storage, cm_stream capturing)
+{
+    cm_block *block = cm_side_block(storage, CM_DEVICE);
+    if (block->kind == CM_BLOCK_WRAPPED) /* it goes back to its owner when the buffer ends */
+        return CM_OK;
+    cm_lock();
+    cm_lease *lease = cm_lease_take(block);
+    cm_unlock();
+    if (!lease)
+        return CM_ERROR_HOST_MEMORY;
+    cm_status status = cm_backend->hold_for_graph(capturing, storage->device, cm_lease_return, lease);
+    if (status != CM_OK)
+        cm_lease_return(lease);
+    return status == CM_ERROR_CAPTURE ? CM_OK : status; /* a spoilt capture gives no graph */
+}
+
+static cm_status lease_all_to_graph(cm_operation *operation)
+{
+    for (size_t i = 0; i < operation->use_count; i++) {
+        operation->failed_use = i;
+        CM_TRY(lease_to_graph(operation->uses[i].storage, ((acquisition *)operation)->capturing));
+    }
+    return CM_OK;
+}
+
+static const cm_stages for_graph = {resolve, describe_for_graph, lease_all_to_graph, .commit = fill_in};
+
+/* ---- The calls ---- */
+
+__attribute__((noinline)) static cm_status submit_on_host(const cm_request *request, cm_access *out)
+{
+    CM_TRY(cm_require_buffer(request->buffer));
+    CM_TRY(cm_require(out));
+    cm_use use;
+    resolved region;
+    cm_access access;
+    acquisition call = {{&ordinary, .uses = &use}, request, &region, 1, CM_HOST, NULL, &access};
+    CM_TRY(cm_submit(&call.operation));
+    *out = access;
+    return CM_OK;
+}
+
+cm_status cm_buffer_acquire_host(cm_buffer *buffer, cm_region range, cm_intent intent, cm_access *out)
+{
+    if (acquire_host_quickly(buffer, &range, intent, out))
+        return CM_OK;
+    return cm_publish(submit_on_host(&(cm_request){buffer, intent, range}, out), __func__, cm_name_of(buffer));
+}
+
+__attribute__((noinline)) static cm_status submit_on_device(const cm_request *requests, size_t count, cm_stream stream, const cm_queue *queue, cm_access *out, size_t *culprit)
+{
+    cm_use uses[FEW_REQUESTS];
+    resolved regions[FEW_REQUESTS];
+    acquisition call = {{&ordinary, queue, uses}, requests, regions, count, CM_DEVICE, stream, out};
+    if (queue->capturing)
+        call.operation = (cm_operation){&for_graph, .uses = uses};
+
+    cm_use *many = NULL;
+    if (count > FEW_REQUESTS) {
+        if (!(many = cm_reallocate(NULL, count * (sizeof *uses + sizeof *regions))))
+            return CM_ERROR_HOST_MEMORY;
+        call.operation.uses = many;
+        call.regions = (void *)(many + count);
+    }
+    cm_status status = cm_submit(&call.operation);
+    if (call.operation.failed_use < count)
+        *culprit = call.operation.failed_use;
+    free(many);
+    return status;
+}
+
+static inline cm_status acquire_all(const cm_request *requests, size_t count, cm_stream stream, cm_access *out, const char *function)
+{
+    cm_queue queue = {0};
+    cm_status status = cm_require(out);
+    if (status == CM_OK)
+        status = cm_identify(stream, requests->buffer, &queue);
+    if (status == CM_OK && acquire_quickly(requests, count, queue, out))
+        return CM_OK;
+
+    size_t culprit = 0;
+    if (status == CM_OK || queue.capturing) /* but not the legacy stream during another's capture */
+        status = submit_on_device(requests, count, stream, &queue, out, &culprit);
+    if (status != CM_OK && count > 1)
+        cm_note_subject("requests[%zu]", culprit);
+    return cm_publish(status, function, cm_name_of(requests[culprit].buffer));
+}
+
+cm_status cm_buffer_acquire_device(cm_buffer *buffer, cm_region region, cm_intent intent, cm_stream stream, cm_access *out)
+{
+    return acquire_all(&(cm_request){buffer, intent, region}, 1, stream, out, __func__);
+}
+
+cm_status cm_acquire_all(const cm_request *requests, size_t count, cm_stream stream, cm_access *out)
+{
+    if (count == 0)
+        return CM_OK;
+    cm_status status = cm_first_failure(cm_require_access_count(count), cm_require(requests));
+    return status == CM_OK ? acquire_all(requests, count, stream, out, __func__) : cm_publish(status, __func__, NULL);
+}

@@ -1,0 +1,74 @@
+/* Pending work: which queued kernels and copies still touch which bytes of one block of memory.
+ *
+ * New work is first *ordered* behind the pending work that it conflicts with, and once it is queued
+ * it is added here with its event. Two pieces of work conflict if their bytes overlap and one of
+ * them writes. */
+#ifndef CM_QUEUE_PENDING_H
+#define CM_QUEUE_PENDING_H
+
+#include "geometry/boxes.h"
+#include "queue/event.h"
+
+typedef struct cm_work {
+    cm_footprint bytes;
+    cm_event *event;
+    bool writes;
+} cm_work;
+
+typedef struct cm_pending {
+    cm_work *items;     /* oldest first */
+    uint64_t stream_id; /* that of all of them, or CM_ANY_STREAM */
+    uint32_t count, capacity;
+} cm_pending;
+
+/* There is always room for one piece of work. */
+cm_status cm_pending_init(cm_pending *pending);
+
+/* ---- With the lock held ---- */
+
+/* Whether work on `queue`, or on the host if that is NULL, follows all of it without a wait. */
+static inline bool cm_pending_precedes(const cm_pending *pending, const cm_queue *queue)
+{
+    return pending->count == 0 || (queue && pending->stream_id == queue->id);
+}
+
+/* Collects the events that new work on `queue`, or on the host, must wait for. */
+void cm_pending_collect(const cm_pending *pending, const cm_footprint *bytes, bool writes, const cm_queue *queue, cm_events *out);
+
+void cm_pending_append(cm_pending *pending, const cm_footprint *bytes, bool writes, cm_event *event, uint64_t ordered_at);
+
+/* Adds work that was ordered when the events' clock showed `ordered_at`. The event is numbered, or
+ * NULL if the work has finished. A time step mostly repeats the last entry, which is then renewed. */
+static inline void cm_pending_add(cm_pending *pending, const cm_footprint *bytes, bool writes, cm_event *event, uint64_t ordered_at)
+{
+    if (!event)
+        return;
+    cm_work *last = pending->count > 0 ? &pending->items[pending->count - 1] : NULL;
+    if (!last || last->writes != writes || !cm_event_follows(event, last->event) || !cm_footprint_repeats(&last->bytes, bytes)) {
+        cm_pending_append(pending, bytes, writes, event, ordered_at);
+        return;
+    }
+    event->references++;
+    cm_event_drop(last->event);
+    last->event = event;
+}
+
+/* Forgets the work that is known to have finished, and tells whether none is left. */
+bool cm_pending_prune(cm_pending *pending);
+
+/* Neither waits. */
+void cm_pending_clear(cm_pending *pending);
+void cm_pending_free(cm_pending *pending);
+
+/* ---- Without it. These are for a block that the caller has to itself, and for all its bytes. ---- */
+
+/* Orders a write on `queue`, or blocks if that is NULL. */
+cm_status cm_pending_await(cm_pending *pending, const cm_queue *queue);
+
+/* Adds the work queued so far as a write. */
+cm_status cm_pending_record(cm_pending *pending, const cm_queue *queue);
+
+/* Asks the back end whether all has finished. It never blocks. */
+bool cm_pending_is_done(cm_pending *pending);
+
+#endif

@@ -1,0 +1,130 @@
+/* The accesses that the program has open, and what may happen beside them. All of this needs the
+ * lock. A refusal is CM_ERROR_BUSY, and describes the access that is in the way. */
+#ifndef CM_STORAGE_ACCESSES_H
+#define CM_STORAGE_ACCESSES_H
+
+#include "storage/storage.h"
+
+#include <cmbuffer/access.h>
+
+/* The library's record of an open access. Records are reused, and freed only at shutdown. So a copy
+ * of a released cm_access still finds its record, and is told by its ticket. */
+typedef struct cm_open {
+    cm_interval bounds;
+    cm_footprint bytes;
+    cm_queue queue; /* on the device */
+    cm_storage *storage;
+    _Atomic uint64_t ticket; /* changes when a release begins */
+    uint64_t ordered_at;     /* see cm_pending_add() */
+    uint8_t side, intent;
+
+    /* What a CM_OVERWRITE on the device has replaced, in case it is cancelled. */
+    cm_states old_states;
+    bool has_lost_old_bytes;
+    struct cm_old_run *old_runs; /* if there were several states */
+
+    struct cm_open *next_unused;
+} cm_open;
+
+/* Sets of kinds. */
+enum {
+    CM_OPEN_READS = 1,
+    CM_OPEN_WRITES = 2,
+    CM_OPEN_SNAPSHOTS = 4,
+    CM_OPEN_ANY = 7
+};
+
+static inline bool cm_intent_writes(unsigned intent)
+{
+    return intent & CM_OVERWRITE;
+}
+
+static inline int cm_intent_kind(unsigned intent)
+{
+    return intent == CM_SNAPSHOT ? 2 : cm_intent_writes(intent);
+}
+
+static inline cm_status cm_require_access_count(size_t count)
+{
+    if (count > CM_MAX_REQUESTS)
+        return cm_fail(CM_ERROR_RANGE, "%zu accesses exceed the limit of %d", count,
+                       CM_MAX_REQUESTS);
+    return CM_OK;
+}
+
+extern __attribute__((visibility("hidden"))) cm_open *cm_unused_opens;
+
+cm_open *cm_open_allocate(void);
+
+/* NULL if memory runs out. `queue` is NULL on the host. */
+static inline cm_open *cm_open_add(cm_storage *storage, cm_grid bytes, cm_intent intent,
+                                   const cm_queue *queue)
+{
+    cm_open *open = cm_unused_opens ? cm_unused_opens : cm_open_allocate();
+    if (!open)
+        return NULL;
+    cm_unused_opens = open->next_unused;
+    open->bounds.span = cm_grid_bounds(&bytes);
+    open->bytes.grid = bytes;
+    if (queue)
+        open->queue = *queue;
+    open->storage = storage;
+    open->ordered_at = 0;
+    open->side = queue ? CM_DEVICE : CM_HOST;
+    open->intent = (uint8_t)intent;
+    cm_intervals_insert(&storage->accesses[cm_intent_kind(intent)], &open->bounds);
+    storage->access_count++;
+    return open;
+}
+
+void cm_open_forget_old_states(cm_open *open);
+
+static inline void cm_open_remove(cm_open *open)
+{
+    cm_storage *storage = open->storage;
+    cm_intervals_remove(&storage->accesses[cm_intent_kind(open->intent)], &open->bounds);
+    storage->access_count--;
+    if (open->old_states)
+        cm_open_forget_old_states(open);
+    open->next_unused = cm_unused_opens;
+    cm_unused_opens = open;
+}
+
+/* Once no access is open anywhere. */
+void cm_opens_free_unused(void);
+
+/* An access of these kinds whose bounds overlap or touch `span`, and that `accept` takes; or NULL.
+ */
+typedef bool cm_open_test(cm_open *open, const void *context);
+cm_open *cm_opens_find(const cm_storage *storage, unsigned kinds, cm_span span,
+                       cm_open_test *accept, const void *context);
+
+/* With CM_NO_SIDE, on either. */
+cm_open *cm_opens_find_on(const cm_storage *storage, cm_side side);
+
+cm_status cm_open_refuse(const cm_open *open);
+
+/* Whether a call may use `bytes` of `side`; or read them wherever they are, with CM_NO_SIDE. */
+cm_status cm_opens_allow_call(const cm_storage *storage, cm_side side, const cm_footprint *bytes,
+                              bool writes);
+
+/* The same for a new access, whose `queue` is NULL on the host. */
+cm_status cm_opens_allow_access(const cm_storage *storage, const cm_footprint *bytes, bool writes,
+                                const cm_queue *queue);
+
+/* Whether stale bytes of `span` may be brought to the host, which a snapshot forbids. */
+cm_status cm_opens_allow_download(const cm_storage *storage, cm_span span);
+
+/* Whether the memory of `side` may move or go. */
+cm_status cm_opens_allow_move(const cm_storage *storage, cm_side side);
+
+/* Whether views and accesses can do without the bytes from `size` onward. */
+cm_status cm_allow_cut(const cm_storage *storage, size_t size);
+
+/* Cancelling: the first keeps the states of the access's bytes, and the last puts them back. The
+ * second says that the shadow no longer holds what it did when the accesses were opened. */
+cm_status cm_open_keep_old_states(cm_open *open);
+void cm_opens_lose_old_bytes(const cm_storage *storage);
+cm_status cm_open_restore_old_states(const cm_open *open);
+
+#endif

@@ -1,0 +1,27 @@
+/* Bringing bytes up to date on one side: copying the stale ones from the other side, and writing
+ * zeros over the unwritten ones.
+ *
+ * Each of these orders and records its own work, so that later readers wait for it and for nothing
+ * else. They work on `queue`, or at once if that is NULL. The caller has a use of the bytes, and the
+ * sides exist. */
+#ifndef CM_STORAGE_FETCH_H
+#define CM_STORAGE_FETCH_H
+
+#include "storage/storage.h"
+
+/* It leaves the states to the caller. */
+cm_status cm_copy_stale(cm_storage *storage, cm_side side, cm_span span, const cm_queue *queue);
+
+/* The same, and they become synced. Unless `span` is all, the caller has reserved that change. */
+cm_status cm_fetch(cm_storage *storage, cm_side side, cm_span span, const cm_queue *queue);
+
+/* It may write over bytes whose state is `expendable` too, and leaves the states to the caller. */
+cm_status cm_zero_unwritten(cm_storage *storage, cm_side side, cm_span span, cm_states expendable, const cm_queue *queue);
+
+/* For any block. */
+cm_status cm_write_zeros(cm_block *block, cm_span span, const cm_queue *queue);
+
+/* Names the ranges that profilers show, until cm_backend->end_trace(). */
+void cm_begin_trace(const cm_storage *storage);
+
+#endif

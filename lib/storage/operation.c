@@ -1,0 +1,139 @@
+/* Parts, and the order in which operations on the same bytes take turns. */
+#include "storage/operation.h"
+
+#include "base/lock.h"
+#include "geometry/region.h"
+#include "storage/skips.h"
+
+static size_t running;
+static const cm_operation *alone;
+
+static cm_status resolve_list(cm_part *part, cm_buffer *indices)
+{
+    cm_span window = cm_window(indices);
+    size_t rows = part->shape.grid.rows, size = part->shape.list.size;
+    if (rows > cm_span_size(window) / size)
+        return cm_fail(CM_ERROR_RANGE, "%zu indices of %zu bytes do not fit in the %zu bytes of %s", rows, size, cm_span_size(window), cm_quote(cm_name_of(indices)).text);
+    part->list_buffer = indices;
+    part->list_span = (cm_span){window.start, window.start + rows * size};
+    part->list_end = window.end;
+    return CM_OK;
+}
+
+cm_status cm_part_resolve(cm_part *part, cm_buffer *buffer, const cm_region *region)
+{
+    cm_buffer *indices = region->kind == CM_REGION_INDEXED ? region->index_buffer : NULL;
+    CM_TRY(cm_require_buffer(buffer));
+    if (indices && cm_require_buffer(indices) != CM_OK)
+        return cm_fail(CM_ERROR_CHECK, "the index buffer %s was already freed", cm_quote(cm_name_of(indices)).text);
+
+    cm_span window = cm_window(buffer);
+    part->buffer = buffer;
+    part->end = window.end;
+    part->list_buffer = NULL;
+    part->storage = part->list_storage = NULL;
+    CM_TRY(cm_region_resolve(region, window, &part->shape));
+    return indices && part->shape.size > 0 ? resolve_list(part, indices) : CM_OK;
+}
+
+cm_status cm_part_bind(cm_part *part)
+{
+    part->storage = part->buffer->root->storage;
+    if (cm_window(part->buffer).end != part->end)
+        return CM_AGAIN;
+    if (!part->list_buffer)
+        return CM_OK;
+    part->list_storage = part->list_buffer->root->storage;
+    if (part->list_storage->device != part->storage->device)
+        return cm_fail(CM_ERROR_INVALID, "the index buffer is on device %d, not on device %d", part->list_storage->device, part->storage->device);
+    return cm_window(part->list_buffer).end == part->list_end ? CM_OK : CM_AGAIN;
+}
+
+void cm_add_list(cm_operation *operation, const cm_part *part)
+{
+    if (!part->list_storage)
+        return;
+    cm_use *use = cm_add_use(operation, part->list_storage, CM_DEVICE, cm_footprint_of(part->list_span), CM_READS);
+    use->fetches = use->zeroes = true;
+}
+
+cm_status cm_part_point_to_list(cm_part *part, const cm_storage *written)
+{
+    cm_index_list *list = &part->shape.list;
+    list->indices = cm_side_address(part->list_storage, CM_DEVICE) + part->list_span.start;
+    list->device = part->list_storage->device;
+    if ((uintptr_t)list->indices % list->size)
+        return cm_fail(CM_ERROR_INVALID, "the index buffer is not aligned to %d bytes", list->size);
+    cm_skips_attach(list, part->storage, written);
+    return CM_OK;
+}
+
+uint32_t cm_count_spans_with(const cm_storage *storage, const cm_footprint *bytes, cm_states states)
+{
+    bool is_in_bounds = cm_ranges_find(&storage->ranges, cm_grid_bounds(&bytes->grid), states);
+    if (!is_in_bounds || !bytes->boxes)
+        return is_in_bounds;
+    size_t count;
+    uint32_t found = 0;
+    for (const cm_span *span = cm_boxes_spans(bytes->boxes, &count); count-- > 0; span++)
+        found += cm_ranges_find(&storage->ranges, *span, states) != 0;
+    return found;
+}
+
+void cm_operation_enter(cm_operation *operation)
+{
+    CM_EACH_USE (use, operation) {
+        use->operation = operation;
+        cm_list_append(&use->storage->uses, &use->link);
+    }
+    running += !operation->is_waiting;
+}
+
+/* A storage may have been dropped meanwhile, if it was swapped away or is being spilled. */
+void cm_operation_leave(cm_operation *operation)
+{
+    CM_EACH_USE (use, operation) {
+        cm_list_remove(&use->link);
+        if (use->storage->is_dropped)
+            cm_storage_defer_end(use->storage);
+    }
+    running -= !operation->is_waiting;
+}
+
+static bool changes_bytes(const cm_use *use)
+{
+    return use->mode == CM_WRITES || use->is_stale || use->lacks_zeros;
+}
+
+static bool conflict(const cm_use *a, const cm_use *b)
+{
+    return a->is_exclusive || b->is_exclusive || (cm_span_overlaps(a->bounds, b->bounds) && (changes_bytes(a) || changes_bytes(b)));
+}
+
+/* Of two that wait, the earlier goes first. So none starves, and no two wait for each other. */
+bool cm_operation_must_wait(const cm_operation *operation)
+{
+    if (alone)
+        return alone != operation || running > 0;
+    CM_EACH_USE (use, operation) {
+        const cm_link *others = &use->storage->uses;
+        for (const cm_link *link = cm_list_first(others); link; link = cm_list_next(others, link)) {
+            const cm_use *other = CM_OWNER(link, cm_use, link);
+            const cm_operation *owner = other->operation;
+            if ((!owner->is_waiting || owner->number < operation->number) && conflict(use, other))
+                return true;
+        }
+    }
+    return false;
+}
+
+void cm_operation_set_alone(const cm_operation *operation)
+{
+    alone = operation;
+    cm_announce_change();
+}
+
+const cm_operation *cm_operation_that_is_alone(void)
+{
+    return alone;
+}
