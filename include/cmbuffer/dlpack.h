@@ -29,7 +29,8 @@ typedef struct cm_tensor_layout {
 
 /** Acquires the bytes of `layout` on `side`, and describes the access as a tensor whose deleter
  * releases it. An intent that only reads marks the tensor read-only. On the device, the consumer
- * works on `stream`, which must outlive the tensor. An empty tensor's `data` is NULL.
+ * works on `stream`, which must outlive the tensor. An empty tensor's `data` is NULL. If the
+ * buffer wraps memory and is dropped first, the deleter brings that memory up to date.
  *
  * The simulated device's side is given as `kDLCPU`, once `stream` has caught up. */
 CM_API cm_status cm_buffer_to_dlpack(cm_buffer *buffer, const cm_tensor_layout *layout,

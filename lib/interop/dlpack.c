@@ -51,6 +51,7 @@ typedef struct exported_tensor {
     cm_dl_managed managed;
     cm_access access;
     cm_lease *lease; /* an access during a capture keeps no memory alive */
+    cm_buffer *held; /* NULL, unless only a later decref can bring wrapped memory up to date */
     cm_side side;
     int64_t shape_and_strides[];
 } exported_tensor;
@@ -58,10 +59,12 @@ typedef struct exported_tensor {
 static void end_export(struct DLManagedTensorVersioned *tensor)
 {
     exported_tensor *exported = ((cm_dl_managed *)tensor)->manager_ctx;
-    /* A deleter has no way to fail, and checking mode must not go unheard. */
-    if (cm_release(&exported->access) == CM_ERROR_CHECK)
+    /* A deleter has no way to fail, and neither a mistake nor a lost write may go unheard. */
+    cm_status status = cm_release(&exported->access);
+    if (status == CM_ERROR_CHECK || status == CM_ERROR_INVALID)
         fprintf(stderr, "cmbuffer: %s\n", cm_last_error());
     cm_lease_return(exported->lease);
+    cm_buffer_decref(exported->held);
     free(exported);
 }
 
@@ -104,12 +107,26 @@ static cm_status await_stream(const cm_buffer *buffer, cm_stream stream, const c
     return cm_blame(status, function, cm_name_of(buffer));
 }
 
+/* A host access that writes makes the device side stale, and a snapshot keeps the host side so. */
+static bool leaves_wrapped_memory_stale(const cm_buffer *buffer, cm_intent intent)
+{
+    cm_storage *storage = cm_lock(buffer);
+    const cm_block *block = cm_side_block(storage, intent == CM_SNAPSHOT ? CM_HOST : CM_DEVICE);
+    bool is_wrapped = block && block->kind == CM_BLOCK_WRAPPED;
+    cm_unlock(storage);
+    return is_wrapped && intent != CM_READ;
+}
+
 static cm_status open_export(exported_tensor *exported, cm_buffer *buffer, cm_region range,
                              cm_side side, cm_intent intent, cm_stream stream)
 {
     exported->side = side;
-    if (side == CM_HOST)
-        return cm_buffer_acquire_host(buffer, range, intent, &exported->access);
+    if (side == CM_HOST) {
+        CM_TRY(cm_buffer_acquire_host(buffer, range, intent, &exported->access));
+        if (leaves_wrapped_memory_stale(buffer, intent))
+            exported->held = cm_buffer_incref(buffer);
+        return CM_OK;
+    }
 
     CM_TRY(cm_buffer_acquire_device(buffer, range, intent, stream, &exported->access));
     bool captures = !exported->access.private_[0];

@@ -89,6 +89,7 @@ SUITE_TEST(an_export_is_open_until_its_deleter_runs)
     cm_buffer_decref(buffer);
     assert_memory_equal(exported->dl_tensor.data, counting, 24);
     exported->deleter(exported);
+    assert_ok(cm_trim()); /* a host release frees nothing */
 }
 
 SUITE_TEST(a_simulated_device_side_is_ready_for_the_cpu_when_it_is_exported)
@@ -161,14 +162,31 @@ SUITE_TEST(a_single_copy_comes_back_as_one)
     }
 }
 
-SUITE_TEST(a_wrapped_single_copy_comes_back_as_a_host_side)
+SUITE_TEST(a_gpu_tensor_in_a_wrapped_single_copy_becomes_a_host_side)
 {
     uint8_t *memory = new_memory(CM_MEMORY_PAGEABLE, sizeof counting);
+    memcpy(memory, counting, sizeof counting);
     cm_buffer *buffer = new_wrap(CM_HOST, memory, sizeof counting, CM_BUFFER_SINGLE_COPY);
-    cm_buffer *imported = import_busy_export(buffer, true, NULL);
-    assert_int_equal(word_at(imported, 5), 105);
-    assert_ptr_equal(address_of(imported, CM_HOST), memory);
+    producer from;
+    produce(&from)->dl_tensor.data = (void *)address_of(buffer, CM_DEVICE);
+    from.tensor.dl_tensor.device.device_type = kDLCUDA;
+    cm_stream stream = new_stream();
+    kernel_add(busy(stream), from.tensor.dl_tensor.data, 8, 100);
+    cm_buffer *imported;
+    assert_ok(cm_buffer_from_dlpack(&from.tensor, NULL, stream, &imported));
+    assert_int_equal(word_at(own_buffer(imported), 5), 107);
+    assert_ptr_equal(address_of(imported, CM_HOST), memory + 8);
     drop(imported);
+}
+
+SUITE_TEST(a_writing_export_of_wrapped_memory_cannot_be_imported)
+{
+    cm_buffer *buffer = new_wrap(CM_HOST, new_memory(CM_MEMORY_PAGEABLE, 24), 24, 0), *imported;
+    DLManagedTensorVersioned *tensor;
+    assert_ok(cm_buffer_to_dlpack(buffer, &matrix, CM_HOST, CM_READ_WRITE, NULL, &tensor));
+    assert_status(CM_ERROR_INVALID, cm_buffer_from_dlpack(tensor, NULL, NULL, &imported));
+    assert_message_has("view");
+    tensor->deleter(tensor);
 }
 
 SUITE_TEST(a_default_stream_is_that_of_the_buffers_own_device)
@@ -350,6 +368,74 @@ SUITE_TEST(an_import_wraps_the_memory_and_deletes_the_tensor_last)
     assert_int_equal(from.deletions, 0);
     cm_buffer_decref(buffer);
     assert_int_equal(from.deletions, 1);
+}
+
+SUITE_TEST(an_import_has_its_writes_when_it_is_deleted)
+{
+    producer from;
+    cm_buffer *buffer;
+    assert_ok(cm_buffer_from_dlpack(produce(&from), NULL, NULL, &buffer));
+    device_add(buffer, cm_all(), 100, busy(new_stream()));
+    cm_buffer_decref(buffer);
+    assert_int_equal(from.deletions, 1);
+    assert_memory_equal(from.words, ((uint32_t[]){0, 0, 110, 111, 112, 113, 114, 115}), 32);
+}
+
+SUITE_TEST(two_imports_of_one_memory_only_read)
+{
+    producer from;
+    cm_buffer *first, *second;
+    assert_ok(cm_buffer_from_dlpack(produce(&from), NULL, NULL, &first));
+    assert_ok(cm_buffer_from_dlpack(&from.tensor, NULL, NULL, &second));
+    assert_status(CM_ERROR_INVALID, cm_buffer_write(first, cm_all(), counting, NULL));
+    assert_int_equal(word_at(own_buffer(second), 5), 15);
+    drop(second);
+    cm_buffer_decref(first);
+    assert_int_equal(from.deletions, 2);
+}
+
+SUITE_TEST(wrapped_memory_gets_the_writes_of_an_export_that_outlives_its_buffer)
+{
+    for (cm_side side = CM_HOST; side <= CM_DEVICE; side++) {
+        cm_side other = side == CM_HOST ? CM_DEVICE : CM_HOST;
+        void *memory = open_on(new_buffer(24), side, cm_all(), CM_OVERWRITE, NULL)->data;
+        cm_buffer *buffer = new_wrap(side, memory, 24, 0);
+        DLManagedTensorVersioned *tensor;
+        assert_ok(cm_buffer_to_dlpack(buffer, &matrix, other, CM_OVERWRITE, NULL, &tensor));
+        drop(buffer);
+        uint32_t *words = tensor->dl_tensor.data;
+        if (other == CM_DEVICE)
+            kernel_set(NULL, words, 6, 7);
+        else
+            for (int i = 0; i < 6; i++)
+                words[i] = 7;
+        tensor->deleter(tensor);
+        assert_words_at(memory, 24, 7);
+    }
+}
+
+SUITE_TEST(wrapped_memory_gets_the_writes_that_an_exported_snapshot_held_up)
+{
+    uint32_t words[6] = {1, 1, 1, 1, 1, 1};
+    cm_buffer *buffer = new_wrap(CM_HOST, words, sizeof words, 0);
+    DLManagedTensorVersioned *tensor;
+    assert_ok(cm_buffer_to_dlpack(buffer, &matrix, CM_HOST, CM_SNAPSHOT, NULL, &tensor));
+    device_add(buffer, cm_all(), 6, new_stream());
+    drop(buffer);
+    assert_words_at(words, sizeof words, 1);
+    tensor->deleter(tensor);
+    assert_words_at(words, sizeof words, 7);
+}
+
+SUITE_TEST(an_export_of_unwritten_bytes_holds_zeros)
+{
+    for (cm_side side = CM_HOST; side <= CM_DEVICE; side++) {
+        drop(new_words(24, 1000, side));
+        DLManagedTensorVersioned *tensor;
+        assert_ok(cm_buffer_to_dlpack(new_buffer(24), &matrix, side, CM_READ, NULL, &tensor));
+        assert_words_at(tensor->dl_tensor.data, 24, 0);
+        tensor->deleter(tensor);
+    }
 }
 
 SUITE_TEST(an_import_needs_no_deleter_and_ignores_strides_of_single_rows)
