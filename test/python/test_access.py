@@ -51,6 +51,31 @@ def test_an_access_ends_with_its_block_even_by_an_exception(side):
         (kept if side == "host" else on_device(kept))[0] = 4
 
 
+@pytest.mark.parametrize("writes", [False, True])
+@pytest.mark.parametrize("key", [np.s_[:], np.s_[::2], np.s_[:2], np.s_[2:4], np.s_[4:]], ids=str)
+def test_a_failed_overwrite_on_the_device_brings_back_no_older_values(key, writes):
+    x = array_of(np.zeros(6))
+    x[2:] = 1
+    with x[:4].host("rw") as a:
+        a[:2] = 1
+    x[2:4].prefetch("device")
+    assert [x[i].state for i in (0, 2, 4)] == ["host newer", "synced", "device newer"]
+    with pytest.raises(KeyError), x[key].device("w", other_stream()) as d:
+        if writes:
+            on_device(d)[...] = 2
+        raise KeyError
+    with x.device("r") as d, x.host("r") as a:
+        assert on_device(d).tolist() == a.tolist()
+        assert set(a.tolist()) <= ({1, 2} if writes else {1})
+
+
+def test_a_failed_overwrite_leaves_a_new_array_unwritten():
+    x = Array(4)
+    with pytest.raises(KeyError), x.device("w"):
+        raise KeyError
+    assert x.state == "unwritten"
+
+
 @needs_sim
 @pytest.mark.parametrize("side", ["host", "device"])
 def test_what_is_lent_for_reading_is_read_only(side):

@@ -110,6 +110,16 @@ def test_a_stream_is_of_the_kind_that_was_asked_for(non_blocking):
     assert flags.value == non_blocking
 
 
+def test_a_refused_launch_changes_nothing():
+    kernel = cupy.RawKernel('extern "C" __global__ void set(float *y) { *y = 9; }', "set")
+    y = array_of(np.zeros(4, "f4"))
+    with y.host("w") as a:
+        a[:] = 1
+    with pytest.raises(cupy.cuda.driver.CUDADriverError), y.device("w") as d:
+        kernel((1,), (4096,), (cupy.from_dlpack(d),))
+    assert_on_host(y, 1)
+
+
 @twice
 def test_two_libraries_take_turns_in_one_block(torch, run):
     x = late_ones()

@@ -248,6 +248,13 @@ class Array(Elements):
         lent = DeviceArray(*self._open("device", intent, handle), self.dtype, device, borrowed)
         try:
             yield lent
+        except (Exception, KeyboardInterrupt):
+            if mode == "w":
+                lent._close(cancel=True)
+                # Some work may have been queued after all, and the sides must not disagree.
+                if self.state != "unwritten":
+                    self._open("device", _core.INTENTS["rw"], handle)[0].close()
+            raise
         finally:
             lent._close()
 

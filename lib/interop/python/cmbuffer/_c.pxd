@@ -94,6 +94,7 @@ cdef extern from "cmbuffer.h" nogil:
     cm_status cm_buffer_acquire_host(cm_buffer *, cm_region, cm_intent, cm_access *)
     cm_status cm_buffer_acquire_device(cm_buffer *, cm_region, cm_intent, cm_stream, cm_access *)
     cm_status cm_release(cm_access *)
+    cm_status cm_cancel_all(cm_access *, size_t)
     cm_status cm_lease_create(cm_buffer *, const cm_access *, cm_lease **)
     void cm_lease_destroy(cm_lease *)
 

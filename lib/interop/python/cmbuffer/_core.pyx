@@ -423,14 +423,14 @@ cdef class Access:
             with nogil: cm_release(&self.it)
             cm_lease_destroy(self.lease)
 
-    def close(self):
+    def close(self, bint cancel=False):
         """If no lease can be had, the access stays open until its loans are gone."""
         was_open, self.is_open = self.is_open, False
         if not was_open or forked:
             return
         if self.loans:
             check(cm_lease_create(self.buffer.it, &self.it, &self.lease))
-        with nogil: status = cm_release(&self.it)
+        with nogil: status = cm_cancel_all(&self.it, 1) if cancel else cm_release(&self.it)
         try:
             check(status)
         finally:

@@ -101,12 +101,12 @@ class DeviceArray:
             self._access.streams.append(owner)
             self._consumers[handle] = owner is not None
 
-    def _close(self) -> None:
+    def _close(self, cancel: bool = False) -> None:
         try:
             if self._access.is_open:
                 self._gather()
         finally:
-            self._access.close()
+            self._access.close(cancel)
 
     def __array__(self, dtype: object = None, copy: bool | None = None) -> NoReturn:
         """NumPy would otherwise make an array that holds this object."""
