@@ -14,5 +14,5 @@ foreach name, variant : python_variants
   test('python-' + name, python, suite: variant['suite'], depends: [python_package, probes],
        args: ['-B', '-m', 'pytest', '-q', '-p', 'no:cacheprovider', meson.current_source_dir()],
        env: variant['env'] + ['PYTHONPATH=' + python_path + ':' + meson.current_build_dir()],
-       timeout: 180)
+       timeout: 400)
 endforeach

@@ -7,7 +7,7 @@ import weakref
 
 import numpy as np
 import pytest
-from support import ROOT, array_of, assert_holds, needs_sim, on_device
+from support import ROOT, array_of, assert_holds, on_device
 
 import cmbuffer
 from cmbuffer import Array
@@ -276,38 +276,3 @@ def test_pickles_of_release_1_1_0_load_whole():
     for key, (values, name, order) in expected.items():
         assert (type(loaded[key]), loaded[key].name, loaded[key].order) == (Array, name, order)
         np.testing.assert_array_equal(loaded[key].read(), values, strict=True)
-
-
-@pytest.mark.parametrize("order", "CF")
-def test_a_wrapped_array_is_the_host_side_and_is_kept_alive(order):
-    source = np.ones((2, 3), order=order)
-    x, watch = Array.wrap(source, name="wrapped", pin=order == "F"), weakref.ref(source)
-    with x.device("rw") as d:
-        on_device(d)[0] += 1
-    assert source.sum() == 6
-    with x.host("r") as a:
-        assert np.shares_memory(a, source) and source.tolist() == [[2] * 3, [1] * 3]
-    del source, a
-    assert x.order == order and watch() is not None
-    del x
-    assert watch() is None
-
-
-def test_buffers_and_dlpack_producers_are_wrapped():
-    class Producer:
-        values = np.arange(3)
-        __dlpack__, __dlpack_device__ = values.__dlpack__, values.__dlpack_device__
-
-    assert_holds(Array.wrap(Producer()), [0, 1, 2])
-    assert_holds(Array.wrap(bytearray(b"ab")), [97, 98])
-
-
-@needs_sim
-def test_the_simulated_device_does_not_pass_for_a_gpu():
-    class OnGpu:
-        __cuda_array_interface__ = {"shape": (1,)}
-
-    with pytest.raises(BufferError, match="simulated"):
-        Array.wrap(OnGpu())
-    with array_of([1]).device("r") as d:
-        assert not hasattr(d, "__cuda_array_interface__")

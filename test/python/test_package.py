@@ -1,10 +1,12 @@
 """Settings, counters, the examples, and one runtime with an extension."""
 
+import copy
 import importlib.util
+import multiprocessing
 import re
 
 import pytest
-from support import ON_GPU, ROOT, needs_sim, run_python
+from support import ON_GPU, ROOT, array_of, assert_holds, needs_sim, run_python
 
 import cmbuffer
 
@@ -64,6 +66,61 @@ def test_a_setting_is_refused_by_name():
         cmbuffer.configure(copy_threads=63)
 
 
+@pytest.mark.parametrize("size", [1.0, 1.5, 512, "512", True])
+def test_a_size_that_was_hardly_meant_as_bytes_is_refused(size):
+    with pytest.raises(cmbuffer.InvalidError, match="device_cache"):
+        cmbuffer.configure(device_cache=size)
+
+
+@pytest.mark.parametrize(
+    "setting",
+    [
+        "device_budget='90%'",
+        "device_budget=0.9",
+        "device_budget=2e9",
+        "device_cache='10%'",
+        "device_cache=False",
+        "host_cache=1 << 28",
+        "copy_threads=2",
+        "steps=False",
+        "check=True",
+    ],
+)
+def test_a_setting_works_as_the_first_call_of_a_process(setting):
+    script = f"""
+import cmbuffer
+cmbuffer.configure({setting})
+x = cmbuffer.Array(8)
+x.fill(2)
+print(x.read().sum())
+"""
+    assert run_python("-c", script).stdout == "16.0\n"
+
+
+REFUSED = """
+import cmbuffer
+for call in (lambda: cmbuffer.Array(1), cmbuffer.Stream, cmbuffer.backend, cmbuffer.device_count):
+    try:
+        call()
+    except cmbuffer.Error as error:
+        print(error.status, error)
+"""
+
+
+def test_a_misspelt_variable_is_refused():
+    lines = run_python("-c", REFUSED, CM_CHEK="1").stdout.splitlines()
+    assert len(lines) == 4 and all(re.match("CM_ERROR_INVALID .*CM_CHEK", line) for line in lines)
+
+
+@pytest.mark.parametrize("backend", ["sim", "auto"])
+def test_without_a_gpu_the_simulated_device_must_be_asked_for(backend):
+    script = f"{REFUSED}cmbuffer.configure(backend={backend!r})\nprint(cmbuffer.backend())"
+    done = run_python("-c", script, CM_BACKEND="", CUDA_VISIBLE_DEVICES="")
+    *refusals, last = done.stdout.splitlines()
+    assert (len(refusals), last, done.stderr) == (4, "sim", "")
+    assert all(re.match("CM_ERROR_NO_DEVICE .*CM_BACKEND=sim", line) for line in refusals)
+
+
 def test_the_tour_runs():
     if ON_GPU:
         pytest.importorskip("cupy")
@@ -99,10 +156,46 @@ step = cmbuffer.Step(lambda stream: x.fill(2))
 with x.host("w") as a:
     a[:] = 1
     fork(x.read, lambda: cmbuffer.Array(1), plan.run, step.run, stream.synchronize, cmbuffer.trim)
+    fork(cmbuffer.counters, cmbuffer.report, lambda: cmbuffer.configure(check=False))
 assert x.read().sum() == 1 << 20
 """
     done = run_python("-W", "ignore::DeprecationWarning", "-c", script, CM_CHECK="0")
-    assert (done.stdout.split(), done.stderr) == (["done"] + ["True"] * 6, "")
+    assert (done.stdout.split(), done.stderr) == (["done"] + ["True"] * 9, "")
+
+
+@pytest.mark.parametrize("pin", [False, True])
+def test_a_forked_child_sees_the_right_values_or_faults_and_writes_nothing_back(pin):
+    script = f"""
+import cmbuffer, mmap, numpy as np, os, resource, signal, sys
+resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+def in_child(deed):
+    if not os.fork():
+        sys.exit(deed())
+    return os.waitstatus_to_exitcode(os.wait()[1])
+def total(values):
+    others = [np.zeros(1 << 17) for _ in range(64)]
+    return int(values.sum() != 7 * len(values))
+x, source = cmbuffer.Array(1 << 17), np.full(1 << 17, 7.0)
+x.fill(7)
+y = cmbuffer.Array.wrap(source, pin={pin})
+shared = np.frombuffer(mmap.mmap(-1, 8))
+z = cmbuffer.Array.wrap(shared)
+z[...] = [1]
+with x.host("r") as a:
+    assert in_child(lambda: total(a)) in (0, -signal.SIGSEGV)
+assert in_child(lambda: total(source)) in (0, -signal.SIGSEGV * {pin})
+assert shared[0] == 0
+"""
+    run_python("-W", "ignore::DeprecationWarning", "-c", script, CM_CHECK="0")
+
+
+@pytest.mark.parametrize("method", ["spawn", "forkserver"])
+def test_multiprocessing_carries_arrays_to_a_new_process_and_back(method):
+    x = array_of([1, 2, 3])
+    with multiprocessing.get_context(method).Pool(1) as pool:
+        assert_holds(pool.apply_async(copy.copy, [x]).get(100), [1, 2, 3])
+        pool.close()
+        pool.join()
 
 
 @needs_sim
