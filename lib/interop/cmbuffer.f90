@@ -772,6 +772,19 @@ contains
         if (status == CM_OK) status = release_all(accesses, count)
     end function
 
+    integer(c_int) function cm_cancel_all(accesses)
+        type(cm_access), contiguous, intent(inout) :: accesses(:)
+        interface
+            integer(c_int) function cancel_all(accesses, count) bind(C, name="cm_cancel_all")
+                import
+                type(cm_access), intent(inout) :: accesses(*)
+                integer(c_size_t), value :: count
+            end function
+        end interface
+
+        cm_cancel_all = cancel_all(accesses, size(accesses, kind=c_size_t))
+    end function
+
     ! cm_acquire_all, with the count taken from the array.
     integer(c_int) function cm_acquire(requests, out, stream) result(status)
         type(cm_request), contiguous, intent(in) :: requests(:)

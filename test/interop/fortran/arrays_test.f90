@@ -11,7 +11,9 @@ program arrays_test
 
     type(c_ptr) :: stream, x
 
-    if (cm_init() == CM_ERROR_NO_DEVICE) stop 77
+    if (command_argument_count() == 0) then
+        if (cm_init() == CM_ERROR_NO_DEVICE) stop 77
+    end if
     call cm_check(cm_stream_create(CM_CURRENT_DEVICE, stream))
     x = counting(32)
     if (command_argument_count() > 0) call make_a_mistake()

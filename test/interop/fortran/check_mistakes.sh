@@ -20,6 +20,7 @@ stops() {
 stops shape "cm_array: the shape does not fit in 32 elements"
 stops closed "cm_array: the access is not open"
 stops section "cm_section: the extent has 2 dimensions, but the bounds have 3 and 3"
+CM_BACKEND='' CUDA_VISIBLE_DEVICES=-1 stops no-gpu "CM_BACKEND=sim"
 
 scratch=$(mktemp -d)
 trap 'rm -r "$scratch"' EXIT

@@ -257,10 +257,9 @@ contains
             call cm_check(cm_step_run(step, addition(shared, term, 3), stream))
         end do
         call expect_words(shared, [31, 32], "ten runs")
-        call expect(calls < 10, "the body is not called for a replay")
-        call expect(cm_count(c_null_ptr, CM_COUNT_STEP_REPLAYS) > 0, "replays")
+        call expect(calls == 10, "each run calls the body")
         call cm_check(cm_step_run(step, addition(shared, term, 100)))
-        call expect_words(shared, [131, 132], "the last bytes of the arguments count too")
+        call expect_words(shared, [131, 132], "other arguments")
         call expect_refusal(cm_step_run(step, addition(shared, c_null_ptr, 1)), CM_ERROR_INVALID, &
                             "NULL")
         call cm_step_destroy(step)

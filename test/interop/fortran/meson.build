@@ -10,7 +10,7 @@ fortran += {
 
 # One test passes an array of assumed size on purpose.
 on_purpose = meson.get_compiler('fortran').get_supported_arguments('-Wno-surprising')
-foreach name : ['calls', 'forms', 'arrays', 'sizes', 'threads']
+foreach name : ['calls', 'forms', 'arrays', 'sizes', 'results', 'threads']
   interop_programs += {
     'fortran-' + name: executable(name + '_test', name + '_test.f90', link_args: '-pthread',
                                   fortran_args: on_purpose, kwargs: fortran),
