@@ -20,9 +20,10 @@ same "declared (<) and in lib/cmbuffer.map (>)" "$declared" "$(grep -oP 'cm_\w+'
 same "declared (<) and in docs/calls.md (>)" "$declared" "$(grep -oP '^\| `\Kcm_\w+' docs/calls.md)"
 same "declared (<) and exported (>)" "$declared" \
     "$(nm --dynamic --defined-only "$library" | awk '$2 != "A" { sub(/@@CMBUFFER_.*/, "", $3); print $3 }')"
-same "the calls of 1.0.0 (<) and those with its symbol version (>)" \
-    "$(grep -oP "<elf-symbol name='\K\w+" lib/cmbuffer.abi)" \
-    "$(nm --dynamic --defined-only "$library" | grep -oP '\w+(?=@@CMBUFFER_1$)')"
+released=$(sed -nE "s/.*<elf-symbol name='(\w+)' version='([^']+)'.*/\1@@\2/p" lib/cmbuffer.abi)
+same "the released calls (<) and those with a released symbol version (>)" "$released" \
+    "$(nm --dynamic --defined-only --format=just-symbols "$library" |
+        awk -F @@ 'NR == FNR { versions[$2]; next } $2 in versions' <(echo "$released") -)"
 same "headers (<) and those that cmbuffer.h includes (>)" "$(cd include && ls cmbuffer/*.h)" \
     "$(grep -oP '#include <\K[^>]+' include/cmbuffer.h)"
 same "the version in Meson (<) and in version.h (>)" "$2" \
