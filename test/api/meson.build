@@ -12,14 +12,18 @@ api_tests = executable('api_tests',
   dependencies: test_suite_dep,
 )
 
-foreach name, variant : test_variants
-  if variant['suite'] == 'sim'
-    # One test asks for more memory than there is, which a sanitizer would take for a fault.
-    env = environment(variant['env'])
-    env.append('ASAN_OPTIONS', 'allocator_may_return_null=1')
-    env.append('TSAN_OPTIONS', 'allocator_may_return_null=1')
-    test('api-' + name, api_tests, env: env, suite: 'sim', timeout: 300)
-  endif
+# Meson has malloc fill each block, which takes a minute with the gigabytes of the bare tests.
+unfilled = ['MALLOC_PERTURB_=0']
+foreach name, run : {
+  'api-sim': {'args': ['*', 'bare/*'], 'env': test_variants['sim']['env']},
+  'api-bare-sim': {'args': ['bare/*'], 'env': test_variants['sim']['env'] + unfilled},
+  'api-seeded': {'args': [], 'env': test_variants['seeded']['env'] + unfilled},
+}
+  # One test asks for more memory than there is, which a sanitizer would take for a fault.
+  env = environment(run['env'])
+  env.append('ASAN_OPTIONS', 'allocator_may_return_null=1')
+  env.append('TSAN_OPTIONS', 'allocator_may_return_null=1')
+  test(name, api_tests, args: run['args'], env: env, suite: 'sim', timeout: 300)
 endforeach
 
 # The suite "memcheck" is what can run under compute-sanitizer.

@@ -33,11 +33,11 @@ if have_cuda
 else
   bench_sources += files('rows/hydro.cpp')
 endif
-bench = executable('bench', bench_sources, dependencies: bench_dependencies)
 
-test('bench', bench, args: 'all', suite: 'sim', env: {'CM_BACKEND': 'sim', 'CM_SIM_SEED': '1'},
-     timeout: 120)
+# Only `./dev bench` and `meson test --benchmark` build it. The latter checks that each row works.
+bench = executable('bench', bench_sources, dependencies: bench_dependencies, build_by_default: false)
+benchmark('bench', bench, args: 'all', env: test_variants['seeded']['env'], timeout: 120)
 if have_cuda
-  test('bench-gpu', bench, args: ['--smoke', 'all'], suite: 'gpu', env: {'CM_BACKEND': 'cuda'},
-       timeout: 120)
+  benchmark('bench-gpu', bench, args: ['--smoke', 'all'], env: test_variants['gpu']['env'],
+            timeout: 120)
 endif

@@ -1,15 +1,24 @@
 #!/usr/bin/env bash
-# Usage: check_headers.sh PATTERN COMPILER...
-# Each public header whose name matches must compile alone, and twice over.
+# Usage: check_headers.sh each|together PATTERN COMPILER...
+# The public headers whose names match must compile twice over: each alone, or all in one file.
 set -euo pipefail
 include=$(realpath "$(dirname "$0")/../../include")
 scratch=$(mktemp -d)
 trap 'rm -r "$scratch"' EXIT
+compiler=("${@:3}")
 
-mapfile -t headers < <(find "$include" -name "$1" -printf '%P\n')
+compile() {
+    echo "$@"
+    printf '#include <%s>\n' "$@" "$@" >"$scratch/headers.c"
+    "${compiler[@]}" -I "$include" -c "$scratch/headers.c" -o "$scratch/headers.o"
+}
+
+mapfile -t headers < <(find "$include" -name "$2" -printf '%P\n')
 ((${#headers[@]}))
-for header in "${headers[@]}"; do
-    echo "$header"
-    printf '#include <%s>\n' "$header" "$header" >"$scratch/alone.c"
-    "${@:2}" -I "$include" -c "$scratch/alone.c" -o "$scratch/alone.o"
-done
+if [[ $1 == together ]]; then
+    compile "${headers[@]}"
+else
+    for header in "${headers[@]}"; do
+        compile "$header"
+    done
+fi

@@ -13,7 +13,8 @@ endif
 
 check_headers = find_program('check_headers.sh')
 strict = ['-Wall', '-Wextra', '-Wpedantic', '-Wconversion', '-Werror']
-test('headers-c', check_headers, args: ['*.h', cc.cmd_array(), '-std=c11', strict], suite: 'package')
+test('headers-c', check_headers, suite: 'package',
+     args: ['each', '*.h', cc.cmd_array(), '-std=c11', strict])
 test('exports', find_program('check_exports.sh'), args: [cmbuffer_lib, meson.project_version()],
      suite: 'package')
 test('fortran-module', find_program('fortran/check_module.sh'), args: cc.cmd_array(),
@@ -22,7 +23,7 @@ test('fortran-module', find_program('fortran/check_module.sh'), args: cc.cmd_arr
 if add_languages('cpp', required: false, native: false)
   cxx = meson.get_compiler('cpp')
   test('headers-cpp', check_headers, suite: 'package', timeout: 120,
-       args: ['*.h*', cxx.cmd_array(), '-x', 'c++', '-std=c++17', strict])
+       args: ['each', '*.h*', cxx.cmd_array(), '-x', 'c++', '-std=c++17', strict])
   interop_programs += {'cpp': executable('cpp_test', 'cpp_test.cpp', dependencies: test_suite_dep)}
   samples = executable('samples', examples_dir / 'cpp/samples.cpp', dependencies: cmbuffer_dep)
   test('cpp-example', samples, kwargs: test_variants['seeded'])
@@ -31,7 +32,7 @@ if add_languages('cpp', required: false, native: false)
 
   if have_cuda
     test('headers-nvcc', check_headers, suite: 'package', timeout: 300,
-         args: ['*.h*', nvcc.full_path(), '-x', 'cu', '-std=c++17', '-Werror=all-warnings'])
+         args: ['together', '*.h*', nvcc.full_path(), '-x', 'cu', '-std=c++17', '-Werror=all-warnings'])
     gpu_programs += {
       'cpp-kernel-example': executable('scale', cuda_objects.process(examples_dir / 'cpp/scale.cu'),
                                        link_language: 'cpp', dependencies: [cmbuffer_dep, cuda_program_dep]),

@@ -20,14 +20,17 @@ foreach topic, variants : stress_variants
   endforeach
 endforeach
 
-counted_lib = static_library('counted', sources, c_args: '-fsanitize-coverage=trace-pc',
-                             include_directories: [public_includes, include_directories('../../lib')],
-                             dependencies: threads_dep)
-costs = executable('test_costs', 'test_costs.c', link_whole: counted_lib, dependencies: test_suite_dep,
-                   link_args: '-Wl,--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=aligned_alloc')
-foreach variant : ['sim', 'seeded']
-  test('stress-costs-' + variant, costs, kwargs: test_variants[variant], timeout: 300)
-endforeach
+# Counting basic blocks takes a second build of the library, and gains nothing from a sanitizer.
+if get_option('b_sanitize') == 'none'
+  counted_lib = static_library('counted', sources, c_args: '-fsanitize-coverage=trace-pc',
+    include_directories: [public_includes, include_directories('../../lib')],
+    dependencies: threads_dep, override_options: ['optimization=1', 'debug=false'])
+  costs = executable('test_costs', 'test_costs.c', link_whole: counted_lib, dependencies: test_suite_dep,
+                     link_args: '-Wl,--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=aligned_alloc')
+  foreach variant : ['sim', 'seeded']
+    test('stress-costs-' + variant, costs, kwargs: test_variants[variant], timeout: 300)
+  endforeach
+endif
 
 endurance = executable('test_endurance', 'test_endurance.c', dependencies: test_suite_dep)
 foreach variant, settings : test_variants

@@ -3,7 +3,10 @@ heat = executable('heat', 'block.c', 'checkpoint.c', 'halo.c', 'main.c', 'result
   dependencies: [example_dep, mpi_dep, threads_dep])
 
 foreach variant, environment : example_variants
-  heat_runs = {'1': ['1', []], '2': ['2', []], '4': ['4', []]}
+  heat_runs = {}
+  foreach ranks : mpi_ranks[variant]
+    heat_runs += {ranks: [ranks, []]}
+  endforeach
   if variant == 'seeded'
     # Eight ranks cut all three axes. Any MPI can read the simulated device's memory.
     heat_runs += {'8': ['8', []], 'gpu-aware': ['4', ['--gpu-aware']]}

@@ -3,7 +3,7 @@ migration = executable('migration', 'charge.c', 'domain.c', 'main.c', 'migrate.c
   dependencies: [example_dep, mpi_dep])
 
 foreach variant, environment : example_variants
-  foreach ranks : ['1', '2', '4']
+  foreach ranks : mpi_ranks[variant]
     test('migration-@0@-@1@'.format(ranks, variant), mpirun,
       args: [mpirun_args, '-n', ranks, migration],
       env: mpi_environment + environment,
