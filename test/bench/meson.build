@@ -34,8 +34,8 @@ else
   bench_sources += files('rows/hydro.cpp')
 endif
 
-# Only `./dev bench` and `meson test --benchmark` build it. The latter checks that each row works.
-bench = executable('bench', bench_sources, dependencies: bench_dependencies, build_by_default: false)
+# `./dev test` leaves it out. `meson test --benchmark` checks that each row works.
+bench = executable('bench', bench_sources, dependencies: bench_dependencies)
 benchmark('bench', bench, args: 'all', env: test_variants['seeded']['env'], timeout: 120)
 if have_cuda
   benchmark('bench-gpu', bench, args: ['--smoke', 'all'], env: test_variants['gpu']['env'],
