@@ -30,7 +30,14 @@ cm_status cm_reservation_create(int device, size_t size, cm_place *place, cm_res
     size_t granule, limit = size;
     CM_TRY(cm_backend->granule(device, &granule));
     size = cm_round_up(cm_max(cm_min(size, cm_backend->device_memory(device)), 1), granule);
-    CM_TRY(cm_backend->reserve(device, size, place));
+    cm_status status = cm_backend->reserve(device, size, place);
+    if (status == CM_ERROR_DEVICE_MEMORY)
+        return cm_fail(
+            status,
+            "no address space is left for %zu bytes: a stable buffer reserves its "
+            "max_size, or the device's size if that is 0, so give each a smaller max_size",
+            size);
+    CM_TRY(status);
     cm_reservation *made = cm_reallocate(NULL, sizeof *made);
     if (!made) {
         cm_backend->unreserve(device, place->address, size);

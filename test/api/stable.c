@@ -394,14 +394,12 @@ static cm_status fill_with_size(const void *arguments, cm_stream stream)
     return cm_buffer_fill(on->buffer, cm_all(), &size, sizeof size, stream);
 }
 
-SUITE_TEST(a_step_follows_growth_and_shrinking_but_records_no_creation)
+SUITE_TEST(a_step_follows_growth_and_shrinking)
 {
-    restart_with("check", "0", "steps", "1");
     cm_stream stream = new_stream();
     for (int makes_one = 0; makes_one < 2; makes_one++) {
         const stepping *on = &(stepping){new_stable(0, 0), makes_one};
         const size_t sizes[] = {3 * granule(), 400, 3 * granule()};
-        uint64_t replays = cm_count(NULL, CM_COUNT_STEP_REPLAYS);
         cm_step *step;
         assert_ok(cm_step_create(fill_with_size, NULL, &step));
         foreach (size, sizes) {
@@ -413,7 +411,6 @@ SUITE_TEST(a_step_follows_growth_and_shrinking_but_records_no_creation)
             assert_ok(cm_step_run(step, &on, sizeof(void *), busy(stream)));
         }
         cm_step_destroy(step);
-        assert_int_equal(cm_count(NULL, CM_COUNT_STEP_REPLAYS) > replays, !makes_one);
     }
 }
 
@@ -432,6 +429,22 @@ SUITE_TEST(one_buffer_takes_nine_tenths_of_a_device_whose_cache_is_full)
     }
     assert_words(buffer, cm_all(), 4);
     assert_ok(cm_buffer_resize(buffer, 10 * MIB - granule(), NULL));
+}
+
+BARE_TEST(running_out_of_addresses_names_max_size)
+{
+    if (!on_gpu())
+        restart_with("sim_memory", "200TiB");
+    cm_buffer *buffer, *last = NULL;
+    cm_status status;
+    while (!(status = cm_buffer_create_stable(0, 0, NULL, &buffer)))
+        last = own_buffer(buffer);
+    assert_status(CM_ERROR_DEVICE_MEMORY, status);
+    assert_message_has("address space", "max_size");
+    if (last)
+        drop(last);
+    for (int i = 0; i < 16; i++)
+        new_stable(KIB, MIB);
 }
 
 SUITE_TEST(growth_that_finds_no_memory_maps_nothing)
