@@ -1,8 +1,9 @@
-// A cycle of kernels that each use one of twelve fields, on a device with room for eight.
+// Kernels that each use one of twelve fields, on a device with room for eight.
 #include "rows.hpp"
 
 #include <list>
 #include <optional>
+#include <random>
 
 namespace
 {
@@ -28,8 +29,35 @@ public:
     }
 };
 
+enum class Order {
+    cycle,
+    back_and_forth,
+    random,
+    rare // Seven fields at random, and one of the others in a tenth of the uses.
+};
+
 struct Workload {
     bool unequal = false, half_read_only = false;
+    Order order = Order::cycle;
+
+    // The fields of one run, in which a cycle is as many uses as there are fields.
+    std::vector<size_t> uses(size_t cycles) const
+    {
+        constexpr size_t busy = fitting - 1;
+        std::minstd_rand random; // NOLINT(cert-msc32-c,cert-msc51-cpp): all get the same order.
+        std::vector<size_t> fields(cycles * field_count);
+        for (size_t i = 0; i < fields.size(); i++) {
+            bool backwards = order == Order::back_and_forth && i / field_count % 2;
+            if (order == Order::random)
+                fields[i] = random() % field_count;
+            else if (order == Order::rare)
+                fields[i] =
+                    random() % 10 ? random() % busy : busy + random() % (field_count - busy);
+            else
+                fields[i] = backwards ? field_count - 1 - i % field_count : i % field_count;
+        }
+        return fields;
+    }
 
     static size_t mean_size() { return large_size / 4; }
     // With a little to spare, for the library's own tables.
@@ -122,7 +150,7 @@ struct LeastRecentlyUsed {
     void wait() const {}
 };
 
-// Every pass over the fields has the same order, so loading and checking keep to the cycle.
+// Loading and checking go through the fields as a cycle does.
 template <class Fields>
 struct Cycles {
     const Workload &workload;
@@ -162,29 +190,34 @@ struct Cycles {
         });
     }
 
-    // Each cycle flips another bit of the written fields, and compares the others.
+    static Word bit_of(size_t use) { return Word{1} << use % 31; }
+
+    // Each use flips a bit of a written field, or compares another.
     void run(Seed seed, size_t cycles)
     {
-        for (size_t cycle = 0; cycle < cycles; cycle++)
-            for (size_t f = 0; f < field_count; f++) {
-                if (!workload.is_written(f)) {
-                    compare(f, noise(seed, f));
-                    continue;
-                }
-                fields.use(f, CM_READ_WRITE, stream, [&](char *data) {
-                    plain->launch(
-                        FlipBits{words(f), reinterpret_cast<Word *>(data), Word{1} << cycle},
-                        stream);
-                });
+        std::vector<size_t> uses = workload.uses(cycles);
+        for (size_t i = 0; i < uses.size(); i++) {
+            size_t f = uses[i];
+            if (!workload.is_written(f)) {
+                compare(f, noise(seed, f));
+                continue;
             }
+            fields.use(f, CM_READ_WRITE, stream, [&](char *data) {
+                plain->launch(FlipBits{words(f), reinterpret_cast<Word *>(data), bit_of(i)},
+                              stream);
+            });
+        }
         wait();
     }
 
     void check(Seed seed, size_t cycles)
     {
-        Word flipped = (Word{1} << cycles) - 1;
+        std::vector<size_t> uses = workload.uses(cycles);
+        Word flipped[field_count] = {};
+        for (size_t i = 0; i < uses.size(); i++)
+            flipped[uses[i]] ^= bit_of(i);
         for (size_t f = 0; f < field_count; f++)
-            compare(f, noise(seed, f) ^ (workload.is_written(f) ? flipped : 0));
+            compare(f, noise(seed, f) ^ (workload.is_written(f) ? flipped[f] : 0));
         wait();
         if (*wrong)
             throw std::runtime_error("word " + std::to_string(*wrong - 1) + " of a field is wrong");
@@ -202,7 +235,8 @@ struct Cycles {
 void spill_row(Report &report, const std::string &name, const Workload &workload, char *host,
                char *device)
 {
-    constexpr size_t cycles = 2;
+    const bool is_cycle = workload.order == Order::cycle;
+    const size_t cycles = is_cycle ? 2 : 12;
     Cycles<WithLibrary> with{workload, WithLibrary(workload)};
     Cycles<LeastRecentlyUsed> without{workload, {workload, host, device}};
     Contender library = with.timing(ours(), cycles);
@@ -212,11 +246,14 @@ void spill_row(Report &report, const std::string &name, const Workload &workload
         library.run(seed);
         uploads.push_back(cm_count(nullptr, CM_COUNT_UPLOADS) - before);
     };
-    report.brief_row(name, {library.running(counting_uploads),
-                            without.timing(usual("least recently used", 2.5).slow(5), cycles)});
-    if (uploads.size() > 1) {
+    report.brief_row(
+        name,
+        {library.running(counting_uploads),
+         without.timing(usual("least recently used", is_cycle ? 2.5 : 0.95).slow(5), cycles)});
+    if (is_cycle && uploads.size() > 1) {
         uint64_t most = *std::max_element(uploads.begin() + 1, uploads.end());
-        report.figure(name + "-uploads", static_cast<double>(most) / cycles, "count", 6);
+        report.figure(name + "-uploads", static_cast<double>(most) / static_cast<double>(cycles),
+                      "count", 6);
     }
 }
 
@@ -261,4 +298,7 @@ void rows::spill(Report &report)
     spill_row(report, "spill", {}, host, device);
     spill_row(report, "spill-half-read-only", {false, true}, host, device);
     spill_row(report, "spill-unequal", {true, false}, host, device);
+    spill_row(report, "spill-back-and-forth", {false, false, Order::back_and_forth}, host, device);
+    spill_row(report, "spill-random", {false, false, Order::random}, host, device);
+    spill_row(report, "spill-rare", {false, false, Order::rare}, host, device);
 }
