@@ -39,9 +39,14 @@ static int step_bits(size_t size)
     return 60 - __builtin_clzll(cm_max(size, 8 * CM_ALIGNMENT + 1) - 1);
 }
 
+size_t cm_bins_step(size_t size)
+{
+    return (size_t)1 << step_bits(size);
+}
+
 size_t cm_bins_round(size_t size)
 {
-    size_t mask = cm_min((size_t)1 << step_bits(size), COARSEST_STEP) - 1;
+    size_t mask = cm_min(cm_bins_step(size), COARSEST_STEP) - 1;
     return (cm_max(size, 1) + mask) & ~mask;
 }
 
@@ -50,7 +55,7 @@ static size_t row_for(cm_block_kind kind)
     return kind <= CM_BLOCK_WRITE_COMBINED ? kind : 0;
 }
 
-static size_t number_for(size_t size)
+size_t cm_bins_number(size_t size)
 {
     int bits = step_bits(size);
     return 8 * (size_t)(bits - 8) + ((cm_max(size, 1) - 1) >> bits);
@@ -58,12 +63,12 @@ static size_t number_for(size_t size)
 
 static cm_link *bin_for(cm_bins *bins, cm_block_kind kind, size_t size)
 {
-    return &bins->by_size[row_for(kind)][number_for(size)];
+    return &bins->by_size[row_for(kind)][cm_bins_number(size)];
 }
 
 static uint8_t *demand_for(cm_bins *bins, cm_block_kind kind, size_t size)
 {
-    return &bins->demand[row_for(kind)][number_for(size)];
+    return &bins->demand[row_for(kind)][cm_bins_number(size)];
 }
 
 static void count(cm_bins *bins, const cm_block *block, size_t change)

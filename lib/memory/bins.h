@@ -24,6 +24,10 @@ cm_bins *cm_bins_for(cm_block_kind kind, int device);
 /* The size of the block that a request gets: at most an eighth more, or 256 bytes. */
 size_t cm_bins_round(size_t size);
 
+/* Of the bin that holds a size: its place among the others, and how far apart they are there. */
+size_t cm_bins_number(size_t size);
+size_t cm_bins_step(size_t size);
+
 /* The largest block that may serve a request. */
 static inline size_t cm_bins_largest(size_t size)
 {

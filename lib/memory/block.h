@@ -28,7 +28,7 @@ typedef struct cm_block {
     cm_link in_bin, by_age; /* while cached */
     uint64_t cached_at;     /* by the bins' clock */
     union {
-        struct cm_slab *slab;               /* of a small pinned block */
+        struct cm_slab *slab;               /* if it is in one */
         cm_owner *owner;                    /* of wrapped memory, unless it is borrowed */
         struct cm_reservation *reservation; /* of a stable block, whose size is what is mapped */
     };
@@ -38,6 +38,7 @@ typedef struct cm_block {
     int device;             /* whose context got the memory */
     uint8_t kind;
     bool adopted;
+    bool is_in_slab;
     bool is_outgrown;     /* its buffer has left it for one of another size */
     bool has_unseen_work; /* it was exposed, and the device has yet to be waited for */
     bool has_guard;       /* checking mode has set one */
@@ -45,7 +46,7 @@ typedef struct cm_block {
 
 static inline bool cm_block_is_stable(const cm_block *block)
 {
-    return block->kind == CM_BLOCK_DEVICE && block->reservation;
+    return block->kind == CM_BLOCK_DEVICE && !block->is_in_slab && block->reservation;
 }
 
 static inline bool cm_block_failed_to_pin(const cm_block *block)

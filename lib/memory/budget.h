@@ -12,10 +12,10 @@ struct cm_claims;
 struct cm_storage;
 
 typedef struct cm_spiller {
-    /* Spills until `size` more bytes fit once the cache is emptied. CM_ERROR_DEVICE_MEMORY, with no
-     * message, if nothing is left to spill. If `heir` is not NULL, it may get a victim's block
-     * instead. No lock may be held. */
-    cm_status (*make_room)(int device, size_t size, cm_block **heir);
+    /* Spills, for a block of `size`, until `room` bytes of the budget are left or cached.
+     * CM_ERROR_DEVICE_MEMORY, with no message, if nothing is left to spill. If `heir` is not NULL,
+     * it may get a victim's block instead. No lock may be held. */
+    cm_status (*make_room)(int device, size_t size, size_t room, cm_block **heir);
     /* At the end of each attempt of a call: first with its locks, and then without. The second is
      * true if a call that ran out of memory should start again. */
     void (*note)(const struct cm_claims *set, cm_status status);
@@ -42,9 +42,23 @@ size_t cm_budget(int device);
 /* What is left of it. */
 size_t cm_budget_room(int device);
 
-/* Refuses a size that could never fit. */
-cm_status cm_budget_allow(int device, size_t size);
+/* CUDA takes memory from the device in granules. */
+#define CM_GRANULE (2 * CM_MIB)
 
+/* What one allocation takes from the device. A custom allocator's rounding is unknown, so with one
+ * this is just `size`. */
+size_t cm_budget_footprint(size_t size);
+void cm_budget_set_custom_allocator(bool has_one);
+
+/* Refuse a size that could never fit: of an allocation, and of mapped memory. */
+cm_status cm_budget_allow(int device, size_t size);
+cm_status cm_budget_allow_mapped(int device, size_t size);
+
+/* The back end's allocate and free, with their footprint charged and refunded. */
+cm_status cm_budget_allocate(int device, size_t size, cm_place *out);
+void cm_budget_free(int device, void *memory, size_t size);
+
+/* For device memory from elsewhere. */
 cm_status cm_budget_charge(int device, size_t size);
 void cm_budget_refund(int device, size_t size);
 

@@ -6,10 +6,10 @@
 #include "memory/budget.h"
 #include "memory/disposal.h"
 #include "memory/limits.h"
-#include "memory/pages.h"
 #include "memory/quarantine.h"
 #include "memory/reservations.h"
 #include "memory/scratch.h"
+#include "memory/slab.h"
 #include "memory/sources.h"
 #include "memory/watch.h"
 #include "memory/withheld.h"
@@ -22,7 +22,7 @@ static cm_block *count_in_use(cm_block *block, size_t change)
 {
     cm_total_add(block->kind == CM_BLOCK_DEVICE ? CM_COUNT_DEVICE_BYTES : CM_COUNT_HOST_BYTES,
                  change);
-    if (block->kind == CM_BLOCK_PINNED && block->slab)
+    if (block->is_in_slab)
         cm_slab_count_user(block->slab, change == block->size ? 1 : -1);
     return block;
 }
@@ -58,16 +58,17 @@ static cm_status create(cm_block_kind kind, int device, size_t size, cm_block **
 }
 
 /* A block that the cache or a victim can give is not freed first. `*out` is as for create(). */
-static cm_status make_room(int device, size_t needed, cm_block **out)
+static cm_status make_room(int device, size_t needed, size_t room, cm_block **out)
 {
     cm_bins *bins = cm_bins_for(CM_BLOCK_DEVICE, device);
     bool extends = *out;
-    if (cm_budget_room(device) >= needed)
+    if (cm_budget_room(device) >= room)
         return CM_OK;
     cm_cache_give_quarantined(NULL);
     if (!extends && (*out = cm_bins_take_any(bins, CM_BLOCK_DEVICE, needed)))
         return CM_OK;
-    cm_status status = CM_PAUSED(cm_spilling()->make_room(device, needed, extends ? NULL : out));
+    cm_status status =
+        CM_PAUSED(cm_spilling()->make_room(device, needed, room, extends ? NULL : out));
     CM_TRY(status == CM_ERROR_DEVICE_MEMORY ? CM_OK : status);
     if (*out && !extends)
         count_in_use(*out, -(*out)->size);
@@ -76,23 +77,27 @@ static cm_status make_room(int device, size_t needed, cm_block **out)
     return status;
 }
 
-/* Other threads may take the room that was made, any number of times. With nothing left to spill,
- * create() can still free what graphs have held. */
+/* Room that was made may not be there after all: another thread took it, it lies in a slab that is
+ * still in use, or other code has filled the device. So this goes on while anything can spill. */
 static cm_status create_within_budget(cm_block_kind kind, int device, size_t size, cm_block **out)
 {
     if (kind != CM_BLOCK_DEVICE || !cm_spilling())
         return create(kind, device, size, out);
     const cm_block *stable = *out;
     size_t needed = stable ? cm_reservation_fit(stable->reservation, size) - stable->size : size;
-    CM_TRY(cm_budget_allow(device, needed + (stable ? stable->size : 0)));
+    CM_TRY(stable ? cm_budget_allow_mapped(device, stable->size + needed)
+                  : cm_budget_allow(device, size));
+    size_t missing = 0; /* what the budget has left, and the device has not */
     for (int recoveries = 0;;) {
-        cm_status room = make_room(device, needed, out);
+        size_t charge = stable ? needed : cm_block_next_charge(device, size);
+        cm_status room = make_room(device, needed, missing + charge, out);
         if (*out != stable || (room != CM_OK && room != CM_ERROR_DEVICE_MEMORY))
             return room;
         cm_status status = create(kind, device, size, out);
-        bool was_taken = room == CM_OK && cm_budget_room(device) < needed;
-        if (status != CM_ERROR_DEVICE_MEMORY || (!was_taken && recoveries++ == RECOVERIES))
+        if (status != CM_ERROR_DEVICE_MEMORY || (room != CM_OK && recoveries++ == RECOVERIES))
             return status;
+        size_t left = cm_budget_room(device);
+        missing = left >= charge ? left : 0;
     }
 }
 
@@ -102,7 +107,7 @@ static cm_status create_rounded(cm_block_kind kind, int device, size_t size, cm_
     size_t rounded = cm_bins_round(size), least = cm_round_up(cm_max(size, 1), CM_ALIGNMENT);
     cm_status status = create_within_budget(kind, device, rounded, out);
     if (status != CM_ERROR_DEVICE_MEMORY &&
-        (status != CM_ERROR_HOST_MEMORY || size <= CM_LARGEST_SLOT))
+        (status != CM_ERROR_HOST_MEMORY || size <= CM_LARGEST_PINNED_SLOT))
         return status;
     *out = NULL;
     return least < rounded ? create_within_budget(kind, device, least, out) : status;

@@ -9,6 +9,7 @@
 #include "memory/foreign.h"
 #include "memory/pages.h"
 #include "memory/reservations.h"
+#include "memory/slab.h"
 #include "memory/withheld.h"
 
 #include <stdlib.h>
@@ -19,6 +20,7 @@ void cm_block_set_allocator(cm_side side, const cm_allocator *allocator)
 {
     allocators[side == CM_HOST ? CM_BLOCK_PINNED : CM_BLOCK_DEVICE] =
         allocator ? *allocator : (cm_allocator){0};
+    cm_budget_set_custom_allocator(cm_block_has_allocator(CM_BLOCK_DEVICE));
 }
 
 bool cm_block_has_allocator(cm_block_kind kind)
@@ -71,24 +73,41 @@ static cm_status allocate_pageable(cm_block *block)
 
 static cm_status allocate_pinned(cm_block *block)
 {
-    cm_status status =
-        block->size <= CM_LARGEST_SLOT
-            ? cm_slab_allocate(block->device, block->size, block->kind == CM_BLOCK_STAGING,
-                               &block->place, &block->slab)
-            : cm_pages_allocate(block->device, block->size, &block->place);
+    cm_status status = cm_slabs_serve(block->kind, block->size)
+                           ? cm_slab_allocate(block)
+                           : cm_pages_allocate(block->device, block->size, &block->place);
     if (status != CM_ERROR_UNSUPPORTED)
         return status;
     cm_total_add(CM_COUNT_PIN_FAILURES, 1);
     return block->kind == CM_BLOCK_STAGING ? CM_ERROR_HOST_MEMORY : allocate_pageable(block);
 }
 
+static cm_status allocate_on_device(cm_block *block)
+{
+    cm_status status = cm_slabs_serve(CM_BLOCK_DEVICE, block->size)
+                           ? cm_slab_allocate(block)
+                           : cm_budget_allocate(block->device, block->size, &block->place);
+    return status == CM_ERROR_DEVICE_MEMORY && cm_slab_take_larger(block) ? CM_OK : status;
+}
+
+static cm_status allocate_from_caller_within_budget(cm_block *block)
+{
+    if (block->kind != CM_BLOCK_DEVICE)
+        return allocate_from_caller(block);
+    CM_TRY(cm_budget_charge(block->device, block->size));
+    cm_status status = allocate_from_caller(block);
+    if (status != CM_OK)
+        cm_budget_refund(block->device, block->size);
+    return status;
+}
+
 static cm_status allocate(cm_block *block)
 {
     if (cm_block_has_allocator(block->kind))
-        return allocate_from_caller(block);
+        return allocate_from_caller_within_budget(block);
     switch (block->kind) {
     case CM_BLOCK_DEVICE:
-        return cm_backend->allocate(block->device, block->size, &block->place);
+        return allocate_on_device(block);
     case CM_BLOCK_WRITE_COMBINED:
         return cm_backend->allocate_write_combined(block->device, block->size, &block->place);
     case CM_BLOCK_PAGEABLE:
@@ -98,14 +117,11 @@ static cm_status allocate(cm_block *block)
     }
 }
 
-static cm_status allocate_within_budget(cm_block *block)
+static void return_to_caller(cm_block *block)
 {
-    size_t charge = block->kind == CM_BLOCK_DEVICE ? block->size : 0;
-    CM_TRY(charge > 0 ? cm_budget_charge(block->device, charge) : CM_OK);
-    cm_status status = allocate(block);
-    if (status != CM_OK && charge > 0)
-        cm_budget_refund(block->device, charge);
-    return status;
+    cm_backend->run_on_device(block->device, call_deallocate, block);
+    if (block->kind == CM_BLOCK_DEVICE)
+        cm_budget_refund(block->device, block->size);
 }
 
 static void deallocate(cm_block *block)
@@ -117,19 +133,17 @@ static void deallocate(cm_block *block)
     if (cm_block_is_stable(block))
         cm_reservation_destroy(block->reservation);
     else if (cm_block_has_allocator(block->kind))
-        cm_backend->run_on_device(block->device, call_deallocate, block);
+        return_to_caller(block);
+    else if (block->is_in_slab)
+        cm_slab_free(block);
     else if (block->kind == CM_BLOCK_DEVICE)
-        cm_backend->free(block->device, memory);
+        cm_budget_free(block->device, memory, block->size);
     else if (block->kind == CM_BLOCK_WRITE_COMBINED)
         cm_backend->free_write_combined(block->device, memory);
-    else if (block->slab)
-        cm_slab_free(block->slab, memory);
     else if (block->place.mapped)
         cm_pages_free(block->device, memory, block->size);
     else
         free(memory);
-    if (block->kind == CM_BLOCK_DEVICE && !cm_block_is_stable(block))
-        cm_budget_refund(block->device, block->size);
 }
 
 /* Gives a block that has got its memory a home on the heap. */
@@ -146,11 +160,17 @@ static cm_status keep(cm_block *block, cm_block **out)
     return CM_OK;
 }
 
+size_t cm_block_next_charge(int device, size_t size)
+{
+    return cm_slabs_serve(CM_BLOCK_DEVICE, size) ? cm_slabs_next_charge(device, size)
+                                                 : cm_budget_footprint(size);
+}
+
 cm_status cm_block_create(cm_block_kind kind, int device, size_t size, cm_block **out)
 {
     cm_block block = {.size = size, .device = device, .kind = kind};
     cm_pausable *paused = cm_pause();
-    cm_status status = allocate_within_budget(&block);
+    cm_status status = allocate(&block);
     if (status == CM_OK)
         status = keep(&block, out);
     cm_resume(paused);

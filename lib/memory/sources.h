@@ -10,6 +10,9 @@
 void cm_block_set_allocator(cm_side side, const cm_allocator *allocator);
 bool cm_block_has_allocator(cm_block_kind kind);
 
+/* What the next device block of this size would take from the budget. */
+size_t cm_block_next_charge(int device, size_t size);
+
 cm_status cm_block_create(cm_block_kind kind, int device, size_t size, cm_block **out);
 
 /* A stable block of no bytes, with addresses for `size`. */

@@ -19,10 +19,10 @@ typedef struct cm_entry_in_forecast {
     cm_history history;
     size_t size;
     struct forecast *forecast;
-    cm_interval rank, due;
+    cm_interval rank, due, slot;
     cm_interval **due_in; /* the set that `due` is in, if any */
-    bool is_ranked;
-    bool is_idle;    /* it has missed its next use by far */
+    bool is_ranked, is_in_slab;
+    bool is_late;    /* it has missed its next use */
     uint8_t want;    /* of the call that is being noted */
     uint8_t returns; /* times that it has come back for a copy */
     uint64_t reads,
@@ -34,9 +34,9 @@ typedef struct forecast {
     uint64_t now, latest; /* the time of the next call, and of the last */
     uint64_t spills;
     size_t bytes;
-    cm_interval
-        *victims; /* the idle ones by their last use, then the rest by their next, backwards */
-    cm_interval *deadlines; /* when those become idle */
+    cm_interval *victims;   /* by their last use; then the foreseen ones by their next, backwards */
+    cm_interval *slots;     /* the victims in slabs, by the slab */
+    cm_interval *deadlines; /* when the foreseen ones become late */
     cm_interval *arrivals;  /* spilled ones, by their next use */
     cm_interval *sources;   /* spilled ones that copies keep reading */
     atomic_int arriving;    /* those in transit may have memory that shows nowhere yet */
@@ -56,6 +56,18 @@ bool cm_may_spill(const cm_storage *storage)
            !cm_is_leased(storage->device_block);
 }
 
+/* Without a forecast, the least recently used goes first, and none comes back early. */
+static bool is_foreseen(const entry *own)
+{
+    return !own->is_late && cm_history_is_regular(&own->history);
+}
+
+/* It has gone unused for longer than it takes to use all others. */
+static bool is_idle(const entry *own)
+{
+    return !is_foreseen(own) && own->forecast->now - own->history.last >= own->forecast->bytes;
+}
+
 static void insert(cm_interval **set, cm_interval *member, uint64_t key)
 {
     member->span = (cm_span){key, key};
@@ -69,7 +81,7 @@ static void cancel_due(entry *own)
     own->due_in = NULL;
 }
 
-static void unfile(entry *own)
+static void unrank(entry *own)
 {
     cancel_due(own);
     if (own->is_ranked)
@@ -77,16 +89,23 @@ static void unfile(entry *own)
     own->is_ranked = false;
 }
 
-/* One that has no gap yet gets the time that it takes to use all others. */
+static void unfile(entry *own)
+{
+    unrank(own);
+    if (own->is_in_slab)
+        cm_intervals_remove(&own->forecast->slots, &own->slot);
+    own->is_in_slab = false;
+}
+
 static void rank(entry *own)
 {
     forecast *all = own->forecast;
     const cm_history *history = &own->history;
     own->is_ranked = true;
-    insert(&all->victims, &own->rank, own->is_idle ? history->last : SIZE_MAX - history->next);
-    if (!own->is_idle)
+    insert(&all->victims, &own->rank, is_foreseen(own) ? SIZE_MAX - history->next : history->last);
+    if (is_foreseen(own))
         insert(own->due_in = &all->deadlines, &own->due,
-               history->next + cm_max(history->next - history->last, all->bytes));
+               history->next + (history->next - history->last) / 2);
 }
 
 static void file(entry *own)
@@ -96,9 +115,12 @@ static void file(entry *own)
     unfile(own);
     own->forecast->bytes += storage->ranges.size - own->size;
     own->size = storage->ranges.size;
+    own->is_in_slab = can_ever_spill(storage) && storage->device_block->is_in_slab;
+    if (own->is_in_slab)
+        insert(&own->forecast->slots, &own->slot, (uintptr_t)storage->device_block->slab);
     if (can_ever_spill(storage))
         rank(own);
-    else if (cm_is_spilled(storage) && !own->is_idle && history->next_want != CM_WANTS_NOTHING)
+    else if (cm_is_spilled(storage) && is_foreseen(own) && history->next_want != CM_WANTS_NOTHING)
         insert(own->due_in = &own->forecast->arrivals, &own->due, history->next);
 }
 
@@ -154,7 +176,7 @@ void cm_forecast_note_uses(const cm_claims *set)
         entry *own = set->locks.storages[i]->forecast;
         if (own && own->want && own->forecast == all) {
             cm_history_note(&own->history, all->now, own->want - 1);
-            own->is_idle = false;
+            own->is_late = false;
             file(own);
             if (writes_on_device && cm_is_spilled(own->storage))
                 note_read_in_shadow(own);
@@ -215,7 +237,7 @@ static int grade_of(const cm_search *search, const entry *own)
     bool fits = cm_search_fits(search, block);
     if (block->size < search->size / 64)
         return 0;
-    return own->is_idle ? 3 + fits : 1 + fits;
+    return is_idle(own) ? 3 + fits : 1 + fits;
 }
 
 /* Then the furthest next use, where a download and wasted memory count against one. */
@@ -224,7 +246,7 @@ static double score_of(const cm_search *search, const entry *own)
     const cm_storage *storage = own->storage;
     const cm_history *history = &own->history;
     uint64_t now = own->forecast->now;
-    double score = (double)(own->is_idle          ? now - history->last
+    double score = (double)(!is_foreseen(own)     ? now - history->last
                             : history->next > now ? history->next - now
                                                   : 0) +
                    1;
@@ -245,7 +267,7 @@ static bool suits(const cm_search *search, const entry *own)
     return !search->is_early ||
            (cm_search_fits(search, storage->device_block) &&
             !(storage->flags & CM_BUFFER_PAGEABLE) && own->history.last != own->forecast->latest &&
-            (own->is_idle || own->history.next > own->forecast->now + 2 * search->size));
+            (!is_foreseen(own) || own->history.next > own->forecast->now + 2 * search->size));
 }
 
 /* One whose last reference has gone is about to end. */
@@ -257,8 +279,9 @@ static bool is_free_to_go(const cm_storage *storage)
 static bool consider(cm_interval *member, const void *context)
 {
     choice *made = *(choice *const *)context;
-    entry *own = CM_OWNER(member, entry, rank), *loser = own;
     cm_search *search = made->search;
+    entry *own = search->within ? CM_OWNER(member, entry, slot) : CM_OWNER(member, entry, rank);
+    entry *loser = own;
     if (!cm_mutex_try(&own->storage->lock)) {
         search->met_busy = true;
         return false;
@@ -290,12 +313,19 @@ cm_storage *cm_forecast_choose_victim(cm_search *search)
     choice made = {.search = search}, *context = &made;
     cm_mutex_lock(&all->lock);
     for (entry *late; (late = first_due(all->deadlines, all->now));) {
-        unfile(late);
-        late->is_idle = true;
+        unrank(late);
+        late->is_late = true;
         rank(late);
     }
     search->met_busy |= all->arriving > 0;
-    cm_intervals_find(all->victims, (cm_span){0, SIZE_MAX}, consider, &context);
+    uintptr_t slab = (uintptr_t)search->within;
+    if (slab) {
+        cm_intervals_find(all->slots, (cm_span){slab, slab}, consider, &context);
+    } else { /* both parts of the set have their candidates */
+        cm_intervals_find(all->victims, (cm_span){0, all->now}, consider, &context);
+        made.looks = 0;
+        cm_intervals_find(all->victims, (cm_span){all->now + 1, SIZE_MAX}, consider, &context);
+    }
     cm_storage *victim = made.best ? begin_transit(made.best->storage) : NULL;
     all->spills += !!victim;
     cm_mutex_unlock(&all->lock);

@@ -23,6 +23,9 @@ typedef struct cm_search {
     bool is_early;     /* only such a block will do, and only from a storage with time to spare */
     bool needs_shadow; /* the host is out of memory */
     bool met_busy;     /* the search passed over one that a call is at work on */
+    /* These two are only compared, since the slabs may be gone. */
+    const struct cm_slab *within;      /* if set, only a block in this slab will do */
+    const struct cm_slab *opened_slab; /* of the last victim that could not serve the need */
 } cm_search;
 
 /* Whether a victim's block can serve the search's need. */

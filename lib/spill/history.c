@@ -34,6 +34,8 @@ static int find_period(const cm_history *history)
 void cm_history_note(cm_history *history, uint64_t now, cm_want want)
 {
     uint64_t gap = now - history->last;
+    uint64_t error = now > history->next ? now - history->next : history->next - now;
+    history->hits = (uint16_t)(history->hits << 1 | (history->uses >= 2 && error <= gap / 3));
     history->last = history->next = now;
     history->uses += history->uses <= CM_GAPS;
     if (history->uses == 1)
@@ -45,4 +47,11 @@ void cm_history_note(cm_history *history, uint64_t now, cm_want want)
     int period = find_period(history);
     history->next += history->gaps[period - 1];
     history->next_want = history->wants[period - 1];
+}
+
+/* Half of the forecasts have held, or the last four. A single one may be chance. */
+bool cm_history_is_regular(const cm_history *history)
+{
+    int hits = __builtin_popcount(history->hits), forecasts = history->uses - 2;
+    return (history->hits & 15) == 15 || (hits >= 2 && 2 * hits >= forecasts);
 }

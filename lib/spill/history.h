@@ -3,6 +3,7 @@
 #ifndef CM_SPILL_HISTORY_H
 #define CM_SPILL_HISTORY_H
 
+#include <stdbool.h>
 #include <stdint.h>
 
 enum {
@@ -22,8 +23,12 @@ typedef struct cm_history {
     uint8_t wants[CM_GAPS]; /* of the uses that ended them */
     uint8_t uses;           /* up to one more than there are gaps */
     uint8_t next_want;
+    uint16_t hits; /* a bit for each use that came when it was expected, newest lowest */
 } cm_history;
 
 void cm_history_note(cm_history *history, uint64_t now, cm_want want);
+
+/* Whether `next` can be trusted, since uses have come about when they were expected. */
+bool cm_history_is_regular(const cm_history *history);
 
 #endif

@@ -5,6 +5,7 @@
 #include "memory/budget.h"
 #include "memory/cache.h"
 #include "memory/limits.h"
+#include "memory/slab.h"
 #include "memory/sources.h"
 #include "memory/withheld.h"
 #include "spill/transit.h"
@@ -33,9 +34,14 @@ static void end_work(void)
     own.is_at_work = false;
 }
 
+static size_t spare_bytes(int device)
+{
+    return cm_budget_room(device) + cm_bins_for(CM_BLOCK_DEVICE, device)->bytes;
+}
+
 static bool has_room(int device, size_t size)
 {
-    return cm_budget_room(device) + cm_bins_for(CM_BLOCK_DEVICE, device)->bytes >= size;
+    return spare_bytes(device) >= cm_block_next_charge(device, cm_bins_round(size));
 }
 
 /* The cache would hold such a block back, which makes no room. */
@@ -57,6 +63,8 @@ static bool spill_one(cm_search *search, cm_block **heir, cm_status *status)
     cm_block *block;
     cm_status spilled = cm_transit_out(victim, &block);
     await_borrowers(block);
+    if (block && block->is_in_slab && !cm_search_fits(search, block))
+        search->opened_slab = block->slab;
     if (heir && block && cm_search_fits(search, block) && !cm_checking() &&
         !cm_lease_hides_work(block))
         *heir = block;
@@ -67,6 +75,17 @@ static bool spill_one(cm_search *search, cm_block **heir, cm_status *status)
     search->needs_shadow |= spilled != CM_OK;
     *status = spilled == CM_OK ? *status : spilled;
     return goes_on;
+}
+
+/* A slot makes room for another size only once its whole slab is free. */
+static void empty_slab(cm_search *search)
+{
+    cm_search rest = {search->device, .size = 1, .needs_shadow = search->needs_shadow,
+                      .within = search->opened_slab};
+    cm_status status = CM_OK;
+    for (int i = 1; rest.within && i < CM_MOST_SLOTS && spill_one(&rest, NULL, &status); i++)
+        ;
+    search->opened_slab = NULL;
 }
 
 /* Whether the search passed over another thread's call, which has now had time to end. */
@@ -80,7 +99,7 @@ static bool outwait(cm_search *search, int round)
 }
 
 /* A call with claims must not wait for others, and retreats instead. */
-static cm_status make_room(int device, size_t size, cm_block **heir)
+static cm_status make_room(int device, size_t size, size_t room, cm_block **heir)
 {
     if (own.is_at_work)
         return CM_ERROR_DEVICE_MEMORY;
@@ -89,14 +108,16 @@ static cm_status make_room(int device, size_t size, cm_block **heir)
     cm_status status = CM_OK;
     begin_work();
     bool goes_on = true;
-    for (int naps = 0; goes_on && !block && !has_room(device, size);)
+    for (int naps = 0; goes_on && !block && spare_bytes(device) < room;) {
         goes_on = spill_one(&search, &block, &status) ||
                   (status == CM_OK && !cm_turns_holds_any() && outwait(&search, ++naps));
+        empty_slab(&search);
+    }
     end_work();
     own.starved_device = device + 1;
     if (block)
         *heir = block;
-    if (block || goes_on || has_room(device, size))
+    if (block || goes_on || spare_bytes(device) >= room)
         return CM_OK;
     if (status == CM_OK)
         return CM_ERROR_DEVICE_MEMORY;
@@ -119,7 +140,7 @@ static cm_block *find_early(int device, size_t size, const cm_queue *queue)
 static cm_block *find_free(int device, size_t size, const cm_queue *queue)
 {
     cm_block *block = cm_cache_try_take(CM_BLOCK_DEVICE, device, size, queue);
-    if (block || !has_room(device, cm_bins_round(size)))
+    if (block || !has_room(device, size))
         return block;
     cm_limits_empty(cm_bins_for(CM_BLOCK_DEVICE, device));
     return cm_cache_try_take(CM_BLOCK_DEVICE, device, size, queue);
@@ -195,12 +216,12 @@ void cm_spill_stop(void)
 
 cm_status cm_spill_provide(cm_storage *storage)
 {
-    size_t size = cm_bins_round(cm_side_bytes(storage->capacity));
+    size_t size = cm_side_bytes(storage->capacity);
     bool must_stay =
         cm_is_single_copy(storage) || storage->exposed || storage->flags & CM_BUFFER_RESIDENT;
     if (must_stay)
         return cm_side_provide(storage);
-    CM_TRY(cm_budget_allow(storage->device, cm_side_bytes(storage->capacity)));
+    CM_TRY(cm_budget_allow(storage->device, size));
     cm_status status =
         has_room(storage->device, size) ? cm_side_provide(storage) : CM_ERROR_DEVICE_MEMORY;
     storage->has_spilled = status == CM_ERROR_DEVICE_MEMORY;

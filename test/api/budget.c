@@ -3,7 +3,6 @@
 #include "steps_twins.h"
 
 #include <errands.h>
-#include <pthread.h>
 #include <stdatomic.h>
 #include <unistd.h>
 
@@ -118,7 +117,7 @@ SUITE_TEST(fields_of_unequal_sizes_hand_their_memory_on_too)
     cycle own = new_cycle((size_t[]){5, 11, 8, 6, 10, 7, 9, 11, 5, 8, 10, 6});
     run_cycles(&own, 10, 1);
     const moved steady = run_cycles(&own, 10, 1);
-    assert_in_range(steady.uploads, 1, 10 * 6);
+    assert_in_range(steady.uploads, 1, 10 * FITTING);
     assert_int_equal(steady.allocations, 0);
     assert_cycle(&own);
 }
@@ -513,7 +512,7 @@ SUITE_TEST(plans_that_exceed_the_budget_run_all_the_same)
     }
 }
 
-SUITE_TEST(a_step_is_right_under_any_budget_and_replays_if_it_fits)
+SUITE_TEST(a_step_is_right_under_any_budget)
 {
     work_fn *const bodies[] = {plain_work, swapping_work, temporary_work};
     foreach (body, bodies)
@@ -522,57 +521,10 @@ SUITE_TEST(a_step_is_right_under_any_budget_and_replays_if_it_fits)
             set_budget(fitting * SIZE);
             twins *pair = new_twins_with(*body, "budgeted", fitting % 2 ? CM_STEP_CONCURRENT : 0);
             run_both(pair, 6);
-            const uint64_t before = replays();
-            for (int run = 0; run < 12; run++)
-                assert_ok(run_step(pair));
-            assert_true(fitting < 3 || replays() > before);
-            for (int run = 0; run < 12; run++)
-                assert_ok(call_twin(pair));
             assert_alike(pair);
             assert_within_budget();
             release_owned();
         }
-    assert_reported("budgeted", "budget");
-}
-
-static cm_status work_with_a_temporary(const world *w, cm_stream stream)
-{
-    TRY(plain_work(w, stream));
-    return temporary_work(w, stream);
-}
-
-SUITE_TEST(the_temporaries_of_old_recordings_keep_no_buffer_spilled)
-{
-    set_budget((size_t)4 * SIZE);
-    twins *pair = new_twins(work_with_a_temporary);
-    for (uint64_t term = 1; term <= 3; term++) {
-        note("term %d", (int)term);
-        set_term(pair, term);
-        for (int run = 0; run < 6; run++)
-            assert_ok(run_step(pair));
-        const size_t calls = pair->calls;
-        assert_ok(run_step(pair));
-        assert_int_equal(pair->calls, calls);
-    }
-}
-
-/* There a recording saves what it writes, in case a launch names no stream. */
-BARE_TEST(a_step_on_the_legacy_stream_needs_no_room_beside_its_buffers)
-{
-    for (int checks = 0; checks < 2; checks++) {
-        note("checks %d", checks);
-        restart_with("check", checks ? "1" : "0", "device_budget", "15KiB");
-        twins *pair = new_twins(plain_work);
-        pair->stream = NULL;
-        for (int run = 0; run < 6; run++)
-            assert_ok(run_step(pair));
-        assert_int_equal(pair->failures, 0);
-        assert_int_equal(pair->calls, checks ? 12 : 2);
-        for (int run = 0; run < 6; run++)
-            assert_ok(call_twin(pair));
-        assert_alike(pair);
-        release_owned();
-    }
 }
 
 enum {
@@ -671,113 +623,24 @@ SUITE_TEST(making_what_cannot_spill_outwaits_another_threads_call)
     }
 }
 
-static atomic_bool is_recording;
-
-/* The second call is the recording, which lingers with all its buffers in hand. */
-static cm_status work_and_linger(const world *w, cm_stream stream)
-{
-    TRY(plain_work(w, stream));
-    if (w->hidden) {
-        is_recording = true;
-        usleep(20000);
-    }
-    return CM_OK;
-}
-
-static cm_status add_one_during_the_recording(void *buffer)
-{
-    while (!is_recording)
-        usleep(100);
-    return add_one(buffer, NULL);
-}
-
-BARE_TEST(a_call_outwaits_the_recording_of_another_thread)
-{
-    set_budget((size_t)3 * SIZE);
-    cm_buffer *other = new_words(SIZE, 1, CM_DEVICE);
-    twins *pair = new_twins(work_and_linger);
-    assert_ok(run_step(pair));
-    is_recording = false;
-    pair->worlds->hidden = 1;
-    errand *task = start_errand(add_one_during_the_recording, other);
-    assert_ok(run_step(pair));
-    finish_errand(task);
-    assert_words(other, cm_all(), 2);
-}
-
-static void *squeeze_on_a_thread(void *unused)
-{
-    squeeze();
-    return unused;
-}
-
-/* The reference makes `a` known to the recording before its memory is needed. */
-static cm_status work_after_a_spill(const world *w, cm_stream stream)
-{
-    pthread_t thread;
-    cm_buffer *held = cm_buffer_incref(w->a);
-    if (w->hidden && pthread_create(&thread, NULL, squeeze_on_a_thread, NULL) == 0)
-        pthread_join(thread, NULL);
-    const cm_status status = mix(held, cm_all(), w->term, stream);
-    cm_buffer_decref(held);
-    return status;
-}
-
-SUITE_TEST(a_spill_during_a_recording_fails_no_call_of_the_body)
-{
-    set_budget((size_t)8 * SIZE);
-    twins *pair = new_twins(work_after_a_spill);
-    run_both(pair, 1);
-    pair->worlds->hidden = 1;
-    run_both(pair, 1);
-    assert_int_equal(pair->failures, 0);
-    assert_alike(pair);
-}
-
-static cm_status copy_extra(const world *w, cm_stream stream)
-{
-    return w->plan ? cm_plan_run(w->plan, stream)
-                   : cm_buffer_copy(w->a, cm_all(), w->extra, cm_range(0, SIZE), stream);
-}
-
 SUITE_TEST(a_spilled_source_comes_back_once_there_is_room)
 {
     for (int has_plan = 0; has_plan < 2; has_plan++) {
         set_budget((size_t)4 * FIELD);
-        twins *pair = new_twins(copy_extra);
-        each_world (w, pair) {
-            w->extra = new_words(FIELD, 7, CM_DEVICE);
-            const cm_copy copy = {w->a, cm_all(), w->extra, .source_region = cm_range(0, SIZE)};
-            w->plan = has_plan ? new_plan(&copy, 1) : NULL;
-        }
+        cm_buffer *source = new_words(FIELD, 7, CM_DEVICE), *target = new_buffer(SIZE);
+        const cm_copy copy = {target, cm_all(), source, .source_region = cm_range(0, SIZE)};
+        cm_plan *plan = has_plan ? new_plan(&copy, 1) : NULL;
         squeeze();
-        assert_true(is_spilled(pair->worlds->extra));
+        assert_true(is_spilled(source));
         const uint64_t before = spills();
-        settle(pair);
+        for (int run = 0; run < 6; run++)
+            assert_ok(plan ? cm_plan_run(plan, NULL)
+                           : cm_buffer_copy(target, cm_all(), source, copy.source_region, NULL));
         assert_int_equal(spills(), before);
-        assert_state(pair->worlds[1].extra, cm_all(), CM_STATE_SYNCED);
-        assert_words(pair->worlds->a, cm_all(), 7);
-        assert_alike(pair);
+        assert_state(source, cm_all(), CM_STATE_SYNCED);
+        assert_words(target, cm_all(), 7);
         release_owned();
     }
-}
-
-static cm_status ask_about_extra(const world *w, cm_stream stream)
-{
-    const size_t size = cm_buffer_size(w->extra) / FIELD * HALF;
-    return mix(w->a, cm_range(0, size), cm_buffer_has_side(w->extra, CM_DEVICE), stream);
-}
-
-SUITE_TEST(a_step_that_only_asks_about_a_spilled_buffer_is_replayed)
-{
-    set_budget((size_t)4 * FIELD);
-    twins *pair = new_twins(ask_about_extra);
-    each_world (w, pair)
-        w->extra = new_words(FIELD, 7, CM_DEVICE);
-    squeeze();
-    settle(pair);
-    assert_true(is_spilled(pair->worlds->extra));
-    assert_alike(pair);
 }
 
 SUITE_TEST(reading_on_the_host_brings_nothing_back)

@@ -140,14 +140,14 @@ static cm_status take_a_step(const void *arguments, cm_stream stream)
 static void assert_like_a_free_list(const life *lives)
 {
     for (int way = 0; way < 4; way++) {
-        bool records = way & 1, waits = way & 2;
-        note("as a step: %d, waiting after each: %d", records, waits);
+        bool as_step = way & 1, waits = way & 2;
+        note("as a step: %d, waiting after each: %d", as_step, waits);
         assert_ok(cm_trim());
         cm_stream stream = busy(new_stream());
         cm_step *step;
         assert_ok(cm_step_create(take_a_step, NULL, &step));
         for (int round = 0; round < 20; round++) {
-            assert_ok(records ? cm_step_run(step, lives, TEMPORARIES * sizeof *lives, stream)
+            assert_ok(as_step ? cm_step_run(step, lives, TEMPORARIES * sizeof *lives, stream)
                               : take_a_step(lives, stream));
             assert_ok(waits ? cm_stream_synchronize(stream) : CM_OK);
         }

@@ -11,11 +11,11 @@ bare_release = static_library('bare_release', 'bare_release.c',
 )
 
 gpu_tests = executable('gpu_tests', 'contexts.c', 'host_functions.c',
-  'nvtx.c', 'streams.c', 'memory.c',
+  'nvtx.c', 'streams.c', 'memory.c', 'granules.c',
   c_args: '-DIPC_READER_PATH="@0@"'.format(ipc_reader.full_path()),
   link_depends: ipc_reader,
   link_with: [nvtx_recorder, bare_release],
-  dependencies: test_suite_dep,
+  dependencies: [test_suite_dep, cc.find_library('dl')],
 )
 test('cuda-gpu', gpu_tests, args: ['*', 'bare/*'], env: test_variants['gpu']['env'],
      suite: ['gpu', 'memcheck'], timeout: 120)

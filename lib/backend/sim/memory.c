@@ -9,10 +9,16 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+typedef enum origin {
+    FOREIGN,
+    ALLOCATED,
+    MAPPED
+} origin;
+
 typedef struct area {
     cm_span addresses;
     int device; /* CM_NO_DEVICE for pinned memory */
-    bool owned;
+    uint8_t origin;
 } area;
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -31,21 +37,34 @@ size_t cm_sim_device_memory(int device)
     return limit != CM_AUTOMATIC ? limit : cm_host_memory();
 }
 
+/* As with cudaMalloc, an allocation takes whole granules, or an equal share of one. */
+static size_t charge_for(const area *area)
+{
+    const size_t granule = 2 * CM_MIB, unit = 512, size = cm_span_size(area->addresses);
+    if (area->device == CM_NO_DEVICE || area->origin == FOREIGN)
+        return 0;
+    if (area->origin == MAPPED)
+        return size;
+    return size > granule / 2 ? cm_round_up(size, granule)
+                              : granule / (granule / cm_round_up(size, unit)) / unit * unit;
+}
+
 /* False if the memory overlaps a known area, or exceeds sim_memory. */
-static bool remember(int device, void *memory, size_t size, bool owned, cm_place *out)
+static bool remember(int device, void *memory, size_t size, origin origin, cm_place *out)
 {
     area *added = malloc(sizeof *added);
     if (!added)
         return false;
-    *added = (area){cm_addresses(memory, size), device, owned};
-    bool counts = owned && device != CM_NO_DEVICE;
+    *added = (area){cm_addresses(memory, size), device, origin};
+    size_t charge = charge_for(added);
+    bool counts = charge > 0;
 
     pthread_mutex_lock(&lock);
-    bool fits = !counts || allocated[device] + size <=
+    bool fits = !counts || allocated[device] + charge <=
                                cm_setting_size(CM_SETTING_SIM_MEMORY, cm_host_memory());
     bool inserted = fits && cm_addresses_insert(&areas, &added->addresses);
     if (inserted && counts)
-        allocated[device] += size;
+        allocated[device] += charge;
     pthread_mutex_unlock(&lock);
 
     if (inserted)
@@ -61,10 +80,10 @@ static bool forget(int device, void *memory)
     pthread_mutex_lock(&lock);
     area *found = cm_addresses_find(&areas, cm_addresses(memory, 1));
     cm_addresses_remove(&areas, &found->addresses);
-    if (found->owned && found->device != CM_NO_DEVICE)
-        allocated[device] -= cm_span_size(found->addresses);
+    if (found->device != CM_NO_DEVICE)
+        allocated[device] -= charge_for(found);
     pthread_mutex_unlock(&lock);
-    bool owned = found->owned;
+    bool owned = found->origin != FOREIGN;
     free(found);
     return owned;
 }
@@ -79,7 +98,7 @@ static bool allocate(int device, size_t size, cm_place *out)
 {
     void *memory = NULL;
     if (!cm_fault() && posix_memalign(&memory, CM_ALIGNMENT, size) == 0 &&
-        remember(device, memory, size, true, out))
+        remember(device, memory, size, ALLOCATED, out))
         return true;
     free(memory);
     return false;
@@ -103,7 +122,7 @@ cm_status cm_sim_allocate_write_combined(int device, size_t size, cm_place *out)
 cm_status cm_sim_pin(int device, void *memory, size_t size, cm_place *out)
 {
     (void)device;
-    if (cm_fault() || !remember(CM_NO_DEVICE, memory, size, false, out))
+    if (cm_fault() || !remember(CM_NO_DEVICE, memory, size, FOREIGN, out))
         return cm_fail(CM_ERROR_HOST_MEMORY, "cannot pin %zu bytes", size);
     return CM_OK;
 }
@@ -131,7 +150,7 @@ cm_status cm_sim_adopt(int device, void *memory, size_t size, cm_place *out, boo
     CM_TRY(cm_sim_locate(memory, size, out, &kind));
     if (kind == CM_MEMORY_PINNED)
         return cm_fail(CM_ERROR_INVALID, "%p is not device memory", memory);
-    *adopted = kind == CM_MEMORY_PAGEABLE && remember(device, memory, size, false, out);
+    *adopted = kind == CM_MEMORY_PAGEABLE && remember(device, memory, size, FOREIGN, out);
     if (kind == CM_MEMORY_PAGEABLE)
         *out = (cm_place){memory, memory, device, false};
     return CM_OK;
@@ -167,7 +186,7 @@ void cm_sim_unreserve(int device, void *start, size_t size)
 
 cm_status cm_sim_map(int device, void *start, size_t size)
 {
-    if (cm_fault() || !remember(device, start, size, true, &(cm_place){0}))
+    if (cm_fault() || !remember(device, start, size, MAPPED, &(cm_place){0}))
         return cm_fail(CM_ERROR_DEVICE_MEMORY, "device %d has no room", device);
     return CM_OK;
 }

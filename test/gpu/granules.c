@@ -1,0 +1,128 @@
+/* What the real device loses to the library's memory, as CUDA counts it. */
+#include <cuda_checks.h>
+#include <suite.h>
+
+#include <dlfcn.h>
+
+enum {
+    AWKWARD = 1100000 /* bytes, which alone would take a granule */
+};
+
+static size_t free_memory(void)
+{
+    size_t available = 0;
+    size_t total = 0;
+    assert_cuda(cudaMemGetInfo(&available, &total));
+    return available;
+}
+
+/* The library's streams and kernels take memory too, which is not counted. */
+static void warm_up(void)
+{
+    cm_buffer *buffer = new_words(4 * KIB, 1, CM_DEVICE);
+    device_add(buffer, cm_all(), 1, NULL);
+    assert_words(buffer, cm_all(), 2);
+    drop(buffer);
+    assert_ok(cm_trim());
+}
+
+BARE_TEST(no_size_wastes_more_than_an_eighth_and_the_counter_knows)
+{
+    const size_t sizes[] = {66000,   150000,  400000,  530000,  700000,  1048580,
+                            AWKWARD, 1600000, 2100000, 4300000, 9000000, 17000000};
+    const size_t slack = 40 * MIB; /* the first few of a size, and the last slab */
+    warm_up();
+    foreach (size, sizes) {
+        note("%zu bytes", *size);
+        const size_t before = free_memory(), count = 512 * MIB / *size;
+        for (size_t i = 0; i < count; i++)
+            new_buffer(*size);
+        const size_t lost = before - free_memory();
+        assert_in_range(lost, count * *size - 2 * MIB, count * *size / 7 * 8 + slack);
+        assert_in_range(cm_count(NULL, CM_COUNT_DEVICE_BYTES), lost - lost / 20, lost + 4 * MIB);
+        release_owned();
+        assert_ok(cm_trim());
+    }
+}
+
+BARE_TEST(a_budget_holds_for_what_the_device_loses)
+{
+    const size_t sizes[] = {100000, 700000, AWKWARD, 4300000};
+    restart_with("device_budget", "256MiB");
+    warm_up();
+    foreach (size, sizes) {
+        note("%zu bytes", *size);
+        const size_t before = free_memory(), spills = cm_count(NULL, CM_COUNT_SPILLS);
+        for (size_t used = 0; used < 300 * MIB; used += *size) {
+            assert_ok(try_acquire(new_buffer(*size), CM_DEVICE, cm_all(), CM_OVERWRITE, NULL));
+            if (used < 190 * MIB)
+                assert_int_equal(cm_count(NULL, CM_COUNT_SPILLS), spills);
+        }
+        assert_true(cm_count(NULL, CM_COUNT_SPILLS) > spills);
+        assert_in_range(before - free_memory(), 190 * MIB, 272 * MIB);
+        release_owned();
+        assert_ok(cm_trim());
+    }
+}
+
+static void free_ballast(void *ballast)
+{
+    assert_cuda(cudaFree(ballast));
+}
+
+BARE_TEST(a_device_that_other_code_has_filled_below_the_budget_spills)
+{
+    const size_t size = 64 * MIB;
+    restart_with("device_budget", "4GiB");
+    warm_up();
+    cm_stream stream = new_stream();
+    void *ballast = NULL;
+    assert_cuda(cudaMalloc(&ballast, free_memory() - 7 * size - size / 2));
+    own(OWNED_BLOCKAGE, ballast, free_ballast);
+    const uint64_t before = cm_count(NULL, CM_COUNT_SPILLS);
+    cm_buffer *fields[12];
+    for (uint32_t i = 0; i < COUNT_OF(fields); i++)
+        device_set(fields[i] = new_buffer(size), cm_all(), i, stream);
+    for (uint32_t i = 0; i < 3 * COUNT_OF(fields); i++)
+        device_add(fields[i % COUNT_OF(fields)], cm_all(), 1, stream);
+    assert_true(cm_count(NULL, CM_COUNT_SPILLS) > before);
+    for (uint32_t i = 0; i < COUNT_OF(fields); i++)
+        assert_words(fields[i], cm_all(), i + 3);
+    assert_cuda(cudaGetLastError());
+}
+
+/* As cuMemGetAddressRange() gives it, which the runtime has no call for. */
+static size_t offset_in_allocation(const void *memory)
+{
+    void *driver = dlopen("libcuda.so.1", RTLD_NOW);
+    assert_non_null(driver);
+    int (*get_range)(uintptr_t *, size_t *, uintptr_t);
+    *(void **)&get_range = dlsym(driver, "cuMemGetAddressRange_v2");
+    assert_non_null(get_range);
+    uintptr_t base = 0;
+    size_t size = 0;
+    assert_int_equal(get_range(&base, &size, (uintptr_t)memory), 0);
+    dlclose(driver);
+    return (uintptr_t)memory - base;
+}
+
+/* The reader prints the allocation's first word, and the last one of the buffer. */
+BARE_TEST(a_second_process_finds_a_buffer_in_a_slab_by_its_offset)
+{
+    assert_ok(cm_trim());
+    uint8_t *pointer = NULL;
+    uint32_t value = 0;
+    do {
+        assert_true(++value < 64);
+        pointer = pointer_of(new_words(AWKWARD, value, CM_DEVICE), CM_DEVICE);
+    } while (offset_in_allocation(pointer) == 0);
+    cudaIpcMemHandle_t handle;
+    assert_cuda(cudaIpcGetMemHandle(&handle, pointer));
+    char command[sizeof IPC_READER_PATH + 2 * sizeof handle + 32], expected[32];
+    int length =
+        sprintf(command, "'%s' %zu ", IPC_READER_PATH, offset_in_allocation(pointer) + AWKWARD);
+    for (size_t i = 0; i < sizeof handle; i++)
+        length += sprintf(command + length, "%02x", (unsigned char)handle.reserved[i]);
+    sprintf(expected, "%u %u\n", value - 1, value);
+    assert_prints(command, expected);
+}
