@@ -9,7 +9,6 @@ void wrap_an_array(cm_stream stream)
     cm_buffer_options pinned = {.flags = CM_BUFFER_PIN_WRAPPED};
     CHECK(cm_buffer_wrap(CM_HOST, array, sizeof array, NULL, NULL, &pinned, &x));
     CHECK(cm_buffer_copy(x, cm_all(), ones, cm_all(), stream));
-    CHECK(cm_buffer_device_to_host(x, cm_all(), stream)); /* The decref writes nothing back. */
     cm_buffer_decref(x);
 
     EXPECT(array[N - 1] == 1);
