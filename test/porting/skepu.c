@@ -129,7 +129,7 @@ SUITE_TEST(changed_and_invalid)
     cm_buffer_decref(b);
 }
 
-SUITE_TEST(destructor_writes_nothing_back)
+SUITE_TEST(destructor_writes_back)
 {
     cm_buffer *b = device_copy(array, WORDS, 0);
     cm_access access;
@@ -137,5 +137,6 @@ SUITE_TEST(destructor_writes_nothing_back)
     kernel_set(NULL, access.data, WORDS, 7);
     assert_ok(cm_release(&access));
     cm_buffer_decref(b);
-    assert_sequence(array, WORDS, 100);
+    for (size_t i = 0; i < WORDS; i++)
+        assert_int_equal(array[i], 7);
 }

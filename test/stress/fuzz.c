@@ -129,7 +129,8 @@ static bool is_sound(const candidate *region, bool written)
     /* Records that could overlap are refused as a target, whichever the list picks. */
     const bool spaced =
         region->region.kind == CM_REGION_BOX || region->region.row_pitch >= region->region.width;
-    return region->well_formed && region->fits && (!written || (region->ascending && spaced));
+    const bool ordered = region->ascending || region->region.kind == CM_REGION_INDEXED;
+    return region->well_formed && region->fits && (!written || (ordered && spaced));
 }
 
 static void judge(cm_status status, bool must_succeed, bool may_succeed)
@@ -152,7 +153,8 @@ static void compare(cm_buffer *buffer, const candidate *target, const uint8_t *v
         writes[target->at[i]]++;
     }
     for (size_t i = 0; i < SIZE; i++)
-        insist(writes[i] > 1 ? target->region.kind == CM_REGION_INDEXED : found[i] == expected[i]);
+        insist(found[i] == expected[i] &&
+               (writes[i] <= 1 || target->region.kind == CM_REGION_INDEXED));
 }
 
 /* Byte i holds i, and the first ones are newer on the host. */
@@ -214,10 +216,9 @@ enum {
     MOST_COPIES = 3
 };
 
-/* What the batch makes of a counting buffer, into which all copies go alike. Bytes that are
- * replaced twice get a count above 1. */
+/* What the batch makes of a counting buffer, into which all copies go alike. */
 static void do_serially(const cm_copy *copies, candidate (*regions)[2], size_t count,
-                        uint8_t *bytes, unsigned *writes)
+                        uint8_t *bytes)
 {
     for (size_t i = 0; i < count; i++) {
         const candidate *target = &regions[i][0], *source = &regions[i][1];
@@ -232,9 +233,22 @@ static void do_serially(const cm_copy *copies, candidate (*regions)[2], size_t c
             else if (combine && (old < value) == (combine == CM_COMBINE_MIN))
                 value = old;
             memcpy(&bytes[target->at[k]], &value, step);
-            writes[target->at[k]] += !combine;
         }
     }
+}
+
+static bool two_write_one_byte(candidate (*regions)[2], size_t count)
+{
+    const candidate *writers[SIZE] = {0};
+    for (size_t i = 0; i < count; i++) {
+        const candidate *target = &regions[i][0];
+        for (size_t k = 0; k < target->count; k++) {
+            if (writers[target->at[k]] && writers[target->at[k]] != target)
+                return true;
+            writers[target->at[k]] = target;
+        }
+    }
+    return false;
 }
 
 static bool has_whole_words(const cm_region *region)
@@ -272,19 +286,20 @@ static void try_batch(cm_buffer *target, cm_buffer *source)
             must_succeed && may_succeed && is_sound(to, true) && is_sound(from, false) &&
             (!combine || (has_whole_words(&to->region) && has_whole_words(&from->region)));
     }
+    if (may_succeed && !combine && two_write_one_byte(regions, count))
+        must_succeed = may_succeed = false;
     const cm_status status =
         take_byte() % 2 ? run_as_plan(copies, count) : cm_copy_all(copies, count, NULL);
     judge(status, must_succeed, may_succeed);
     insist(status == CM_OK || strstr(cm_last_error(), "copies["));
 
     uint8_t found[SIZE], expected[SIZE];
-    unsigned writes[SIZE] = {0};
     for (size_t i = 0; i < SIZE; i++)
         expected[i] = (uint8_t)i;
-    do_serially(copies, regions, status == CM_OK ? count : 0, expected, writes);
+    do_serially(copies, regions, status == CM_OK ? count : 0, expected);
     insist(cm_buffer_read(target, cm_all(), found, NULL) == CM_OK);
     for (size_t i = 0; i < SIZE; i++)
-        insist(writes[i] > 1 || found[i] == expected[i]);
+        insist(found[i] == expected[i]);
 }
 
 static void fuzz_batches(void)
@@ -368,6 +383,9 @@ static void fuzz_columns(void)
     for (const cm_column *column = columns; column < columns + 2; column++) {
         const size_t size = column->record_size;
         insist(cm_buffer_size(column->buffer) == left * size);
+        const cm_status first = cm_buffer_read(column->buffer, cm_all(), found, NULL);
+        if (is_known || left > 0)
+            insist(first == (is_known ? CM_OK : CM_ERROR_RANGE));
         insist(cm_buffer_read(column->buffer, cm_all(), found, NULL) == CM_OK);
         for (size_t i = 0; is_known && i < left * size; i++)
             insist(found[i] == records[i / size] * size + i % size);

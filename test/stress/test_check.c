@@ -27,12 +27,17 @@ static cm_access acquire(cm_side side, cm_region range, cm_intent intent)
 }
 
 /* An access's pointer, kept past its release as a faulty program would. */
-static uint8_t *leaked_pointer(cm_side side)
+static uint8_t *leaked_pointer_to(cm_side side, size_t size)
 {
-    cm_access access = acquire(side, cm_all(), CM_READ);
+    cm_access access = acquire(side, cm_range(0, size), CM_READ);
     uint8_t *pointer = access.data;
     assert_ok(cm_release(&access));
     return pointer;
+}
+
+static uint8_t *leaked_pointer(cm_side side)
+{
+    return leaked_pointer_to(side, SIZE);
 }
 
 static void set_byte(cm_side side, void *data, size_t offset, uint8_t byte)
@@ -54,15 +59,17 @@ static void assert_bytes(const uint8_t *memory, size_t begin, size_t end, uint8_
             fail_msg("byte %zu is %#x, not %#x", i, bytes[i - begin], expected);
 }
 
-SUITE_TEST(unwritten_bytes_are_poisoned_on_both_sides)
+SUITE_TEST(unwritten_bytes_are_poisoned_on_both_sides_until_they_are_read)
 {
     start_with_a_field();
     fill(cm_range(0, 100), 7);
     for (cm_side side = CM_HOST; side <= CM_DEVICE; side++) {
-        const uint8_t *memory = leaked_pointer(side);
+        const uint8_t *memory = leaked_pointer_to(side, 100);
         assert_bytes(memory, 0, 100, 7);
         assert_bytes(memory, 100, SIZE, POISON);
     }
+    for (cm_side side = CM_HOST; side <= CM_DEVICE; side++)
+        assert_bytes(leaked_pointer(side), 100, SIZE, 0);
 }
 
 SUITE_TEST(bytes_that_a_resize_brings_back_are_poisoned)
@@ -73,7 +80,7 @@ SUITE_TEST(bytes_that_a_resize_brings_back_are_poisoned)
     assert_ok(cm_buffer_resize(field, 100, stream));
     assert_ok(cm_buffer_resize(field, SIZE, stream));
     for (cm_side side = CM_HOST; side <= CM_DEVICE; side++)
-        assert_bytes(leaked_pointer(side), 100, SIZE, POISON);
+        assert_bytes(leaked_pointer_to(side, 100), 100, SIZE, POISON);
 }
 
 SUITE_TEST(stale_bytes_are_poisoned_on_both_sides)
@@ -250,29 +257,30 @@ static cm_buffer *list_of(const int32_t indices[4])
     return list;
 }
 
-SUITE_TEST(a_repeated_index_is_reported_in_a_target_only)
+SUITE_TEST(a_repeated_index_of_an_index_buffer_is_reported_in_a_target_only)
 {
     start_with_a_field();
     fill(cm_all(), 7);
-    const int32_t indices[] = {9, 5, 2, 5};
-    cm_buffer *list = list_of(indices);
-    const cm_region regions[] = {cm_indexed(indices, 4, 4, 8), cm_indexed_by(list, 4, 4, 8)};
-    for (size_t i = 0; i < COUNT_OF(regions); i++) {
-        assert_ok(cm_buffer_read(field, regions[i], bytes, stream));
-        assert_reported(cm_buffer_write(field, regions[i], bytes, stream), 40);
-        assert_reported(cm_buffer_copy(field, regions[i], field, cm_range(500, 32), stream), 40);
-    }
-    cm_buffer_decref(list);
+    cm_buffer *list = own_buffer(list_of((const int32_t[]){9, 5, 2, 5}));
+    const cm_region region = cm_indexed_by(list, 4, 4, 8);
+    assert_ok(cm_buffer_read(field, region, bytes, stream));
+    assert_reported(cm_buffer_write(field, region, bytes, stream), 40);
+    assert_reported(cm_buffer_copy(field, region, field, cm_range(500, 32), stream), 40);
 }
 
-SUITE_TEST(a_repeated_index_is_reported_for_plain_memory_too)
+SUITE_TEST(a_host_list_may_repeat_a_target_index)
 {
     start_with_a_field();
-    const uint8_t source[32] = {0};
-    const cm_region target = cm_indexed((const int32_t[]){9, 5, 2, 5}, 4, 4, 8);
-    assert_status(CM_ERROR_CHECK,
-                  cm_memcpy_async(bytes, target, source, cm_all(), CM_COPY_DEFAULT, stream));
-    assert_message_has("offset 40", "repeated");
+    const cm_region target = cm_indexed((const int32_t[]){9, 5, 2, 5}, 4, 4, 1);
+    assert_ok(cm_buffer_write(field, target, "abcd", stream));
+    assert_ok(cm_buffer_write(field, cm_range(500, 4), "efgh", stream));
+    assert_ok(cm_buffer_read(field, target, bytes, stream));
+    assert_memory_equal(bytes, "adcd", 4);
+    assert_ok(cm_buffer_copy(field, target, field, cm_range(500, 4), stream));
+    assert_ok(cm_buffer_read(field, target, bytes, stream));
+    assert_memory_equal(bytes, "ehgh", 4);
+    assert_ok(cm_memcpy_async(bytes, target, "ijkl", cm_all(), CM_COPY_DEFAULT, stream));
+    assert_int_equal(bytes[5], 'l');
 }
 
 SUITE_TEST(a_fill_may_repeat_an_index)

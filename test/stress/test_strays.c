@@ -403,13 +403,17 @@ SUITE_TEST(exposed_and_wrapped_memory_may_be_written_at_any_time)
         uint8_t *memory = pointer_of(field, *side);
         cm_buffer *wraps[] = {new_wrap(*side, memory, SMALL, 0), new_wrap(*side, memory, 600, 0)};
         foreach (wrap, wraps) {
-            assert_ok(try_acquire(*wrap, *side, cm_all(), CM_READ_WRITE, stream));
+            assert_ok(try_acquire(*wrap, *side, cm_all(), CM_READ, stream));
             write_now(*side, memory + 500, 1, (uint8_t)(wrap - wraps));
             assert_ok(try_acquire(*wrap, *side, cm_all(), CM_READ, stream));
-            assert_ok(use(*side));
+            assert_ok(try_acquire(field, *side, cm_all(), CM_READ, stream));
         }
         drop(wraps[0]);
         drop(wraps[1]);
+        for (uint8_t value = 8; value < 10; value++) {
+            write_now(*side, memory + 500, 1, value);
+            assert_ok(use(*side));
+        }
     }
 }
 

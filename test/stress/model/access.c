@@ -29,6 +29,8 @@ static void expect_open(held *open, handle *buffer, const shape *where, use how)
     journal("acquire a%td: b%u %s %s on the %s, s%d", open - world.held, buffer->id, where->text,
             intent_names[how.intent], side_name(how.side), stream_number(how.stream));
     touches(buffer, where, how);
+    if (how.side == CM_HOST)
+        may_report(buffer, where);
     if (!reaches(how.stream, storage_of(buffer)))
         must_refuse(CM_ERROR_INVALID);
     const size_t span = where->end - where->begin;
@@ -51,6 +53,7 @@ void access_forget(held *open)
     storage_drop(open->storage);
     free(open->own);
     free(open->frozen);
+    free(open->old);
     *open = (held){0};
 }
 
@@ -74,6 +77,14 @@ static void see_device_side(storage *memory, uint8_t *address)
     graphs_see(memory, address);
 }
 
+static cell *copy_of_cells(const held *open)
+{
+    const size_t span = open->end - open->begin;
+    cell *copy = calloc(span + 1, sizeof *copy);
+    require(copy, "out of memory");
+    return memcpy(copy, open->storage->cells + open->begin, span * sizeof *copy);
+}
+
 static void opened(held *open, handle *buffer, const shape *where)
 {
     const size_t span = open->end - open->begin;
@@ -82,13 +93,12 @@ static void opened(held *open, handle *buffer, const shape *where)
     verify_state(buffer, where, open->use);
     if (open->use.side == CM_DEVICE && span > 0)
         see_device_side(open->storage, (uint8_t *)open->access.data - open->begin);
-    if (open->use.intent == CM_OVERWRITE)
+    if (open->use.intent == CM_OVERWRITE) {
+        open->old = copy_of_cells(open);
         forget(cells_of(buffer), where);
-    if (open->use.intent == CM_SNAPSHOT && !is_single_copy(open->storage)) {
-        open->frozen = calloc(span + 1, sizeof(cell));
-        require(open->frozen, "out of memory");
-        memcpy(open->frozen, open->storage->cells + open->begin, span * sizeof(cell));
     }
+    if (open->use.intent == CM_SNAPSHOT && !is_single_copy(open->storage))
+        open->frozen = copy_of_cells(open);
 }
 
 /* A snapshot that began under an open host write sees that write. */
@@ -104,6 +114,7 @@ static void thaw_snapshots(const held *writer)
 void access_exercise(held *open)
 {
     require(open->storage->wrapped.frees == 0, "on_free ran under an open access");
+    open->is_used = true;
     const size_t span = open->end - open->begin;
     cell *cells = open->frozen ? open->frozen : open->storage->cells + open->begin;
     cell *expected = undefined_cells(span);
@@ -140,6 +151,7 @@ void access_close(held *open)
 {
     journal("release a%td", open - world.held);
     access_exercise(open);
+    expect_release(open, true);
     CALL(cm_release(&open->access));
     require(!open->access.data && !open->access.size, "a release left the access open");
     access_forget(open);
@@ -154,6 +166,11 @@ void access_once(handle *buffer, const shape *where, use how)
 void compare_all_of(handle *buffer)
 {
     const shape all = range_shape(0, size_of(buffer));
+    if (storage_of(buffer)->failures.most > 0) {
+        journal("wait b%u", buffer->id);
+        may_report(buffer, &all);
+        CALL(cm_buffer_wait(buffer->buffer, cm_all()));
+    }
     const cm_side first = pick_side();
     const cm_side sides[] = {first, other_side(first)};
     for (size_t i = 0; i < COUNT_OF(sides); i++)
@@ -209,10 +226,63 @@ static void release_together(held *entries, size_t count)
             access_exercise(&entries[i]);
         accesses[i] = entries[i].access;
     }
+    for (size_t i = 0; i < count; i++)
+        if (entries[i].storage)
+            expect_release(&entries[i], false);
     CALL(cm_release_all(accesses, count));
     for (size_t i = 0; i < count; i++)
         if (entries[i].storage)
             access_forget(&entries[i]);
+}
+
+void accesses_lose_shadow(const storage *memory)
+{
+    foreach (open, world.held)
+        open->lost_shadow |= open->storage == memory;
+}
+
+/* Bytes that an earlier access on the stream has written since keep those values. */
+static void restore(const held *open)
+{
+    cell *cells = open->storage->cells + open->begin;
+    for (size_t i = 0; open->old && i < open->end - open->begin; i++)
+        if (open->own[i] && cells[i] == UNDEFINED)
+            cells[i] = open->old[i];
+}
+
+static bool cancel_together(held *entries, size_t count)
+{
+    cm_access accesses[MAX_BATCH];
+    journal("cancel_all a%td to a%td", entries - world.held, entries + count - 1 - world.held);
+    for (size_t i = 0; i < count; i++) {
+        accesses[i] = entries[i].access;
+        if (entries[i].old && entries[i].lost_shadow)
+            may_refuse(CM_ERROR_INVALID);
+    }
+    may_change_state();
+    cm_status status;
+    const bool done = CALL(status = cm_cancel_all(accesses, count));
+    for (size_t i = 0; i < count; i++) {
+        require(!accesses[i].data && !accesses[i].size, "a cancelled access is still open");
+        if (status != CM_ERROR_INVALID)
+            restore(&entries[i]);
+        access_forget(&entries[i]);
+    }
+    return done;
+}
+
+void act_cancel(void)
+{
+    handle *buffer = pick_handle();
+    const use how = {CM_DEVICE, CM_OVERWRITE, stream_for(buffer), true};
+    const shape where = pick_shape_for(buffer, how);
+    const cm_state before = state_of(buffer->buffer, bounds_of(&where));
+    held *open = &world.held[MAX_HELD];
+    if (!access_open(open, buffer, &where, how) || !cancel_together(open, 1))
+        return;
+    require(where.sparse || world.plan.budgeted || is_exposed(storage_of(buffer)) ||
+                state_of(buffer->buffer, bounds_of(&where)) == before,
+            "a cancelled overwrite changed the state");
 }
 
 void act_release(void)
@@ -220,6 +290,8 @@ void act_release(void)
     held *open = pick_held();
     if (open && one_in(4))
         release_together(world.held, MAX_HELD);
+    else if (open && open->use.side == CM_DEVICE && !open->is_used && one_in(2))
+        cancel_together(open, 1);
     else if (open)
         access_close(open);
 }
@@ -258,7 +330,9 @@ void act_acquire_all(void)
             access_forget(&entries[i]);
         }
     }
-    if (acquired)
+    if (acquired && one_in(5))
+        cancel_together(entries, count);
+    else if (acquired)
         release_together(entries, count);
 }
 

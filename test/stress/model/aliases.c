@@ -47,7 +47,7 @@ static void window_holds(const window *place, const cell *values)
 void lodge_list(handle *near, shape *listed)
 {
     const cm_region *region = &listed->region;
-    if (!region->indices)
+    if (!region->indices || storage_of(near)->shares_memory)
         return;
     const window place =
         open_window(near, CM_HOST, region->rows * region->index_size, region->index_size);
@@ -158,26 +158,73 @@ static handle *wrap_window(const window *place)
         return NULL;
     storage *memory = storage_new(size, options.device, options.flags);
     memory->exposed[side] = true;
+    memory->skew = (uintptr_t)place->data % sizeof(double);
     memcpy(memory->cells, gather(cells_of(place->buffer), &place->range), size * sizeof(cell));
     return handle_new(made, memory);
 }
 
-/* Changes where the wrap's bytes are current, but not the memory that it shares. */
-static void unsettle(handle *wrap, bool may_write)
+static bool is_being_written(const window *place)
 {
-    const cm_side own = storage_of(wrap)->exposed[CM_HOST] ? CM_DEVICE : CM_HOST;
-    for (size_t i = below(3); i > 0; i--) {
-        const shape piece = pick_range(size_of(wrap), pick_count(size_of(wrap)));
-        cm_stream stream = own == CM_DEVICE ? stream_for(wrap) : NULL;
-        if (may_write && one_in(2))
-            access_once(wrap, &piece, (use){own, CM_OVERWRITE, stream, true});
-        else
-            prefetch(wrap, &piece, own);
-    }
-    must(cm_buffer_wait(wrap->buffer, cm_all()));
+    const size_t begin = place->buffer->offset + place->range.begin;
+    foreach (open, world.held)
+        for (size_t at = begin; at < begin + place->range.count; at++)
+            if (open->storage == storage_of(place->buffer) && writes(open->use.intent) &&
+                at >= open->begin && at < open->end && open->own[at - open->begin])
+                return true;
+    return false;
 }
 
-/* Neither buffer knows of the other's work, so the model waits before it turns to the other. */
+/* Memory that its buffer is still going to change cannot be wrapped. */
+void act_early_wrap(void)
+{
+    handle *first = pick_handle();
+    const cm_side side = mostly_exposed_side(first);
+    uint8_t *start = storage_of(first)->pointers[side];
+    window place = {first, pick_range(size_of(first), pick_some(first, first)), .side = side};
+    if (!start || place.range.count == 0 ||
+        (is_current(first, &place.range, side) && !is_being_written(&place)))
+        return;
+    place.data = start + first->offset + place.range.begin;
+    journal("b%u %s on the %s is not settled", first->id, place.range.text, side_name(side));
+    must_refuse(CM_ERROR_INVALID);
+    wrap_window(&place);
+}
+
+/* Only the three are in reach of these calls, none of which moves memory. */
+static void use_while_shared(handle *first, handle *second)
+{
+    void (*const uses[])(void) = {
+        act_host_access, act_device_access, act_acquire_all,   act_fill,     act_write,
+        act_read,        act_copy,          act_copy,          act_prefetch, act_transfer,
+        act_copy_all,    act_run_plan,      act_columns_remove};
+    handle *third = pick_handle(), *slots[SLOTS];
+    memcpy(slots, world.slots, sizeof slots);
+    memcpy(world.slots, (handle *[SLOTS]){second, first, third, third}, sizeof slots);
+    for (size_t i = 1 + below(3); i > 0; i--)
+        uses[below(COUNT_OF(uses))]();
+    memcpy(world.slots, slots, sizeof slots);
+    wait_for_all_of(first);
+    wait_for_all_of(second);
+}
+
+/* The owner of the memory may still write it, and tell both buffers. */
+static void write_behind(const window *shared, handle *second)
+{
+    const shape all = range_shape(0, size_of(second));
+    const cm_side side = storage_of(second)->exposed[CM_HOST] ? CM_HOST : CM_DEVICE;
+    const cell *values = random_cells(all.count);
+    const use writer = {side, .stream = stream_for(second)};
+    journal("write the shared memory");
+    probe_side(writer, shared->data, all.count, NULL, values);
+    must(cm_stream_synchronize(writer.stream));
+    window_holds(shared, values);
+    window_holds(&(window){second, all, .side = side}, values);
+    if (one_in(2))
+        must(cm_buffer_transfer(second->buffer, other_side(side), cm_all(), second->buffer, side,
+                                cm_all(), writer.stream));
+}
+
+/* While two buffers share memory, neither writes. */
 void act_second_wrap(void)
 {
     handle *first = pick_handle();
@@ -186,18 +233,12 @@ void act_second_wrap(void)
     handle *second = shared.data ? wrap_window(&shared) : NULL;
     if (!second)
         return;
-    const bool writes_second = one_in(2);
-    handle *target = writes_second ? second : first;
-    handle *source = writes_second ? first : second;
-    unsettle(second, writes_second || shared.side == CM_HOST);
-    const size_t count = pick_some(first, second);
-    const shape to = pick_shape_in(target, count, true);
-    const shape from = pick_shape_in(source, count, false);
-    copy_shapes(target, &to, source, &from);
-    must(cm_buffer_wait(first->buffer, cm_all()));
-    if (writes_second)
-        compare_all_of(second);
+    const size_t sizes = size_of(first) + size_of(second);
+    storage_of(first)->shares_memory = storage_of(second)->shares_memory = true;
+    use_while_shared(first, second);
+    if (size_of(first) + size_of(second) == sizes && one_in(2))
+        write_behind(&shared, second);
+    compare_all_of(second);
     handle_drop(&second);
-    if (writes_second)
-        window_holds(&shared, undefined_cells(shared.range.count));
+    storage_of(first)->shares_memory = false;
 }

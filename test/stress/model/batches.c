@@ -42,12 +42,23 @@ static shape pick_operand(handle *buffer, size_t count, size_t unit, bool writte
     return made;
 }
 
+static void drop_lists_of(const struct copy *copy)
+{
+    cm_buffer_decref(copy->to.region.index_buffer);
+    cm_buffer_decref(copy->from.region.index_buffer);
+}
+
+static bool is_aligned(handle *buffer, size_t size)
+{
+    return (buffer->offset | storage_of(buffer)->skew) % size == 0;
+}
+
 static void add_copy(batch *work, style kind, size_t share)
 {
     struct copy made = {pick_handle(), .combine = kind.combine, .type = kind.type};
     made.source = pick_handle();
     const size_t size = type_size(kind.type);
-    if (one_in(6) || made.target->offset % size || made.source->offset % size) {
+    if (one_in(6) || !is_aligned(made.target, size) || !is_aligned(made.source, size)) {
         made.combine = CM_COMBINE_REPLACE;
         made.type = CM_TYPE_BYTES;
     }
@@ -58,9 +69,13 @@ static void add_copy(batch *work, style kind, size_t share)
         return;
     made.to = pick_operand(made.target, count, unit, true, kind);
     made.from = pick_operand(made.source, count, unit, false, kind);
-    journal("  %zu: combine %d, type %d, to b%u %s from b%u %s", work->count, (int)made.combine,
-            (int)made.type, made.target->id, made.to.text, made.source->id, made.from.text);
     work->copies[work->count++] = made;
+    if (batch_clashes(work).in_sight && !one_in(6)) {
+        drop_lists_of(&work->copies[--work->count]);
+        return;
+    }
+    journal("  %zu: combine %d, type %d, to b%u %s from b%u %s", work->count - 1, (int)made.combine,
+            (int)made.type, made.target->id, made.to.text, made.source->id, made.from.text);
 }
 
 static batch pick_batch(bool is_plan, cm_copy out[MAX_COPIES])
@@ -85,10 +100,8 @@ static batch pick_batch(bool is_plan, cm_copy out[MAX_COPIES])
 
 static void drop_lists(const batch *work)
 {
-    for (size_t k = 0; k < work->count; k++) {
-        cm_buffer_decref(work->copies[k].to.region.index_buffer);
-        cm_buffer_decref(work->copies[k].from.region.index_buffer);
-    }
+    for (size_t k = 0; k < work->count; k++)
+        drop_lists_of(&work->copies[k]);
 }
 
 static bool skips(const shape *where)
@@ -109,7 +122,8 @@ static bool batch_is_correct(const batch *work)
             !may_read(cells_of(copy->source), &copy->from) ||
             (copy->combine != CM_COMBINE_REPLACE && !may_read(cells_of(copy->target), &copy->to)))
             return false;
-    return !batch_writes_twice(work);
+    const clashes found = batch_clashes(work);
+    return found.in_sight || !found.any;
 }
 
 static void batch_touches(const batch *work)
@@ -118,6 +132,52 @@ static void batch_touches(const batch *work)
         touches(copy->target, &copy->to, (use){EITHER_SIDE, .intent = CM_OVERWRITE});
         touches(copy->source, &copy->from, (use){EITHER_SIDE, .intent = CM_READ});
     }
+}
+
+static bool names_copy(size_t k)
+{
+    char name[32];
+    snprintf(name, sizeof name, "copies[%zu]", k);
+    return strstr(cm_last_error(), name);
+}
+
+/* Makes a call that takes the copies, and returns whether it succeeded. */
+static bool submit(const batch *work, const cm_copy *copies, cm_stream stream, cm_plan **plan)
+{
+    const clashes found = batch_clashes(work);
+    bool is_named = !found.in_sight;
+    for (const struct copy *copy = work->copies; copy < work->copies + work->count; copy++) {
+        const bool is_unclear =
+            copy->combine == CM_COMBINE_REPLACE && hides_the_last(&copy->to, &copy->from);
+        if (is_unclear)
+            may_refuse(CM_ERROR_INVALID);
+        is_named |= is_unclear || storage_of(copy->target)->shares_memory; /* another cause */
+    }
+    if (found.in_sight)
+        must_refuse(CM_ERROR_INVALID);
+    cm_status status;
+    CALL(status = plan ? cm_plan_create(copies, work->count, plan)
+                       : cm_copy_all(copies, work->count, stream));
+    for (size_t k = 0; k < work->count; k++)
+        for (size_t j = 0; j < k; j++)
+            is_named |= found.pairs[k][j] && names_copy(k) && names_copy(j);
+    require(is_named || status != CM_ERROR_INVALID, "no two copies that clash are named");
+    return status == CM_OK;
+}
+
+static void batch_ended(const batch *work, bool succeeded)
+{
+    if (succeeded)
+        batch_apply(work);
+    handle *victim = NULL;
+    for (const struct copy *copy = work->copies; copy < work->copies + work->count; copy++) {
+        if (!passes_the_end(&copy->to) && !passes_the_end(&copy->from))
+            continue;
+        victim = copy->target;
+        bad_list_met(victim, succeeded);
+    }
+    if (victim && succeeded)
+        demand_failure(victim, false);
 }
 
 /* One copy that is refused keeps all from being done. */
@@ -145,8 +205,7 @@ void act_copy_all(void)
         batch_touches(&work);
         if (one_in(16))
             spoil_one(&work, copies);
-        if (CALL(cm_copy_all(copies, work.count, stream)))
-            batch_apply(&work);
+        batch_ended(&work, submit(&work, copies, stream, NULL));
     }
     drop_lists(&work);
 }
@@ -225,8 +284,12 @@ static void run_plan(kept_plan *kept)
         batch_touches(&work);
     else
         may_refuse(CM_ERROR_BUSY);
-    if (CALL(cm_plan_run(kept->plan, stream)))
-        batch_apply(&work);
+    for (size_t k = 0; k < work.count; k++)
+        if (storage_of(work.copies[k].target)->shares_memory)
+            may_refuse(CM_ERROR_INVALID);
+    const bool done = CALL(cm_plan_run(kept->plan, stream));
+    if (fits)
+        batch_ended(&work, done);
     if (!fits && one_in(2))
         end_plan(kept);
 }
@@ -238,8 +301,7 @@ void act_make_plan(void)
     cm_copy copies[MAX_COPIES];
     batch work = pick_batch(true, copies);
     journal("make p%td of these", kept - world.plans);
-    if (work.count == 0 || !batch_is_correct(&work) ||
-        !CALL(cm_plan_create(copies, work.count, &kept->plan))) {
+    if (work.count == 0 || !batch_is_correct(&work) || !submit(&work, copies, NULL, &kept->plan)) {
         require(!kept->plan, "a failed call wrote its output");
         drop_lists(&work);
         return;

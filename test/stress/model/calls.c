@@ -16,7 +16,8 @@ typedef struct fingerprint {
 
 static struct expectation {
     unsigned refusals; /* One bit for each status that is allowed. */
-    bool must_fail;
+    bool must_fail, may_change_state;
+    failures *may_report;
     struct loss {
         cell *cells;
         shape where;
@@ -33,7 +34,7 @@ static struct {
     fault_outcome outcome;
 } injection;
 
-static bool had_ballast;
+static bool had_ballast, had_fault;
 
 void calls_reset(void)
 {
@@ -63,6 +64,24 @@ void must_refuse(cm_status status)
 {
     may_refuse(status);
     next.must_fail = true;
+}
+
+void may_change_state(void)
+{
+    next.may_change_state = true;
+}
+
+/* The call may learn of the failure only once it has moved bytes. */
+void calls_may_report(failures *pending)
+{
+    may_refuse(CM_ERROR_RANGE);
+    may_change_state();
+    next.may_report = pending;
+}
+
+bool calls_met_fault(void)
+{
+    return had_fault;
 }
 
 /* After CM_ERROR_DEVICE these bytes are undefined. */
@@ -119,11 +138,11 @@ static bool disarm(cm_status status)
     return reached;
 }
 
-static bool judge(cm_status status, bool met_fault, const char *file, int line)
+static bool judge(cm_status status, const char *file, int line)
 {
     if (had_ballast)
         may_refuse(CM_ERROR_DEVICE_MEMORY);
-    if (met_fault) {
+    if (had_fault) {
         may_refuse(CM_ERROR_HOST_MEMORY);
         may_refuse(CM_ERROR_DEVICE_MEMORY);
         may_refuse(CM_ERROR_DEVICE);
@@ -135,6 +154,8 @@ static bool judge(cm_status status, bool met_fault, const char *file, int line)
         require(next.refusals & (1U << status), "%s:%d: %s: %s", file, line, cm_status_name(status),
                 cm_last_error());
     }
+    if (status == CM_ERROR_RANGE && next.may_report)
+        failure_reported(next.may_report);
     for (size_t i = 0; status == CM_ERROR_DEVICE && i < next.loss_count; i++)
         forget(next.losses[i].cells, &next.losses[i].where);
     memset(&next, 0, sizeof next);
@@ -144,10 +165,12 @@ static bool judge(cm_status status, bool met_fault, const char *file, int line)
 bool call_end(cm_status status, const char *file, int line)
 {
     const fingerprint before = next.before;
-    if (judge(status, disarm(status), file, line))
+    const bool may_change = next.may_change_state;
+    had_fault = disarm(status);
+    if (judge(status, file, line))
         return true;
     const fingerprint after = take_fingerprint();
-    require(status == CM_ERROR_DEVICE || world.plan.budgeted ||
+    require(status == CM_ERROR_DEVICE || world.plan.budgeted || may_change ||
                 memcmp(&before, &after, sizeof after) == 0,
             "%s:%d: a failed call changed the state", file, line);
     return false;

@@ -20,6 +20,7 @@ static void capacity_was(handle *buffer, size_t before, bool may_change)
         return;
     require(may_change, "the capacity went from %zu to %zu", before, capacity);
     storage *memory = storage_of(buffer);
+    accesses_lose_shadow(memory);
     memory->pointers[CM_HOST] = NULL;
     if (!memory->max_size)
         memory->pointers[CM_DEVICE] = NULL;
@@ -41,8 +42,8 @@ void expect_size(handle *buffer, size_t size)
 
 void resized(handle *buffer, size_t size, size_t old_capacity)
 {
-    const shape cut = cut_off(buffer, size);
-    forget(cells_of(buffer), &cut);
+    const size_t kept = smaller(size, size_of(buffer));
+    unwrite(cells_of(buffer) + kept, size_of(buffer) - kept);
     storage_of(buffer)->size = size;
     capacity_was(buffer, old_capacity, size > old_capacity);
 }
@@ -51,8 +52,7 @@ void verify_unwritten_from(handle *buffer, size_t old_size)
 {
     const storage *memory = storage_of(buffer);
     const size_t kept = smaller(old_size, memory->size);
-    require(memory->exposed[CM_HOST] || memory->exposed[CM_DEVICE] ||
-                state_of(buffer->buffer, cm_range(kept, memory->size - kept)) == CM_STATE_UNWRITTEN,
+    require(is_exposed(memory) || is_unwritten(buffer, cm_range(kept, memory->size - kept)),
             "new bytes are not unwritten");
 }
 
@@ -118,14 +118,18 @@ void evict(handle *buffer, cm_side side)
     /* Evicting the device may have to write the shadow under a snapshot. */
     if (side == CM_DEVICE && has_open_access(memory, CM_HOST))
         may_refuse(CM_ERROR_BUSY);
+    const bool was_unwritten = is_unwritten(buffer, cm_all());
     if (!CALL(cm_buffer_evict(buffer->buffer, side, stream)))
         return;
+    require(!was_unwritten || is_unwritten(buffer, cm_all()), "an eviction wrote bytes");
     const bool may_have_spilled = world.plan.budgeted && side == CM_HOST &&
                                   cm_count(buffer->buffer, CM_COUNT_DEVICE_BYTES) == 0;
     require(!cm_buffer_has_side(buffer->buffer, side) || may_have_spilled,
             "the side is still there");
     if (side == CM_DEVICE)
         graphs_see(memory, NULL);
+    else
+        accesses_lose_shadow(memory);
 }
 
 void act_evict(void)

@@ -21,18 +21,37 @@ cell *gather(const cell *cells, const shape *from)
     cell *values = undefined_cells(from->count);
     for (size_t i = 0; i < from->count; i++)
         if (from->at[i] != SKIPPED)
-            values[i] = cells[from->at[i]];
+            values[i] = (cell)(cells[from->at[i]] == UNWRITTEN ? 0 : cells[from->at[i]]);
     return values;
 }
 
-/* `from`, which may be NULL, is where the values came from: what it skipped is not written. */
+/* `from`, which may be NULL, is where the values came from: what it skipped is not written. Of a
+ * repeated index, the last wins in a host list. In an index buffer, only equal values are safe. */
 void scatter(cell *cells, const shape *to, const cell *values, const shape *from)
 {
-    for (size_t i = 0; i < to->count; i++)
-        if (to->at[i] != SKIPPED && !(from && from->at[i] == SKIPPED))
-            cells[to->at[i]] = values[i];
-    for (size_t i = 0; to->repeated != SKIPPED && i < to->region.width; i++)
-        cells[to->repeated + i] = UNDEFINED;
+    bool *seen = to->region.index_buffer ? temporary(to->end) : NULL;
+    for (size_t i = 0; i < to->count; i++) {
+        const size_t at = to->at[i];
+        if (at == SKIPPED)
+            continue;
+        if (seen && seen[at] && (from || cells[at] != values[i]))
+            cells[at] = UNDEFINED;
+        else if (!from || from->at[i] != SKIPPED)
+            cells[at] = values[i];
+        if (seen)
+            seen[at] = true;
+    }
+}
+
+void unwrite(cell *cells, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        cells[i] = UNWRITTEN;
+}
+
+bool is_written(cell value)
+{
+    return value != UNDEFINED && value != UNWRITTEN;
 }
 
 void forget(cell *cells, const shape *where)
@@ -52,7 +71,7 @@ cell *spread(const shape *where, const cell *values)
 bool may_read(const cell *cells, const shape *where)
 {
     for (size_t i = 0; world.plan.checking && i < where->count; i++)
-        if (cells[where->at[i]] != UNDEFINED)
+        if (is_written(cells[where->at[i]]))
             return true;
     return !world.plan.checking;
 }

@@ -86,22 +86,24 @@ static shape make_list(const column_set *set, int64_t *records, size_t length, b
     return list;
 }
 
-static bool has_defined_cell(handle *buffer)
+static bool has_written_cell(handle *buffer)
 {
     const cell *cells = cells_of(buffer);
     for (size_t i = size_of(buffer); i > 0; i--)
-        if (cells[i - 1] != UNDEFINED)
+        if (is_written(cells[i - 1]))
             return true;
     return false;
 }
 
-/* Records that are all unwritten need not move, and the model cannot tell those from undefined. */
+/* Records that are all unwritten need not move, and the model is not always sure which are. */
 static void expect_records_to_move(handle *column, bool moves)
 {
     const shape all = range_shape(0, size_of(column));
     if (has_open_access(storage_of(column), EITHER_SIDE))
         may_refuse(CM_ERROR_BUSY);
-    if (moves && has_defined_cell(column))
+    if (storage_of(column)->shares_memory)
+        may_refuse(CM_ERROR_INVALID);
+    if (moves && has_written_cell(column))
         touches(column, &all, (use){EITHER_SIDE, .intent = CM_OVERWRITE});
 }
 
@@ -120,20 +122,23 @@ static void move_records(handle *column, size_t record_size, const size_t *origi
 typedef cm_status columns_call(const cm_column *, size_t, cm_region, cm_stream);
 
 static void rearrange(const column_set *set, columns_call *call, const shape *list,
-                      const size_t *origins, size_t records)
+                      const size_t *origins, size_t records, bool is_bad)
 {
     journal("%s by %s, s%d", call == cm_columns_select ? "select" : "remove", list->text,
             stream_number(set->stream));
     expect_records(set, records);
     for (size_t i = 0; i < set->count; i++)
         expect_records_to_move(set->handles[i], list->count > 0);
-    if (!CALL(call(set->columns, set->count, list->region, set->stream)))
-        return;
-    for (size_t i = 0; i < set->count; i++) {
+    const bool done = CALL(call(set->columns, set->count, list->region, set->stream));
+    for (size_t i = 0; is_bad && i < set->count; i++)
+        bad_list_met(set->handles[i], done && has_written_cell(set->handles[i]));
+    for (size_t i = 0; done && i < set->count; i++) {
         const size_t record_size = set->columns[i].record_size;
         move_records(set->handles[i], record_size, origins, records);
         resized(set->handles[i], records * record_size, set->capacities[i]);
     }
+    for (size_t i = 0; is_bad && done && i < set->count; i++)
+        demand_failure(set->handles[i], false);
 }
 
 void act_columns_select(void)
@@ -146,10 +151,11 @@ void act_columns_select(void)
     for (size_t i = 0; i < length; i++)
         records[i] = (int64_t)below(set.records);
     const bool in_buffer = pick_in_buffer(length);
-    if (in_buffer && !world.plan.checking && one_in(4))
+    const bool is_bad = in_buffer && !world.plan.checking && one_in(4);
+    if (is_bad)
         spoil_some(records, length, set.records);
     const shape list = make_list(&set, records, length, in_buffer);
-    rearrange(&set, cm_columns_select, &list, list.at, length);
+    rearrange(&set, cm_columns_select, &list, list.at, length, is_bad);
 }
 
 /* The gaps are filled, in the list's order, with the records past the new end that stay. */
@@ -189,5 +195,6 @@ void act_columns_remove(void)
     if (is_bad && !in_buffer)
         must_refuse(CM_ERROR_INVALID);
     rearrange(&set, cm_columns_remove, &list,
-              is_bad ? origins : origins_after_removal(&list, set.records), set.records - length);
+              is_bad ? origins : origins_after_removal(&list, set.records), set.records - length,
+              is_bad && in_buffer);
 }

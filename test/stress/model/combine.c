@@ -13,10 +13,9 @@ typedef union element {
     double real;
 } element;
 
-/* Each byte of a target's storage has a mark: how it is written. */
+/* Each byte of a target's storage has a mark: a bit for each copy that writes it. */
 enum {
-    UNTOUCHED,
-    WRITTEN_TWICE = UINT8_MAX
+    REPEATED = 1 << MAX_COPIES /* By the index buffer of a copy that replaces. */
 };
 
 size_t type_size(cm_type type)
@@ -86,10 +85,10 @@ static bool moves(const struct copy *copy, size_t i)
     return copy->to.at[i] != SKIPPED && copy->from.at[i] != SKIPPED;
 }
 
-/* `marks[k]` starts at the first byte of the target of copy k. True if any is WRITTEN_TWICE. */
-static bool mark_targets(const batch *work, uint8_t *marks[MAX_COPIES])
+/* `marks[k]` starts at the first byte of the target of copy k. A record that a skipped source index
+ * leaves alone still counts as written. */
+static void mark_targets(const batch *work, uint8_t *marks[MAX_COPIES])
 {
-    bool any_twice = false;
     for (size_t k = 0; k < work->count; k++) {
         const struct copy *copy = &work->copies[k];
         size_t first = 0;
@@ -98,24 +97,46 @@ static bool mark_targets(const batch *work, uint8_t *marks[MAX_COPIES])
         marks[k] = first < k ? marks[first] - work->copies[first].target->offset
                              : temporary(storage_of(copy->target)->size);
         marks[k] += copy->target->offset;
-        const bool replaces = copy->combine == CM_COMBINE_REPLACE;
-        const uint8_t own = (uint8_t)(1 + copy->combine * (CM_TYPE_DOUBLE + 1) + copy->type);
+        const bool races = copy->combine == CM_COMBINE_REPLACE && copy->to.region.index_buffer;
         for (size_t i = 0; i < copy->to.count; i++) {
-            /* A record that a skipped index leaves alone still counts as replaced. */
-            if (replaces ? copy->to.at[i] == SKIPPED : !moves(copy, i))
+            if (copy->to.at[i] == SKIPPED)
                 continue;
             uint8_t *mark = &marks[k][copy->to.at[i]];
-            *mark = *mark == UNTOUCHED || (*mark == own && !replaces) ? own : WRITTEN_TWICE;
-            any_twice = any_twice || *mark == WRITTEN_TWICE;
+            *mark |= 1 << k | (races && *mark & 1 << k ? REPEATED : 0);
         }
     }
-    return any_twice;
 }
 
-bool batch_writes_twice(const batch *work)
+/* The marks that must not share a byte with copy k. */
+static unsigned rivals_of(const batch *work, size_t k)
+{
+    const struct copy *own = &work->copies[k];
+    unsigned rivals = REPEATED;
+    for (size_t j = 0; j < work->count; j++)
+        if (j != k &&
+            (own->combine == CM_COMBINE_REPLACE || own->combine != work->copies[j].combine ||
+             own->type != work->copies[j].type))
+            rivals |= 1U << j;
+    return rivals;
+}
+
+clashes batch_clashes(const batch *work)
 {
     uint8_t *marks[MAX_COPIES];
-    return mark_targets(work, marks);
+    mark_targets(work, marks);
+    clashes found = {0};
+    for (size_t k = 0; k < work->count; k++) {
+        const shape *to = &work->copies[k].to;
+        unsigned met = 0;
+        for (size_t i = 0; i < to->count; i++)
+            met |= to->at[i] == SKIPPED ? 0 : marks[k][to->at[i]];
+        met &= rivals_of(work, k);
+        found.any |= met != 0;
+        for (size_t j = 0; j < work->count && !to->region.index_buffer; j++)
+            if (met & 1U << j && !work->copies[j].to.region.index_buffer)
+                found.in_sight = found.pairs[k][j] = true;
+    }
+    return found;
 }
 
 void batch_apply(const batch *work)
@@ -128,8 +149,9 @@ void batch_apply(const batch *work)
     for (size_t k = 0; k < work->count; k++) {
         const struct copy *copy = &work->copies[k];
         cell *cells = cells_of(copy->target);
+        const unsigned rivals = rivals_of(work, k);
         for (size_t i = 0; i < copy->to.count; i++)
-            if (moves(copy, i) && marks[k][copy->to.at[i]] == WRITTEN_TWICE)
+            if (moves(copy, i) && marks[k][copy->to.at[i]] & rivals)
                 values[k][i] = UNDEFINED;
         if (copy->combine == CM_COMBINE_REPLACE) {
             scatter(cells, &copy->to, values[k], &copy->from);

@@ -49,6 +49,10 @@ void touches(handle *buffer, const shape *where, use how)
 {
     if (how.intent == CM_OVERWRITE)
         may_lose(buffer, where);
+    if (writes(how.intent) && where->count > 0 && storage_of(buffer)->shares_memory)
+        must_refuse(CM_ERROR_INVALID);
+    else if (writes(how.intent) && storage_of(buffer)->shares_memory)
+        may_refuse(CM_ERROR_INVALID);
     for (size_t i = 0; i < COUNT_OF(world.held); i++) {
         const held *open = &world.held[i];
         if (!bounds_overlap(open, buffer, where))

@@ -29,12 +29,14 @@ void fill_shape(handle *buffer, const shape *where)
     use how = landing(buffer, where);
     how.side = memory->exposed[CM_HOST] ? EITHER_SIDE : how.side;
     touches(buffer, where, how);
-    if (!CALL(cm_buffer_fill(buffer->buffer, where->region, pattern, pattern_size, stream)))
-        return;
-    scatter(cells_of(buffer), where, values, NULL);
-    if (memory->pointers[CM_HOST])
+    const bool done =
+        CALL(cm_buffer_fill(buffer->buffer, where->region, pattern, pattern_size, stream));
+    if (done)
+        scatter(cells_of(buffer), where, values, NULL);
+    if (done && memory->pointers[CM_HOST])
         probe_now(memory->pointers[CM_HOST] + buffer->offset, where->end, spread(where, values),
                   NULL);
+    follow_lists(buffer, where, NULL, done);
 }
 
 void act_fill(void)
@@ -49,8 +51,10 @@ void write_from(handle *buffer, const shape *where, const void *source, const ce
 {
     journal("write b%u %s, s%d", buffer->id, where->text, stream_number(stream));
     touches(buffer, where, landing(buffer, where));
-    if (CALL(cm_buffer_write(buffer->buffer, where->region, source, stream)))
+    const bool done = CALL(cm_buffer_write(buffer->buffer, where->region, source, stream));
+    if (done)
         scatter(cells_of(buffer), where, values, NULL);
+    follow_lists(buffer, where, NULL, done);
 }
 
 void act_write(void)
@@ -72,12 +76,29 @@ bool read_into(handle *buffer, const shape *where, void *target, cell *values, c
     const bool had_shadow = cm_buffer_has_side(buffer->buffer, CM_HOST);
     const bool had_device = cm_buffer_has_side(buffer->buffer, CM_DEVICE);
     touches(buffer, where, reading);
-    const bool done = CALL(cm_buffer_read(buffer->buffer, where->region, target, stream));
+    cm_memory_kind kind = CM_MEMORY_PAGEABLE;
+    must(cm_pointer_query(target, &kind, NULL));
+    if (kind != CM_MEMORY_DEVICE)
+        may_report(buffer, where);
+    const bool is_bad = passes_the_end(where);
+    if (is_bad && kind != CM_MEMORY_DEVICE) {
+        must_refuse(CM_ERROR_RANGE);
+        may_change_state();
+    }
+    const failures before = storage_of(buffer)->failures;
+    cm_status status;
+    const bool done = CALL(status = cm_buffer_read(buffer->buffer, where->region, target, stream));
+    if (is_bad && kind != CM_MEMORY_DEVICE && status == CM_ERROR_RANGE)
+        storage_of(buffer)->failures.most = before.most; /* it may have been the read's own */
+    else if (is_bad)
+        bad_list_met(buffer, done);
     const shape dense = range_shape(0, where->count);
     scatter(values, &dense, gather(cells_of(buffer), where), where);
     require(!had_device || world.plan.budgeted ||
                 had_shadow == cm_buffer_has_side(buffer->buffer, CM_HOST),
             "a read made a shadow");
+    if (is_bad && done)
+        demand_failure(buffer, false);
     return done;
 }
 
@@ -104,8 +125,13 @@ void copy_shapes(handle *target, const shape *to, handle *source, const shape *f
             stream_number(stream));
     touches(target, to, landing(target, to));
     touches(source, from, reading);
-    if (CALL(cm_buffer_copy(target->buffer, to->region, source->buffer, from->region, stream)))
+    if (hides_the_last(to, from))
+        may_refuse(CM_ERROR_INVALID);
+    const bool done =
+        CALL(cm_buffer_copy(target->buffer, to->region, source->buffer, from->region, stream));
+    if (done)
         scatter(cells_of(target), to, gather(cells_of(source), from), from);
+    follow_lists(target, to, from, done);
 }
 
 void act_copy(void)
@@ -132,8 +158,10 @@ bool prefetch(handle *buffer, const shape *where, cm_side side)
     journal("prefetch b%u %s to the %s, s%d", buffer->id, bounds.text, side_name(side),
             stream_number(stream));
     touches(buffer, &bounds, (use){side, .intent = CM_READ});
+    const bool was_unwritten = is_unwritten(buffer, bounds.region);
     if (!CALL(cm_buffer_prefetch(buffer->buffer, bounds.region, side, stream)))
         return false;
+    require(!was_unwritten || is_unwritten(buffer, bounds.region), "a prefetch wrote bytes");
     require(is_current(buffer, where, side), "a prefetch left stale bytes");
     return true;
 }

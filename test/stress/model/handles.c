@@ -54,27 +54,25 @@ bool is_single_copy(const storage *memory)
     return memory->flags & CM_BUFFER_SINGLE_COPY;
 }
 
+bool is_exposed(const storage *memory)
+{
+    return memory->exposed[CM_HOST] || memory->exposed[CM_DEVICE];
+}
+
+/* Never for an exposed buffer, whose bytes may count as written at any time. */
+bool is_unwritten(handle *buffer, cm_region range)
+{
+    return !is_exposed(storage_of(buffer)) && state_of(buffer->buffer, range) == CM_STATE_UNWRITTEN;
+}
+
 storage *storage_new(size_t size, int device, uint32_t flags)
 {
     storage *memory = malloc(sizeof *memory);
     cell *cells = malloc(world.plan.max_size * sizeof *cells);
     require(memory && cells, "out of memory");
-    memset(cells, UNDEFINED, world.plan.max_size * sizeof *cells);
+    unwrite(cells, world.plan.max_size);
     *memory = (storage){.cells = cells, .size = size, .device = device, .flags = flags, .users = 1};
     return memory;
-}
-
-/* Wrapped memory is the caller's again, so work that still uses it finds wrong bytes. */
-static void take_back(const storage *memory)
-{
-    const use where = {memory->wrapped.kind == CM_MEMORY_DEVICE ? CM_DEVICE : CM_HOST,
-                       .stream = pick_stream(memory->device)};
-    probe_side(where, memory->wrapped.memory, memory->wrapped.size, NULL,
-               random_cells(memory->wrapped.size));
-    if (where.side == CM_DEVICE)
-        must(cm_stream_synchronize(where.stream));
-    if (memory->wrapped.kind == CM_MEMORY_PAGEABLE)
-        free(memory->wrapped.memory);
 }
 
 void storage_drop(storage *memory)
@@ -82,12 +80,6 @@ void storage_drop(storage *memory)
     if (--memory->users > 0)
         return;
     graphs_see(memory, NULL);
-    if (memory->wrapped.frees < memory->wrapped.adopted && cm_sim_failed()) {
-        graphs_end();
-        must(cm_trim()); /* a failed wait holds the memory back */
-    }
-    require(memory->wrapped.frees == memory->wrapped.adopted, "on_free ran %d times",
-            memory->wrapped.frees);
     if (memory->wrapped.memory)
         take_back(memory);
     free(memory->cells);

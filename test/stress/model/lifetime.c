@@ -4,10 +4,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum {
-    PAGE = 4096
-};
-
 /* A few sizes recur, so that the caches hand blocks on and swaps find equal sizes. */
 size_t pick_size(void)
 {
@@ -22,6 +18,18 @@ static cm_buffer_options pick_options(const uint32_t *choices, size_t count)
 {
     const uint32_t flags = CM_BUFFER_ON_DEVICE | choices[below(count)];
     return (cm_buffer_options){"model", flags, (int)below((size_t)world.plan.devices), {0}};
+}
+
+/* Leaves blocks in both caches that a new buffer must not show. */
+static void dirty_caches(size_t size, const cm_buffer_options *options)
+{
+    cm_buffer *earlier = NULL;
+    cm_stream stream = pick_stream(options->device);
+    must(cm_buffer_create(size, options, &earlier));
+    must(cm_buffer_prefetch(earlier, cm_all(), CM_DEVICE, stream));
+    must(cm_buffer_fill(earlier, cm_all(), "?", 1, stream));
+    must(cm_buffer_prefetch(earlier, cm_all(), CM_HOST, stream));
+    cm_buffer_decref(earlier);
 }
 
 void act_create(void)
@@ -43,6 +51,8 @@ void act_create(void)
     cm_buffer *made = NULL;
     if (!slot)
         return;
+    if (one_in(2))
+        dirty_caches(size, &options);
     journal("create %zu bytes, flags %#x, device %d", size, options.flags, options.device);
     if (CALL(cm_buffer_create(size, &options, &made)))
         *slot = handle_new(made, storage_new(size, options.device, options.flags));
@@ -89,11 +99,9 @@ void act_wrap(void)
     const cm_buffer_options options = pick_options(choices, side == CM_HOST ? 4 : 1);
     const size_t size = pick_size();
     handle **slot = free_slot();
-    /* What the library pinned for the scratch buffer counts as pageable for any other. */
-    if (!slot || size == 0 || (kind == CM_MEMORY_PINNED && world.own_allocator[CM_HOST]))
+    if (!slot || size == 0)
         return;
-    uint8_t *bytes = kind == CM_MEMORY_PAGEABLE ? aligned_alloc(PAGE, (size / PAGE + 1) * PAGE)
-                                                : scratch_keep(kind, options.device, size);
+    uint8_t *bytes = scratch_lend(kind, size);
     if (!bytes)
         return;
 

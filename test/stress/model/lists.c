@@ -117,12 +117,8 @@ static size_t records_in(size_t size, const cm_region *region)
 shape list_shape(cm_region region, int64_t *records, size_t size, bool in_buffer)
 {
     const size_t limit = records_in(size, &region);
-    shape made = {region,
-                  region.rows * region.width,
-                  .begin = region.offset,
-                  .end = in_buffer ? size : 0,
-                  .sparse = true,
-                  .repeated = SKIPPED};
+    shape made = {region, region.rows * region.width, .begin = region.offset,
+                  .end = in_buffer ? size : 0, .sparse = true};
     made.records = records;
     made.at = temporary(made.count * sizeof *made.at);
     for (size_t i = 0; i < made.count; i++) {
@@ -139,6 +135,21 @@ shape list_shape(cm_region region, int64_t *records, size_t size, bool in_buffer
     return made;
 }
 
+/* Which mention of a repeated target is the last depends on what the source's index buffer skips,
+ * and the host cannot see that. */
+bool hides_the_last(const shape *to, const shape *from)
+{
+    if (!to->records || to->region.index_buffer || !from->region.index_buffer)
+        return false;
+    bool *seen = temporary(to->end);
+    for (size_t i = 0; i < to->count; i += to->region.width) {
+        if (seen[to->at[i]])
+            return true;
+        seen[to->at[i]] = true;
+    }
+    return false;
+}
+
 shape pick_indexed(size_t size, size_t count, size_t unit, bool written, int device)
 {
     const size_t width = unit * pick_divisor(count / unit, 12);
@@ -152,15 +163,14 @@ shape pick_indexed(size_t size, size_t count, size_t unit, bool written, int dev
         device != NO_DEVICE && rows * region.index_size <= world.plan.max_size && one_in(2);
 
     int64_t *records = pick_distinct(rows, limit);
-    size_t repeated = SKIPPED;
-    if (rows > 1 && !(written && world.plan.checking) && one_in(6)) {
-        records[1 + below(rows - 1)] = records[0];
-        repeated = written ? region.offset + (size_t)records[0] * region.row_pitch : SKIPPED;
+    const bool may_repeat = rows > 1 && !(written && in_buffer && world.plan.checking);
+    for (size_t i = may_repeat && one_in(4) ? 1 + below(1 + below(rows)) : 0; i > 0; i--) {
+        const size_t copied = below(rows);
+        records[below(rows)] = records[copied];
     }
     if (in_buffer && !world.plan.checking && one_in(3))
         spoil_some(records, rows, limit);
     shape made = list_shape(region, records, size, in_buffer);
-    made.repeated = repeated;
     list_supply(&made, in_buffer, device);
     return made;
 }

@@ -19,6 +19,8 @@ static uint8_t *expose(handle *buffer, cm_side side)
         return NULL;
     uint8_t *start = (uint8_t *)pointer - buffer->offset;
     require(!memory->pointers[side] || memory->pointers[side] == start, "the pointer moved");
+    if (!memory->exposed[side])
+        accesses_lose_shadow(memory);
     memory->exposed[side] = true;
     memory->pointers[side] = start;
     return pointer;
@@ -29,6 +31,7 @@ static bool wait_for(handle *buffer, const shape *where)
     bool done = false;
     if (one_in(2)) {
         journal("wait b%u %s", buffer->id, where->text);
+        may_report(buffer, where);
         return CALL(cm_buffer_wait(buffer->buffer, where->region));
     }
     journal("poll b%u %s", buffer->id, where->text);
@@ -128,6 +131,10 @@ static bool mirror(handle *buffer, const shape *where, cm_side from, cm_stream s
         may_refuse(CM_ERROR_BUSY);
     if (storage_of(buffer)->exposed[from])
         may_lose(buffer, where);
+    if (passes_the_end(where)) /* it needs no kernel if nothing is to move */
+        bad_list_met(buffer, false);
+    if (blocking)
+        may_report(buffer, where);
     *finished = blocking;
     if (!blocking)
         return CALL(cm_buffer_transfer(real, other_side(from), where->region, real, from,
@@ -186,7 +193,13 @@ void act_mark(void)
     journal("mark b%u %s on the %s, s%d", buffer->id, where.text, side_name(how.side),
             stream_number(how.stream));
     touches(buffer, &where, how);
-    CALL(cm_buffer_mark_modified(buffer->buffer, where.region, how.side, how.stream));
+    if (!CALL(cm_buffer_mark_modified(buffer->buffer, where.region, how.side, how.stream)))
+        return;
+    /* The caller claims to have written what only an exposed side has zeros for. */
+    cell *cells = cells_of(buffer);
+    for (size_t at = where.begin; !storage_of(buffer)->exposed[how.side] && at < where.end; at++)
+        if (cells[at] == UNWRITTEN)
+            cells[at] = UNDEFINED;
 }
 
 void act_mirror(void)
@@ -228,11 +241,17 @@ void act_transfer(void)
     const bool one_side = !keeps_state && !is_single_copy(memory);
     touches(target, &to, (use){one_side ? to_side : EITHER_SIDE, .intent = CM_OVERWRITE});
     touches(source, &from, (use){EITHER_SIDE, .intent = CM_READ});
-    if (!CALL(cm_buffer_transfer(target->buffer, to_side, to.region, source->buffer, from_side,
-                                 from.region, stream)))
-        return;
-    scatter(cells_of(target), &to, gather(cells_of(source), &from), &from);
+    if (hides_the_last(&to, &from))
+        may_refuse(CM_ERROR_INVALID);
+    const bool done = CALL(cm_buffer_transfer(target->buffer, to_side, to.region, source->buffer,
+                                              from_side, from.region, stream));
+    if (done)
+        scatter(cells_of(target), &to, gather(cells_of(source), &from), &from);
     /* The sides now differ, and only their owner knows which one counts. */
-    if (keeps_state && memory->exposed[other_side(to_side)] && !is_single_copy(memory))
+    if (done && keeps_state && memory->exposed[other_side(to_side)] && !is_single_copy(memory))
         forget(cells_of(target), &to);
+    if (!keeps_state)
+        follow_lists(target, &to, &from, done);
+    else if (passes_the_end(&to) || passes_the_end(&from))
+        bad_list_met(target, done);
 }

@@ -14,6 +14,7 @@ const action actions[] = {
     {"hold", act_hold, 40, true},
     {"release", act_release, 30, false},
     {"acquire all", act_acquire_all, 30, true},
+    {"cancel", act_cancel, 15, true},
     {"many uses", act_many_uses, 3, true},
     {"fragment", act_fragment, 3, true},
     {"fill", act_fill, 40, true},
@@ -47,6 +48,7 @@ const action actions[] = {
     {"read over its list", act_read_over_list, 4, true},
     {"list in a buffer", act_lodged_list, 6, true},
     {"second wrap", act_second_wrap, 8, true},
+    {"early wrap", act_early_wrap, 6, true},
     {"copy all", act_copy_all, 25, true},
     {"make plan", act_make_plan, 8, true},
     {"run plan", act_run_plan, 30, false},
@@ -70,14 +72,16 @@ static size_t cumulative[COUNT_OF(actions)]; /* The weights of this run. */
 static void *allocate(size_t size, int device, void *user)
 {
     (void)device, (void)user;
-    return aligned_alloc(256, size);
+    void *memory = aligned_alloc(256, size);
+    return memory ? memset(memory, '?', size) : NULL;
 }
 
 /* Work that still uses the memory finds wrong bytes. */
 static void deallocate(void *memory, size_t size, int device, void *user)
 {
     (void)device, (void)user;
-    explicit_bzero(memory, size);
+    for (size_t i = 0; i < size; i++)
+        ((volatile uint8_t *)memory)[i] = '?';
     free(memory);
 }
 
@@ -172,6 +176,8 @@ void model_finish(void)
         if (!world.slots[i])
             continue;
         scratch_next_step();
+        if (one_in(2))
+            streams_drain();
         compare_all_of(world.slots[i]);
         handle_drop(&world.slots[i]);
     }

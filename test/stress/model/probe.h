@@ -15,6 +15,8 @@ CM_BEGIN_DECLS
 /* A byte's value, or UNDEFINED: neither compared nor written. */
 typedef int16_t cell;
 #define UNDEFINED ((cell)-1)
+/* A zero that nothing has written. */
+#define UNWRITTEN ((cell)256)
 
 typedef struct probe {
     volatile uint8_t *data;
@@ -35,7 +37,7 @@ PROBE_FUNCTION void probe_compare(probe *work, size_t first, size_t stride)
         if (own.expected[i] == UNDEFINED)
             continue;
         const uint8_t found = own.data[i];
-        if (found != own.expected[i]) {
+        if (found != (uint8_t)own.expected[i]) {
             work->mismatch = (i + 1) * 256 + found;
             return;
         }

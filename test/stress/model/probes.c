@@ -17,7 +17,7 @@ static void verify(const probe *work, const char *who)
     require(work->finished, "the %s of step %zu never ran", who, work->step);
     const size_t offset = work->mismatch / 256 - 1;
     require(!work->mismatch, "the %s of step %zu found %u, not %d, in byte %zu of its %zu", who,
-            work->step, (unsigned)(work->mismatch % 256), work->expected[offset], offset,
+            work->step, (unsigned)(work->mismatch % 256), (uint8_t)work->expected[offset], offset,
             work->size);
 }
 

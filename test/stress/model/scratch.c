@@ -3,15 +3,20 @@
 
 #include <stdlib.h>
 
+#ifdef HAVE_CUDA
+#include <cuda_checks.h>
+#endif
+
 enum {
     ALIGNMENT = 16,
+    PAGE = 4096,
     BUFFERS_PER_STEP = 40 /* No step takes more than this many times the largest size. */
 };
 
 typedef struct arena {
     cm_buffer *buffer;
     uint8_t *memory;
-    size_t size, taken, kept;
+    size_t size, taken;
 } arena;
 
 typedef struct allocation {
@@ -20,6 +25,7 @@ typedef struct allocation {
 } allocation;
 
 static arena arenas[1 + MAX_DEVICES]; /* The pinned one comes first. */
+static arena lenders[CM_DEVICE + 1];  /* No buffer exposes these, so wraps of them may write. */
 static allocation *temporaries;
 
 size_t scratch_size(void)
@@ -27,8 +33,43 @@ size_t scratch_size(void)
     return world.plan.max_size * (world.plan.max_size < MIB ? 512 : 48);
 }
 
+/* On the simulated device, pinned memory can only be a shadow that no access is open on. Checking
+ * mode would report writes to that, and a custom allocator's counts as pageable for others. */
+static void lenders_start(void)
+{
+    const size_t size = scratch_size() / 8;
+    foreach (lender, lenders)
+        *lender = (arena){.size = size};
+#ifdef HAVE_CUDA
+    if (on_gpu()) {
+        assert_cuda(cudaMallocHost((void **)&lenders[CM_HOST].memory, size));
+        assert_cuda(cudaMalloc((void **)&lenders[CM_DEVICE].memory, size));
+    }
+#endif
+    if (on_gpu() || world.plan.checking || world.own_allocator[CM_HOST])
+        return;
+    const cm_buffer_options options = {.name = "lender", .flags = CM_BUFFER_LAZY_DEVICE};
+    cm_access access;
+    must(cm_buffer_create(size, &options, &lenders[CM_HOST].buffer));
+    must(cm_buffer_acquire_host(lenders[CM_HOST].buffer, cm_all(), CM_OVERWRITE, &access));
+    lenders[CM_HOST].memory = access.data;
+    must(cm_release(&access));
+}
+
+static void lenders_finish(void)
+{
+#ifdef HAVE_CUDA
+    if (on_gpu()) {
+        assert_cuda(cudaFreeHost(lenders[CM_HOST].memory));
+        assert_cuda(cudaFree(lenders[CM_DEVICE].memory));
+    }
+#endif
+    cm_buffer_decref(lenders[CM_HOST].buffer);
+}
+
 void scratch_start(void)
 {
+    lenders_start();
     const size_t size = scratch_size();
     for (int i = 0; i <= world.plan.devices; i++) {
         cm_buffer_options options = {.name = "scratch", .flags = CM_BUFFER_SINGLE_COPY};
@@ -52,7 +93,7 @@ static void free_temporaries(void)
 
 static bool has_room(const arena *space, size_t size)
 {
-    return space->taken + space->kept + size <= space->size;
+    return space->taken + size <= space->size;
 }
 
 void scratch_next_step(void)
@@ -70,6 +111,7 @@ void scratch_next_step(void)
 
 void scratch_finish(void)
 {
+    lenders_finish();
     free_temporaries();
     for (int i = 0; i <= world.plan.devices; i++)
         cm_buffer_decref(arenas[i].buffer);
@@ -104,11 +146,25 @@ void *scratch_take(cm_memory_kind kind, int device, size_t size)
     return space->memory + space->taken - padded(size);
 }
 
-void *scratch_keep(cm_memory_kind kind, int device, size_t size)
+/* The simulated device takes any memory as its own. */
+static bool is_from_heap(cm_memory_kind kind)
 {
-    arena *space = arena_for(kind, device);
-    if (space->kept + padded(size) > space->size / 8)
+    return kind == CM_MEMORY_PAGEABLE || (kind == CM_MEMORY_DEVICE && !on_gpu());
+}
+
+void *scratch_lend(cm_memory_kind kind, size_t size)
+{
+    if (is_from_heap(kind))
+        return aligned_alloc(PAGE, (size / PAGE + 1) * PAGE);
+    arena *space = &lenders[kind == CM_MEMORY_DEVICE ? CM_DEVICE : CM_HOST];
+    if (!space->memory || !has_room(space, padded(size)))
         return NULL;
-    space->kept += padded(size);
-    return space->memory + space->size - space->kept;
+    space->taken += padded(size);
+    return space->memory + space->taken - padded(size);
+}
+
+void scratch_give_back(cm_memory_kind kind, void *memory)
+{
+    if (is_from_heap(kind))
+        free(memory);
 }

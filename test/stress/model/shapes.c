@@ -35,8 +35,7 @@ size_t pick_count(size_t limit)
 
 static shape box_shape(cm_region box)
 {
-    shape made = {box, box.width * box.rows * box.slices, .begin = box.offset, .end = box.offset,
-                  .repeated = SKIPPED};
+    shape made = {box, box.width * box.rows * box.slices, .begin = box.offset, .end = box.offset};
     made.at = temporary(made.count * sizeof *made.at);
     for (size_t row = 0; row < box.rows * box.slices; row++) {
         const size_t start =

@@ -24,6 +24,7 @@ void streams_drain(void)
             must(cm_stream_synchronize(world.streams[device][(first + i) % STREAMS]));
         must(cm_buffer_wait(markers[device], cm_all()));
     }
+    world.drains++;
     probes_verify();
 }
 
@@ -81,6 +82,8 @@ void act_synchronize(void)
     cm_stream stream = pick_stream((int)below((size_t)world.plan.devices));
     journal("synchronize s%d", stream_number(stream));
     CALL(cm_stream_synchronize(stream));
+    if (one_in(8))
+        streams_drain();
 }
 
 static void destroy(cm_stream stream, int device)

@@ -22,6 +22,13 @@ enum {
 #define EITHER_SIDE ((cm_side)0)
 #define SKIPPED SIZE_MAX
 
+/* What bad lists have left for later calls to report. Those of several calls may merge. */
+typedef struct failures {
+    size_t most;
+    bool is_owed;  /* At least one is still to come. */
+    size_t drains; /* The world's, when that was queued. */
+} failures;
+
 /* What a swap exchanges. */
 typedef struct storage {
     cell *cells;
@@ -33,12 +40,17 @@ typedef struct storage {
     int users;        /* Its handle and its open accesses. */
     bool exposed[CM_DEVICE + 1];
     uint8_t *pointers[CM_DEVICE + 1]; /* Of exposed sides, where known. */
+    bool shares_memory;               /* With another live buffer. */
+    size_t skew;                      /* The low bits of the address that it shares. */
+    failures failures;
     struct {
         uint8_t *memory;
         size_t size;
         cm_memory_kind kind;
         bool adopted;
         int frees;
+        bool frees_later;            /* A host release ends it. */
+        bool is_stale, may_be_stale; /* For good. */
     } wrapped;
 } storage;
 
@@ -60,7 +72,6 @@ typedef struct shape {
     size_t begin, end;
     bool sparse;
     bool of_array;    /* A range, or a box of the one array that the model cuts boxes from. */
-    size_t repeated;  /* The offset of a target record that is named twice, or SKIPPED. */
     int64_t *records; /* Of a list, counted from 0. */
     char text[120];
 } shape;
@@ -81,7 +92,10 @@ typedef struct held {
     size_t begin, end;
     bool *own;    /* For each byte from `begin`. */
     cell *frozen; /* What a snapshot must go on seeing. */
+    cell *old;    /* What a cancelled overwrite brings back. */
     bool of_array, indexed;
+    bool lost_shadow; /* It was evicted or moved meanwhile, or a side was exposed. */
+    bool is_used;     /* Work was queued under it. */
 } held;
 
 typedef struct batch {
@@ -104,6 +118,7 @@ extern struct world {
     scenario plan;
     uint64_t random;
     size_t step;
+    size_t drains; /* Times that all queued work has run. */
     unsigned handles_made;
     handle *slots[SLOTS];
     held held[MAX_HELD + MAX_BATCH];
@@ -173,7 +188,8 @@ void scratch_next_step(void);
 void scratch_finish(void);
 void *temporary(size_t size);
 void *scratch_take(cm_memory_kind kind, int device, size_t size);
-void *scratch_keep(cm_memory_kind kind, int device, size_t size); /* For good; NULL if spent. */
+void *scratch_lend(cm_memory_kind kind, size_t size); /* To be wrapped; NULL if there is none. */
+void scratch_give_back(cm_memory_kind kind, void *memory);
 
 /* ballast.c */
 size_t ballast_budget(void); /* Beside the scratch memory. */
@@ -209,6 +225,8 @@ cell *undefined_cells(size_t count);
 cell *random_cells(size_t count);
 cell *gather(const cell *cells, const shape *from);
 void scatter(cell *cells, const shape *to, const cell *values, const shape *from);
+void unwrite(cell *cells, size_t count);
+bool is_written(cell value); /* For certain. */
 void forget(cell *cells, const shape *where);
 cell *spread(const shape *where, const cell *values);
 bool may_read(const cell *cells, const shape *where);
@@ -222,6 +240,8 @@ cell *cells_of(handle *buffer);
 size_t size_of(handle *buffer);
 cm_stream stream_for(handle *buffer);
 bool is_single_copy(const storage *memory);
+bool is_exposed(const storage *memory);
+bool is_unwritten(handle *buffer, cm_region range);
 storage *storage_new(size_t size, int device, uint32_t flags);
 void storage_drop(storage *memory);
 handle *handle_new(cm_buffer *buffer, storage *memory);
@@ -247,6 +267,7 @@ shape list_shape(cm_region region, int64_t *records, size_t size, bool in_buffer
 void list_supply(shape *listed, bool in_buffer, int device);
 int64_t *pick_distinct(size_t count, size_t limit);
 void spoil_some(int64_t *records, size_t count, size_t limit);
+bool hides_the_last(const shape *to, const shape *from);
 cell *list_cells(const shape *listed);
 void list_take(const shape *listed); /* The caller now owns its index buffer, if it has one. */
 void list_rotate(shape *listed);
@@ -255,12 +276,28 @@ void list_rotate(shape *listed);
 void must_refuse(cm_status status);
 void may_refuse(cm_status status);
 void may_lose(handle *buffer, const shape *where);
+void may_change_state(void); /* Even if it fails. */
+void calls_may_report(failures *pending);
+bool calls_met_fault(void); /* The last one. */
 void call_begin(void);
 bool call_end(cm_status status, const char *file, int line);
 #define CALL(call) (call_begin(), call_end((call), __FILE__, __LINE__))
 void calls_reset(void);
 void calls_inject(fault injected);
 fault_outcome calls_outcome(void);
+
+/* failures.c */
+bool passes_the_end(const shape *where);
+void bad_list_met(handle *buffer, bool certainly);
+void follow_lists(handle *target, const shape *to, const shape *from, bool succeeded);
+void may_report(handle *buffer, const shape *where);
+void failure_reported(failures *pending);
+void demand_failure(handle *buffer, bool was_written);
+void wait_for_all_of(handle *buffer);
+
+/* wraps.c */
+void expect_release(const held *open, bool alone);
+void take_back(const storage *memory);
 
 /* conflicts.c */
 void touches(handle *buffer, const shape *where, use how);
@@ -285,6 +322,7 @@ void access_close(held *open);
 void compare_all_of(handle *buffer);
 held *pick_held(void);
 void access_exercise(held *open);
+void accesses_lose_shadow(const storage *memory);
 void access_forget(held *open);
 
 /* contents.c */
@@ -317,7 +355,12 @@ void evict(handle *buffer, cm_side side);
 
 /* combine.c */
 size_t type_size(cm_type type);
-bool batch_writes_twice(const batch *work);
+typedef struct clashes {
+    bool any;                           /* A byte is written twice, in no fixed order. */
+    bool in_sight;                      /* No index buffer hides it. */
+    bool pairs[MAX_COPIES][MAX_COPIES]; /* The copies that do so in sight. */
+} clashes;
+clashes batch_clashes(const batch *work);
 void batch_apply(const batch *work);
 
 /* batches.c */
@@ -328,7 +371,7 @@ void random_step(void);
 
 /* The actions, by file. */
 void act_host_access(void), act_device_access(void), act_hold(void), act_release(void),
-    act_acquire_all(void), act_many_uses(void), act_fragment(void);
+    act_acquire_all(void), act_cancel(void), act_many_uses(void), act_fragment(void);
 void act_fill(void), act_write(void), act_read(void), act_copy(void), act_prefetch(void);
 void act_create(void), act_create_stable(void), act_wrap(void), act_view(void), act_clone(void),
     act_drop(void), act_share(void), act_swap(void);
@@ -337,7 +380,7 @@ void act_peek(void), act_poke(void), act_mark(void), act_mirror(void), act_trans
     act_abandon(void);
 void act_memcpy(void), act_memset(void);
 void act_write_alias(void), act_read_alias(void), act_read_over_list(void), act_lodged_list(void),
-    act_second_wrap(void);
+    act_second_wrap(void), act_early_wrap(void);
 void act_copy_all(void), act_make_plan(void), act_run_plan(void), act_end_plan(void);
 void act_step(void);
 void act_columns_resize(void), act_columns_select(void), act_columns_remove(void);
