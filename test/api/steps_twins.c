@@ -1,17 +1,9 @@
 #include "steps_twins.h"
 
-typedef struct arguments {
-    twins *pair;
-    uint64_t term;
-} arguments;
-
-static cm_status count_and_work(const void *bytes, cm_stream stream)
+static cm_status do_work(const void *arguments, cm_stream stream)
 {
-    twins *pair = ((const arguments *)bytes)->pair;
-    pair->calls++;
-    const cm_status status = pair->worlds->work(pair->worlds, stream);
-    pair->failures += status != CM_OK;
-    return status;
+    const world *w = arguments;
+    return w->work(w, stream);
 }
 
 static void destroy_step(void *step)
@@ -47,8 +39,7 @@ void renew_buffers(twins *pair, uint32_t flags)
 twins *new_twins_with(work_fn *work, const char *name, uint64_t flags)
 {
     twins *pair = (twins *)new_memory(CM_MEMORY_PAGEABLE, sizeof *pair);
-    pair->step = new_step(count_and_work, name, flags);
-    pair->name = name;
+    pair->step = new_step(do_work, name, flags);
     pair->stream = new_stream();
     each_world (w, pair)
         *w = (world){.work = work, .term = 1, .other = new_stream()};
@@ -61,16 +52,9 @@ twins *new_twins(work_fn *work)
     return new_twins_with(work, NULL, 0);
 }
 
-void set_term(twins *pair, uint64_t term)
-{
-    each_world (w, pair)
-        w->term = term;
-}
-
 cm_status run_step(twins *pair)
 {
-    const arguments key = {pair, pair->worlds->term};
-    return cm_step_run(pair->step, &key, sizeof key, pair->stream);
+    return cm_step_run(pair->step, pair->worlds, sizeof(world), pair->stream);
 }
 
 cm_status call_twin(twins *pair)
@@ -78,14 +62,12 @@ cm_status call_twin(twins *pair)
     return pair->worlds[1].work(&pair->worlds[1], pair->stream);
 }
 
-size_t run_both(twins *pair, size_t runs)
+void run_both(twins *pair, size_t runs)
 {
-    const size_t before = pair->calls;
     for (size_t i = 0; i < runs; i++) {
         assert_ok(run_step(pair));
         assert_ok(call_twin(pair));
     }
-    return pair->calls - before;
 }
 
 static void check_equal(cm_buffer *stepped, cm_buffer *called, const char *file, int line)
@@ -127,16 +109,6 @@ void check_reported(const char *name, const char *words, const char *file, int l
     fail_at(file, line, "the report does not say \"%s\" of \"%s\", but: %s", words, name, last);
 }
 
-uint64_t recordings(void)
-{
-    return cm_count(NULL, CM_COUNT_STEP_RECORDINGS);
-}
-
-uint64_t replays(void)
-{
-    return cm_count(NULL, CM_COUNT_STEP_REPLAYS);
-}
-
 void mix_open(const cm_access *open, uint64_t term, cm_stream stream)
 {
     kernel_transform(stream, open->data, cm_range(0, open->size), 3, (uint8_t)term);
@@ -167,7 +139,7 @@ cm_status pass(cm_buffer *target, cm_buffer *source, cm_stream stream)
 cm_status plain_work(const world *w, cm_stream stream)
 {
     TRY(pass(w->b, w->a, stream));
-    TRY(mix(w->b, cm_all(), w->term + w->hidden, stream));
+    TRY(mix(w->b, cm_all(), w->term, stream));
     return mix(w->c, cm_all(), w->term + 1, stream);
 }
 

@@ -23,7 +23,6 @@ enum {
 typedef struct world world;
 typedef cm_status work_fn(const world *w, cm_stream stream);
 
-/* The step's arguments are the world's address and its `term`. */
 struct world {
     work_fn *work;
     uint64_t term;
@@ -32,15 +31,12 @@ struct world {
     cm_plan *plan;
     cm_step *inner;
     cm_stream other;
-    uint8_t hidden;
 };
 
 typedef struct twins {
     world worlds[2]; /* The first is the step's. */
     cm_step *step;
-    const char *name;
     cm_stream stream;
-    size_t calls, failures; /* Of the body, by the step. */
 } twins;
 
 #define each_world(w, pair) foreach (w, (pair)->worlds)
@@ -51,16 +47,12 @@ twins *new_twins_with(work_fn *work, const char *name, uint64_t flags);
 
 /* Replaces `a`, `b` and `c`. */
 void renew_buffers(twins *pair, uint32_t flags);
-void set_term(twins *pair, uint64_t term);
 
 cm_status run_step(twins *pair);
 cm_status call_twin(twins *pair);
 
-/* Both succeed, `runs` times. Returns how often the step called its body. */
-size_t run_both(twins *pair, size_t runs);
-
-/* Runs both until even a body that swaps is replayed. */
-#define settle(pair) (run_both(pair, 6), assert_int_equal(run_both(pair, 2), 0))
+/* Both succeed, `runs` times. */
+void run_both(twins *pair, size_t runs);
 
 /* It does not change where bytes are current. */
 #define assert_alike(pair) check_alike(pair, __FILE__, __LINE__)
@@ -69,9 +61,6 @@ void check_alike(const twins *pair, const char *file, int line);
 /* Some line of the report has both. */
 #define assert_reported(name, words) check_reported(name, words, __FILE__, __LINE__)
 void check_reported(const char *name, const char *words, const char *file, int line);
-
-uint64_t recordings(void);
-uint64_t replays(void);
 
 /* Kernels in accesses. Mixes with different terms do not commute. */
 cm_status mix(cm_buffer *buffer, cm_region region, uint64_t term, cm_stream stream);
