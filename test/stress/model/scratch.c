@@ -70,7 +70,7 @@ static void lenders_finish(void)
 void scratch_start(void)
 {
     lenders_start();
-    const size_t size = scratch_size();
+    const size_t size = scratch_size() - KIB; /* leaves room for checking mode's guard bytes */
     for (int i = 0; i <= world.plan.devices; i++) {
         cm_buffer_options options = {.name = "scratch", .flags = CM_BUFFER_SINGLE_COPY};
         if (i > 0)
