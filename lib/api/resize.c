@@ -7,6 +7,7 @@
 #include "coherence/zeros.h"
 #include "geometry/region.h"
 #include "memory/cache.h"
+#include "storage/sharing.h"
 
 static cm_status relocate(cm_relocation *move, cm_span gained, cm_claims *set)
 {
@@ -54,6 +55,8 @@ static cm_status resize(cm_call *call, size_t size)
     uint32_t paints = size > old_size && old_size > 0;
     if (size < old_size)
         CM_TRY(cm_allow_cut(storage, size));
+    if (size > old_size) /* an exposed side gets zeros */
+        CM_TRY(cm_sharing_allow_write(storage));
     CM_TRY(paints ? cm_ranges_promise(&storage->ranges, paints) : CM_OK);
     cm_status status = size > storage->capacity
                            ? grow(call, size)
@@ -62,6 +65,8 @@ static cm_status resize(cm_call *call, size_t size)
     if (status == CM_OK)
         cm_validity_resize(storage, size);
     cm_ranges_redeem(&storage->ranges, paints);
+    if (status != CM_OK && storage->exposed && cm_checking()) /* zeros may lie over the guards */
+        cm_check_arm(storage, (cm_span){0, 0});
     CM_TRY(status);
     cm_traffic_sized(&storage->owner->traffic, size);
     if (cm_checking())

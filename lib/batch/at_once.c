@@ -45,7 +45,8 @@ static bool pick_side(cm_claims *set, cm_claim *claim)
 bool cm_run_fits_one_kernel(cm_run *run)
 {
     const cm_batch *batch = run->batch;
-    if (batch->overwrites_sources || run->shares_memory)
+    if (batch->overwrites_sources || run->shares_memory ||
+        cm_claims_zero_on_both_sides(&run->claims))
         return false;
     for (size_t i = 0; i < batch->stake_count; i++) {
         cm_claim *claim = &run->claims.items[i];

@@ -10,6 +10,7 @@
 #include "geometry/region.h"
 #include "memory/cache.h"
 #include "memory/watch.h"
+#include "storage/sharing.h"
 
 #include <stdlib.h>
 
@@ -192,6 +193,8 @@ static cm_status allow_change(const cm_columns_call *call, cm_column_work *work,
                        call->new_records, work->record_size, CM_MAX_SIZE);
     if (work->new_size < work->old_size)
         CM_TRY(cm_allow_cut(storage, work->new_size));
+    if (work->new_size > work->old_size) /* an exposed side gets zeros */
+        CM_TRY(cm_sharing_allow_write(storage));
     if (claim->writes)
         CM_TRY(cm_opens_allow_call(storage, work->home, &claim->bytes, true));
     if (claim->writes && work->home == CM_DEVICE && call->verb == CM_COLUMNS_SELECT)
@@ -381,7 +384,8 @@ static cm_status change(cm_columns_call *call)
         cm_claims_paint(&call->claims);
         return cm_columns_for_each(call, commit);
     }
-    if (status == CM_ERROR_DEVICE && cm_checking() && call->on_device) {
+    if (status == CM_ERROR_DEVICE && cm_checking() &&
+        (call->on_device || call->verb == CM_COLUMNS_RESIZE)) {
         cm_columns_for_each(call, restore_guards);
         call->claims.culprit = CM_NO_COLUMN;
     }

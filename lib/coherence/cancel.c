@@ -50,8 +50,8 @@ void cm_cancel_forbid(cm_storage *storage)
 cm_status cm_cancel(cm_storage *storage, const cm_open *open)
 {
     if (open->has_lost_old_bytes)
-        return cm_fail(CM_ERROR_INVALID, "the old bytes are gone: the shadow was evicted, moved or "
-                                         "exposed while the access was open");
+        return cm_fail(CM_ERROR_INVALID, "the old bytes are gone: the shadow was evicted or moved, "
+                                         "or a side exposed, while the access was open");
     cm_old_run whole[] = {{cm_grid_bounds(&open->bytes), open->old_states}, {.state = 0}};
     for (const cm_old_run *run = open->old_runs ? open->old_runs : whole; run->state; run++)
         CM_TRY(cm_validity_repaint(&storage->ranges, run->span,

@@ -228,10 +228,27 @@ static cm_status excuse(cm_claims *set, cm_claim *claim)
     return CM_OK;
 }
 
+bool cm_claims_zero_on_both_sides(const cm_claims *set)
+{
+    unsigned sides = 0;
+    for (size_t i = 0; set->needs & CM_NEEDS_ZEROS && i < set->count; i++)
+        sides |= set->items[i].needs & CM_NEEDS_ZEROS ? set->items[i].zeros_side : 0;
+    return sides == (CM_HOST | CM_DEVICE);
+}
+
+static cm_status fetch_zeros_too(cm_claims *set, cm_claim *claim)
+{
+    claim->needs |= claim->fetches ? CM_NEEDS_FETCH : 0;
+    set->needs |= claim->needs;
+    return CM_OK;
+}
+
 cm_status cm_claims_reserve(cm_claims *set)
 {
     if (set->needs & CM_NEEDS_TURN)
         return CM_AGAIN;
+    if (cm_claims_zero_on_both_sides(set))
+        for_each(set, CM_NEEDS_ZEROS, false, fetch_zeros_too);
     if (set->needs & CM_NEEDS_BYTES)
         cm_claims_paint_every_write(set);
     cm_claims_allow_pauses(set);
@@ -319,9 +336,8 @@ static cm_status paint(cm_claims *set, cm_claim *claim)
     size_t count;
     for (const cm_span *span = cm_claim_spans(claim, &count);
          claim->needs & CM_NEEDS_PAINT && count-- > 0; span++)
-        if (claim->open &&
-            claim->open->old_states) /* checking mode spares the shadow, in case of a cancel */
-            cm_validity_write(claim->storage, claim->side, *span);
+        if (claim->open && claim->open->old_states)
+            cm_validity_change_sparing(claim->storage, claim->side, *span, claim->outcome);
         else if (!claim->boxes ||
                  cm_validity_would_change(claim->storage, claim->side, *span, claim->outcome))
             cm_validity_change(claim->storage, claim->side, *span, claim->outcome);

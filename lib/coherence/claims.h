@@ -75,6 +75,9 @@ cm_status cm_claims_admit(cm_claims *set, cm_claim *claim);
 /* For a set in which one claim may undo what another found to be so already, as a fetch can. */
 void cm_claims_paint_every_write(cm_claims *set);
 
+/* If so, a claim may find that another has put its zeros on the other side. */
+bool cm_claims_zero_on_both_sides(const cm_claims *set);
+
 /* Gets the sides, and the memory to paint with. CM_AGAIN if it is not this call's turn. */
 cm_status cm_claims_reserve(cm_claims *set);
 

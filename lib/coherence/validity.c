@@ -13,12 +13,17 @@ cm_status cm_validity_repaint(cm_ranges *ranges, cm_span span, cm_repaint repain
     return CM_OK;
 }
 
-void cm_validity_change(cm_storage *storage, cm_side side, cm_span span, cm_outcome outcome)
+void cm_validity_change_sparing(cm_storage *storage, cm_side side, cm_span span, cm_outcome outcome)
 {
     cm_repaint repaint = cm_repaint_for(storage, side, outcome);
+    cm_ranges_paint(&storage->ranges, span, repaint.from, repaint.to);
+}
+
+void cm_validity_change(cm_storage *storage, cm_side side, cm_span span, cm_outcome outcome)
+{
     if (cm_checking() && outcome == CM_BECOMES_NEWER && !cm_is_single_copy(storage))
         cm_check_poison(storage, cm_other(side), span, cm_current_on(storage, cm_other(side)));
-    cm_ranges_paint(&storage->ranges, span, repaint.from, repaint.to);
+    cm_validity_change_sparing(storage, side, span, outcome);
 }
 
 static inline cm_status refresh(cm_storage *storage, cm_side side, cm_span span,

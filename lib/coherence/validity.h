@@ -36,6 +36,10 @@ cm_status cm_validity_repaint(cm_ranges *ranges, cm_span span, cm_repaint repain
 
 void cm_validity_change(cm_storage *storage, cm_side side, cm_span span, cm_outcome outcome);
 
+/* The same, but checking mode does not poison the other side, which a cancel may need. */
+void cm_validity_change_sparing(cm_storage *storage, cm_side side, cm_span span,
+                                cm_outcome outcome);
+
 /* Makes `span` newer on `side`. This gets its own paint, if it needs one. It poisons nothing. */
 static inline cm_status cm_validity_write(cm_storage *storage, cm_side side, cm_span span)
 {
