@@ -1,4 +1,5 @@
-/* A host access may be released in a stream's host function, which must call nothing of CUDA. */
+/* A host access may be released in a stream's host function, which must call nothing of CUDA.
+ * The library cannot tell that it is in one, so no host release does. */
 #include <suite.h>
 
 #ifdef HAVE_CUDA
@@ -89,7 +90,17 @@ static cm_buffer *wrapped_and_pinned(void)
     return own_buffer(buffer);
 }
 
-static void end_in_callback(cm_buffer *(*make)(void), bool trims)
+/* The simulated device would fail any call. It would also fail checking mode's own allocations. */
+static void release_on_this_thread(bool checks)
+{
+    cm_sim_fail(!checks, true);
+    write_and_release(NULL);
+    const bool has_called = cm_sim_failed();
+    cm_sim_fail(0, false);
+    assert_false(has_called);
+}
+
+static void end_in_release(cm_buffer *(*make)(void), bool checks, bool trims, bool calls_back)
 {
     cm_stream stream = new_stream();
     cm_buffer *buffer = make();
@@ -101,7 +112,10 @@ static void end_in_callback(cm_buffer *(*make)(void), bool trims)
     uint64_t in_use = cm_count(NULL, CM_COUNT_DEVICE_BYTES);
     assert_true(in_use >= SIZE);
 
-    call_back_late(stream, write_and_release, NULL);
+    if (calls_back)
+        call_back_late(stream, write_and_release, NULL);
+    else
+        release_on_this_thread(checks);
     assert_ok(cm_stream_synchronize(stream));
     assert_ok(released);
     assert_int_equal(cm_count(NULL, CM_COUNT_DEVICE_BYTES), in_use); /* the end was postponed */
@@ -117,27 +131,60 @@ static void end_in_callback(cm_buffer *(*make)(void), bool trims)
     drop(stream);
 }
 
-static void end_in_callback_every_way(cm_buffer *(*make)(void))
+static void end_every_way(cm_buffer *(*make)(void))
 {
-    for (int way = 0; way < 8; way++) {
+    for (int way = 0; way < 16; way++) {
         const char *check = way & 1 ? "1" : "0", *limit = way & 2 ? "0" : "64M";
-        note("check %s, caches of %s, %s", check, limit, way & 4 ? "trimmed" : "another buffer");
+        note("check %s, caches of %s, %s, %s", check, limit, way & 4 ? "trimmed" : "another buffer",
+             way & 8 ? "in a callback" : "on this thread");
         restart_with("check", check, "device_cache", limit, "host_cache", limit, "sim_seed", "1");
-        end_in_callback(make, way & 4);
+        end_in_release(make, way & 1, way & 4, way & 8);
     }
 }
 
-SUITE_TEST(a_callback_postpones_the_end_of_a_buffer)
+SUITE_TEST(a_host_release_postpones_the_end_of_a_buffer)
 {
-    end_in_callback_every_way(plain);
+    end_every_way(plain);
 }
 
-SUITE_TEST(a_callback_postpones_the_end_of_an_exposed_buffer)
+SUITE_TEST(a_host_release_postpones_the_end_of_an_exposed_buffer)
 {
-    end_in_callback_every_way(exposed);
+    end_every_way(exposed);
 }
 
-SUITE_TEST(a_callback_postpones_the_end_of_a_pinned_wrap)
+SUITE_TEST(a_host_release_postpones_the_end_of_a_pinned_wrap)
 {
-    end_in_callback_every_way(wrapped_and_pinned);
+    end_every_way(wrapped_and_pinned);
+}
+
+SUITE_TEST(a_wrap_is_settled_and_unpinned_before_a_callback_ends_it)
+{
+    cm_stream stream = new_stream();
+    uint8_t *memory = new_noise(SIZE);
+    cm_buffer *buffer = new_wrap(CM_HOST, memory, SIZE, CM_BUFFER_PIN_WRAPPED);
+    released = CM_ERROR_BUSY;
+    assert_ok(cm_buffer_acquire_host(buffer, cm_range(0, HALF), CM_OVERWRITE, &held));
+    device_set(buffer, cm_range(HALF, HALF), 2, stream);
+    drop(buffer);
+    assert_int_equal(kind_of(memory), CM_MEMORY_PAGEABLE);
+    assert_words_at(memory + HALF, HALF, 2);
+
+    call_back_late(stream, write_and_release, NULL);
+    assert_ok(cm_stream_synchronize(stream));
+    assert_ok(released);
+    assert_words_at(memory, HALF, 3);
+    drop(memory);
+    assert_ok(cm_trim());
+}
+
+SUITE_TEST(a_shutdown_frees_what_a_host_release_has_ended)
+{
+    cm_buffer *buffer = wrapped_and_pinned();
+    cm_access *access = open_host(buffer, cm_all(), CM_READ);
+    frees = 0;
+    drop(buffer);
+    assert_ok(cm_release_all(access, 1));
+    assert_int_equal(frees, 0);
+    stop_runtime();
+    assert_int_equal(frees, 1);
 }

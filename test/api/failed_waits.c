@@ -167,3 +167,25 @@ SUITE_TEST(an_exposed_buffer_stays_where_it_is_if_growth_cannot_wait)
         release_owned();
     }
 }
+
+SUITE_TEST(growth_that_fails_to_zero_an_exposed_side_leaves_its_guard)
+{
+    needs_sim();
+    for (int way = 0; way < 2; way++)
+        for (uint64_t step = 1, failed = true; failed; step++) {
+            note("way %d, step %d", way, (int)step);
+            restart_with("check", "1", "sim_seed", "1");
+            cm_buffer *buffer = new_words(SIZE, 1, CM_DEVICE);
+            pointer_of(buffer, CM_DEVICE);
+            assert_ok(cm_buffer_resize(buffer, 400, NULL));
+            cm_sim_fail(step, false);
+            cm_status status = way ? cm_columns_resize(&(cm_column){buffer, 4}, 1, SIZE / 4, NULL)
+                                   : cm_buffer_resize(buffer, SIZE, NULL);
+            failed = cm_sim_failed();
+            cm_sim_fail(0, false);
+            assert_int_equal(cm_buffer_size(buffer), status == CM_OK ? SIZE : 400);
+            device_add(buffer, cm_range(0, 400), 1, NULL);
+            assert_words(buffer, cm_range(0, 400), 2);
+            release_owned();
+        }
+}

@@ -8,7 +8,8 @@ api_tests = executable('api_tests',
         'large.c', 'index_lists.c', 'resize.c', 'swap.c', 'views.c', 'wraps.c', 'flags.c',
         'manual.c', 'devices.c', 'memory.c', 'capture.c', 'caches.c', 'allocators.c', 'counters.c',
         'settings.c', 'messages.c', 'bad_input.c', 'shapes.c', 'simulated.c',
-        'waits_on_temporaries.c', 'wrappable.c', 'spill_orders.c', 'granules.c'),
+        'waits_on_temporaries.c', 'wrappable.c', 'unwritten.c', 'bad_lists.c',
+        'repeated_targets.c', 'borrowed.c', 'cancel.c', 'spill_orders.c', 'granules.c'),
   dependencies: test_suite_dep,
 )
 

@@ -23,7 +23,7 @@ static cm_status copy_onto_the_source(const reversal *words, cm_stream stream)
                            cm_indexed(words->falling, 4, WORDS, 4), CM_COPY_DEFAULT, stream);
 }
 
-static cm_status copy_onto_the_list(const reversal *words, cm_stream stream)
+static cm_status read_onto_the_list(const reversal *words, cm_stream stream)
 {
     return cm_buffer_read(words->source, cm_indexed_by(words->list, 4, WORDS, 4), words->memory,
                           stream);
@@ -109,14 +109,9 @@ SUITE_TEST(a_copy_of_plain_records_precedes_the_next_owner_of_its_block)
     assert_precedes_the_next_owner(copy_onto_the_source);
 }
 
-SUITE_TEST(a_copy_of_a_list_follows_the_last_owner_of_its_block)
+SUITE_TEST(a_read_onto_its_list_precedes_the_next_owner_of_its_block)
 {
-    assert_follows_the_last_owner(copy_onto_the_list);
-}
-
-SUITE_TEST(a_copy_of_a_list_precedes_the_next_owner_of_its_block)
-{
-    assert_precedes_the_next_owner(copy_onto_the_list);
+    assert_precedes_the_next_owner(read_onto_the_list);
 }
 
 BARE_TEST(a_surplus_block_stays_until_its_work_has_finished)

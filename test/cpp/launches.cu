@@ -164,6 +164,19 @@ BARE_TEST(a_refused_launch_throws_and_releases)
     assert_elements(x, 0, 1);
 }
 
+BARE_TEST(a_refused_launch_changes_nothing)
+{
+    needs_gpu();
+    words y = counting(2), unwritten(2);
+    cm::launch(add_slowly<uint32_t>, 1, 2, nullptr, cm::inout(y), 10);
+    y.host_read_write()[0] = 7;
+    for (words *output : {&y, &unwritten})
+        assert_throws(CM_ERROR_DEVICE, "4096x1x1 threads",
+                      cm::launch(reverse, 1, 4096, nullptr, cm::out(*output)));
+    assert_elements(y, 7, 11);
+    assert_elements(unwritten, 0, 0);
+}
+
 BARE_TEST(an_earlier_error_is_left_to_its_owner)
 {
     needs_gpu();
