@@ -150,8 +150,8 @@ SUITE_TEST(a_resize_that_finds_no_memory_changes_nothing)
 SUITE_TEST(growth_needs_room_for_no_more_than_the_old_and_the_new_bytes)
 {
     needs_sim();
-    restart_with("sim_memory", "9MiB", "device_cache", "9MiB");
-    for (size_t size = 4 * MIB + 4; size <= 5 * MIB - 256; size += 100 * KIB) {
+    restart_with("sim_memory", "10241KiB", "device_cache", "10MiB");
+    for (size_t size = 4 * MIB + 4; size <= 6 * MIB; size += 200 * KIB) {
         note("%zu bytes", size);
         cm_buffer *buffer = new_words(4 * MIB, 1, CM_DEVICE), *dropped = new_buffer(MIB);
         cm_buffer *filler = new_buffer(256);
