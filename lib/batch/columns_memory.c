@@ -107,7 +107,7 @@ static cm_status find_target(cm_claims *set, cm_claim *claim)
         cm_index_list list;
         CM_TRY(cm_skipped_attach(work->storage, &list, &call->queue));
         CM_TRY(cm_list_error_attach(work->storage, &list, &call->queue));
-        work->tally = list.tallies[0].mapped;
+        work->tally = list.skip_counts[0].mapped;
         work->error = list.error.mapped;
     }
     cm_block *grown = work->growth.blocks[cm_is_single_copy(work->storage) ? CM_HOST : work->home];

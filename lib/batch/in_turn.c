@@ -280,7 +280,7 @@ static cm_status run_jobs(const tour *tour, const cm_entry *entry, const cm_part
     if (target->list_storage) {
         slots[TARGET_SLOT + CM_SLOT_END] = (char *)to->operand.shape.bounds.end;
         for (int i = 0; i < 2; i++)
-            slots[TARGET_SLOT + CM_SLOT_TALLIES + i] = (char *)target->shape.list.tallies[i].mapped;
+            slots[TARGET_SLOT + CM_SLOT_SKIP_COUNTS + i] = (char *)target->shape.list.skip_counts[i].mapped;
         slots[LIST_SLOT] = cm_side_address(target->list_storage, CM_DEVICE);
         touches[count++] = (touch){cm_side_block(target->list_storage, CM_DEVICE),
                                    cm_grid_of(target->list_span), false};

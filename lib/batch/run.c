@@ -181,7 +181,7 @@ static cm_status attach_tallies(cm_run *run, size_t stake)
     CM_TRY(cm_skipped_attach(claim->storage, &list, &run->queue));
     slots[CM_SLOT_END] = (char *)claim->bounds.end;
     for (int i = 0; i < 2; i++)
-        slots[CM_SLOT_TALLIES + i] = (char *)list.tallies[i].mapped;
+        slots[CM_SLOT_SKIP_COUNTS + i] = (char *)list.skip_counts[i].mapped;
     return CM_OK;
 }
 

@@ -7,7 +7,7 @@
 #include "memory/cache.h"
 #include "core/runtime.h"
 #include "storage/traffic.h"
-#include "track/fence.h"
+#include "queue/event.h"
 #include "transfer/lists.h"
 #include "transfer/move.h"
 
@@ -78,14 +78,14 @@ static cm_status move_through_temporary(const cm_route *route)
                                route->queue->device, all.end, route->queue, &block)
                : cm_cache_take(CM_BLOCK_DEVICE, place->device, all.end, route->queue, &block));
     cm_operand middle = {block->place, cm_shape_of(all)};
-    cm_status status = cm_uses_order(&block->uses, &cm_all_bytes, true, route->queue);
+    cm_status status = cm_pending_await(&block->pending, route->queue);
     if (status == CM_OK) {
         status = cm_move(&(cm_route){&middle, route->source, NULL, route->queue}, all);
         if (status == CM_OK)
             status = cm_move(&(cm_route){route->target, &middle, NULL, route->queue}, all);
         if (block->place.mapped)
             status =
-                cm_first_failure(status, cm_uses_record(&block->uses, &cm_all_bytes, route->queue));
+                cm_first_failure(status, cm_pending_record(&block->pending, route->queue));
     }
     cm_cache_give(block);
     return status;

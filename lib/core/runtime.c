@@ -72,7 +72,7 @@ cm_status cm_runtime_stop(cm_status (*prepare)(void))
     cm_status status = running ? prepare() : CM_OK;
     if (running && status == CM_OK) {
         cm_devices_stop();
-        cm_fences_stop();
+        cm_events_trim();
         cm_workers_stop();
         cm_backend->stop();
         cm_totals_reset();

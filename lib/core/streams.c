@@ -3,7 +3,7 @@
 #include "geometry/region.h"
 #include "memory/cache.h"
 #include "core/runtime.h"
-#include "track/fence.h"
+#include "queue/event.h"
 
 #include <cmbuffer/runtime.h>
 #include <cmbuffer/sim.h>

@@ -101,7 +101,7 @@ static void select_records(const cm_record_moves *moves, const cm_column_move *c
             move_unit(column, position, cm_column_unit(position, width, row, record));
         } else {
             memset(column->target + position * column->unit, 0, column->unit);
-            cm_column_tally(moves, column, position == row * width);
+            cm_column_note_skips(moves, column, position == row * width);
         }
     }
 }
@@ -115,7 +115,7 @@ static void fill_holes(const cm_record_moves *moves, const cm_column_move *colum
         move_unit(column, cm_column_unit(position, width, row, pairing->holes[row]),
                   cm_column_unit(position, width, row, pairing->survivors[row]));
     }
-    cm_column_tally_pairing(moves, column);
+    cm_column_note_pairing(moves, column);
 }
 
 void cm_loop_move_records(const cm_record_moves *moves)

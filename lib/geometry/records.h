@@ -158,23 +158,23 @@ CM_ON_BOTH_SIDES size_t cm_column_unit(size_t position, size_t width, size_t row
     return position + (record - row) * width;
 }
 
-CM_ON_BOTH_SIDES void cm_column_tally(const cm_record_moves *moves, const cm_column_move *column,
+CM_ON_BOTH_SIDES void cm_column_note_skips(const cm_record_moves *moves, const cm_column_move *column,
                                       cm_word skipped)
 {
     if (skipped == 0 || !column->skipped)
         return;
     cm_word_add(column->skipped, skipped);
-    cm_word_add(moves->pairing.list.tallies[1].mapped, skipped);
+    cm_word_add(moves->pairing.list.skip_counts[1].mapped, skipped);
     cm_note_list_error(column->error, CM_LIST_OUT_OF_RANGE);
 }
 
 /* Passes on what the pairing found in the list. */
-CM_ON_BOTH_SIDES void cm_column_tally_pairing(const cm_record_moves *moves,
+CM_ON_BOTH_SIDES void cm_column_note_pairing(const cm_record_moves *moves,
                                               const cm_column_move *column)
 {
     if (*moves->pairing.repeats > 0)
         cm_note_list_error(column->error, CM_LIST_REPEATS);
-    cm_column_tally(moves, column, *moves->pairing.skipped);
+    cm_column_note_skips(moves, column, *moves->pairing.skipped);
 }
 
 #ifndef __cplusplus

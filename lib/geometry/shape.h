@@ -17,9 +17,9 @@
 #define CM_SKIPPED SIZE_MAX
 
 /* A counter in pinned memory. */
-typedef struct cm_tally {
+typedef struct cm_report_word {
     unsigned long long *address, *mapped;
-} cm_tally;
+} cm_report_word;
 
 /* What a kernel can find wrong with a list. */
 enum cm_list_error {
@@ -43,9 +43,9 @@ typedef struct cm_index_list {
     uint16_t size, base;
     int device;     /* whose kernels read it, or CM_NO_DEVICE for the host */
     bool unchecked; /* it came from a buffer */
-    bool counts;    /* whether skipped indices go on the tallies */
-    cm_tally tallies[2];
-    cm_tally error; /* where an index past the end is noted, if it counts */
+    bool counts;    /* whether skipped indices go on the skip_counts */
+    cm_report_word skip_counts[2];
+    cm_report_word error; /* where an index past the end is noted, if it counts */
 } cm_index_list;
 
 typedef struct cm_shape {
@@ -70,18 +70,18 @@ CM_ON_BOTH_SIDES size_t cm_indices_record(const cm_index_list *list, size_t row)
 }
 
 /* An index below the base only pads the list. */
-CM_ON_BOTH_SIDES void cm_indices_tally(const cm_index_list *list, size_t record)
+CM_ON_BOTH_SIDES void cm_indices_note_skip(const cm_index_list *list, size_t record)
 {
     if (!list->counts)
         return;
     bool is_past_end = (int64_t)(record + list->base) >= list->base;
 #ifdef __CUDA_ARCH__
-    atomicAdd(list->tallies[0].mapped, 1);
-    atomicAdd(list->tallies[1].mapped, 1);
+    atomicAdd(list->skip_counts[0].mapped, 1);
+    atomicAdd(list->skip_counts[1].mapped, 1);
     unsigned long long *error = list->error.mapped;
 #else
-    __atomic_fetch_add(list->tallies[0].address, 1, __ATOMIC_RELAXED);
-    __atomic_fetch_add(list->tallies[1].address, 1, __ATOMIC_RELAXED);
+    __atomic_fetch_add(list->skip_counts[0].address, 1, __ATOMIC_RELAXED);
+    __atomic_fetch_add(list->skip_counts[1].address, 1, __ATOMIC_RELAXED);
     unsigned long long *error = list->error.address;
 #endif
     if (is_past_end)
@@ -101,7 +101,7 @@ CM_ON_BOTH_SIDES size_t cm_shape_locate(const cm_shape *shape, size_t position, 
         row = cm_indices_record(&shape->list, row);
         if (row >= shape->list.limit) {
             if (column == 0)
-                cm_indices_tally(&shape->list, row);
+                cm_indices_note_skip(&shape->list, row);
             return CM_SKIPPED;
         }
     }

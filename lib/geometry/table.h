@@ -20,7 +20,7 @@ enum {
 /* The slots from a walk's own on, if its list lies in a buffer. */
 enum {
     CM_SLOT_END = 1, /* not an address: the offset at which the records end */
-    CM_SLOT_TALLIES = 2,
+    CM_SLOT_SKIP_COUNTS = 2,
     CM_SLOTS_WITH_LIST = 4
 };
 

@@ -100,10 +100,10 @@ CM_SPECIALISED bool cm_has_record(const cm_grid *grid, size_t record, size_t end
     return !overflows && start <= room && grid->width <= room - start;
 }
 
-CM_SPECIALISED void cm_count_skipped(char *const *tallies)
+CM_SPECIALISED void cm_count_skipped(char *const *skip_counts)
 {
     for (int i = 0; i < 2; i++) {
-        unsigned long long *tally = (unsigned long long *)(void *)tallies[i];
+        unsigned long long *tally = (unsigned long long *)(void *)skip_counts[i];
 #ifdef __CUDACC__
         __builtin_assume(__isGlobal(tally)); /* or each walk gets code for shared memory too */
         atomicAdd(tally, 1);
@@ -130,7 +130,7 @@ CM_SPECIALISED size_t cm_walk_to(const cm_walk *walk, char *const *slots, size_t
     if (!pads && cm_has_record(&walk->grid, spot.row, (uintptr_t)slots[walk->slot + CM_SLOT_END]))
         return cm_offset_of(&walk->grid, spot);
     if (spot.column == 0)
-        cm_count_skipped(&slots[walk->slot + CM_SLOT_TALLIES]);
+        cm_count_skipped(&slots[walk->slot + CM_SLOT_SKIP_COUNTS]);
     if (spot.column == 0 && !pads)
         cm_note_list_error((unsigned long long *)(void *)slots[walk->error_slot],
                            CM_LIST_OUT_OF_RANGE);

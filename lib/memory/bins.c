@@ -89,7 +89,7 @@ void cm_bins_put(cm_bins *bins, cm_block *block)
 
     cm_mutex_lock(&bins->lock);
     cm_list_prepend(is_spent ? &bins->spent : bin_for(bins, block->kind, block->size),
-                    &block->in_bin);
+                    &block->link);
     (is_outgrown ? cm_list_prepend : cm_list_append)(&bins->by_age, &block->by_age);
     count(bins, block, block->size);
     cm_mutex_unlock(&bins->lock);
@@ -101,7 +101,7 @@ void cm_bins_put(cm_bins *bins, cm_block *block)
 
 static void remove_block(cm_bins *bins, cm_block *block)
 {
-    cm_list_remove(&block->in_bin);
+    cm_list_remove(&block->link);
     cm_list_remove(&block->by_age);
     count(bins, block, -block->size);
 }
@@ -119,7 +119,7 @@ static size_t find_in(const cm_link *bin, cm_span sizes, cm_block **found, size_
 {
     size_t count = 0;
     for (cm_link *link = cm_list_first(bin); link && count < most; link = cm_list_next(bin, link)) {
-        cm_block *block = CM_OWNER(link, cm_block, in_bin);
+        cm_block *block = CM_OWNER(link, cm_block, link);
         if (block->size >= sizes.start && block->size < sizes.end)
             found[count++] = block;
     }
@@ -205,7 +205,7 @@ cm_block *cm_bins_take_spent(cm_bins *bins)
     const cm_link *first = cm_list_first(&bins->spent);
     for (int probes = 0; first && probes < PROBES; probes++) {
         cm_link *link = cm_list_last(&bins->spent);
-        cm_block *block = CM_OWNER(link, cm_block, in_bin);
+        cm_block *block = CM_OWNER(link, cm_block, link);
         if (cm_uses_are_done(&block->uses))
             return remove_and_unlock(bins, block);
         cm_list_remove(link);
@@ -240,7 +240,7 @@ static size_t sift_oldest(cm_bins *bins, cm_link *out)
         if (out && cm_uses_are_done(&block->uses)) {
             *demand_for(bins, block->kind, block->size) = WAS_SURPLUS;
             remove_block(bins, block);
-            cm_list_append(out, &block->in_bin);
+            cm_list_append(out, &block->link);
         } else if (out) {
             busy++;
         }

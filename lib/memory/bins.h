@@ -51,7 +51,7 @@ cm_block *cm_bins_take_spent(cm_bins *bins);
 
 /* A block is *surplus* if it was outgrown, or has lain here while many others came and went; but no
  * longer once its size was missed after such a block had gone. If there is enough for a batch, this
- * moves those whose work has finished to `out`, a list of their `in_bin` links. */
+ * moves those whose work has finished to `out`, a list of their `link` links. */
 void cm_bins_take_surplus(cm_bins *bins, cm_link *out);
 void cm_bins_forget_demand(cm_bins *bins);
 

@@ -3,7 +3,7 @@
 #define CM_MEMORY_BLOCK_H
 
 #include "base/list.h"
-#include "track/uses.h"
+#include "queue/pending.h"
 
 #include <cmbuffer/buffer.h>
 
@@ -23,9 +23,9 @@ typedef struct cm_owner {
 
 typedef struct cm_block {
     cm_place place;
-    cm_uses uses;
+    cm_pending pending;
     size_t size;
-    cm_link in_bin, by_age; /* while cached */
+    cm_link link, by_age; /* while cached */
     uint64_t cached_at;     /* by the bins' clock */
     union {
         struct cm_slab *slab;               /* if it is in one */

@@ -53,13 +53,13 @@ static cm_status sort_out(cm_reach reach, bool waits, cm_link *wrapped)
     cm_withheld_take(reach == CM_LEASES_TOO, &blocks);
     for (cm_link *link = cm_list_first(&blocks); link && !waits;
          link = cm_list_next(&blocks, link)) {
-        cm_block *block = CM_OWNER(link, cm_block, in_bin);
+        cm_block *block = CM_OWNER(link, cm_block, link);
         waits = block->lease && has_too_many_unseen(block);
     }
     if (waits)
         unseen_bytes = 0;
     for (cm_link *link; (link = cm_list_first(&blocks));) {
-        cm_block *block = CM_OWNER(link, cm_block, in_bin);
+        cm_block *block = CM_OWNER(link, cm_block, link);
         cm_list_remove(link);
         if (cm_is_leased(block)) {
             block->has_unseen_work = true;
@@ -92,7 +92,7 @@ cm_status cm_review(cm_reach reach, bool waits)
     }
     for (cm_link *link; (link = cm_list_first(&wrapped));) {
         cm_list_remove(link);
-        status = cm_first_failure(status, cm_block_destroy(CM_OWNER(link, cm_block, in_bin)));
+        status = cm_first_failure(status, cm_block_destroy(CM_OWNER(link, cm_block, link)));
     }
     cm_resume(paused);
     return status;

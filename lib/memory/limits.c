@@ -102,7 +102,7 @@ static void free_surplus(cm_block_kind kind, int device)
     cm_bins_take_surplus(bins, &blocks);
     for (cm_link *link; (link = cm_list_first(&blocks)); freed++) {
         cm_list_remove(link);
-        cm_block_destroy(CM_OWNER(link, cm_block, in_bin));
+        cm_block_destroy(CM_OWNER(link, cm_block, link));
     }
     pthread_rwlock_unlock(&freeing);
 }

@@ -31,13 +31,13 @@ static cm_block *take_first(struct ring *ring, bool only_idle, bool *is_full)
     cm_block *block = NULL;
     pthread_mutex_lock(&lock);
     for (int probes = 0; !block && probes < PROBES && ring->bytes > 0; probes++) {
-        cm_block *first = CM_OWNER(ring->blocks.next, cm_block, in_bin);
-        cm_list_remove(&first->in_bin);
+        cm_block *first = CM_OWNER(ring->blocks.next, cm_block, link);
+        cm_list_remove(&first->link);
         if (!only_idle || cm_uses_are_done(&first->uses)) {
             block = first;
             ring->bytes -= block->size;
         } else {
-            cm_list_append(&ring->blocks, &first->in_bin);
+            cm_list_append(&ring->blocks, &first->link);
         }
     }
     *is_full = ring->bytes >= MOST_OF_A_SIZE;
@@ -74,7 +74,7 @@ void cm_scratch_give(cm_block *block)
     struct ring *ring = ring_for(block->size);
     bool is_idle = cm_uses_prune(&block->uses);
     pthread_mutex_lock(&lock);
-    (is_idle ? cm_list_prepend : cm_list_append)(&ring->blocks, &block->in_bin);
+    (is_idle ? cm_list_prepend : cm_list_append)(&ring->blocks, &block->link);
     ring->bytes += block->size;
     pthread_mutex_unlock(&lock);
 }

@@ -217,7 +217,7 @@ cm_status cm_block_await(cm_block *block)
 {
     bool is_idle =
         !block->has_unseen_work && cm_uses_order(&block->uses, &cm_all_bytes, true, NULL) == CM_OK;
-    cm_status status = is_idle ? CM_OK : cm_wait_for_everything();
+    cm_status status = is_idle ? CM_OK : cm_wait_for_all_devices();
     if (status != CM_OK && !cm_backend->work_is_over(block->device))
         return status;
     block->has_unseen_work = false;

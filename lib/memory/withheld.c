@@ -28,8 +28,8 @@ cm_lease *cm_lease_take(cm_block *block)
 
 static void unpark(cm_block *block)
 {
-    cm_list_remove(&block->in_bin);
-    cm_list_append(&blocks, &block->in_bin);
+    cm_list_remove(&block->link);
+    cm_list_append(&blocks, &block->link);
     block->lease->parked = NULL;
     has_news = true;
 }
@@ -82,7 +82,7 @@ void cm_withhold(cm_block *block)
     count(block, block->size);
     pthread_mutex_lock(&lock);
     bool is_leased = cm_is_leased(block);
-    cm_list_append(is_leased ? &leased : &blocks, &block->in_bin);
+    cm_list_append(is_leased ? &leased : &blocks, &block->link);
     if (is_leased)
         block->lease->parked = block;
     else if (block->lease) /* it may have been returned just before */
@@ -108,10 +108,10 @@ void cm_withheld_take(bool leased_too, cm_link *out)
     *out = (cm_link){0};
     pthread_mutex_lock(&lock);
     for (cm_link *link; leased_too && (link = cm_list_first(&leased));)
-        unpark(CM_OWNER(link, cm_block, in_bin));
+        unpark(CM_OWNER(link, cm_block, link));
     has_news = false;
     for (cm_link *link; (link = cm_list_first(&blocks));) {
-        cm_block *block = CM_OWNER(link, cm_block, in_bin);
+        cm_block *block = CM_OWNER(link, cm_block, link);
         cm_list_remove(link);
         cm_list_append(out, link);
         count(block, -block->size);

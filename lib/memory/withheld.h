@@ -30,7 +30,7 @@ bool cm_withheld_have_news(void);
 
 bool cm_withheld_any(void);
 
-/* Moves them to `out`, a list of their `in_bin` links. */
+/* Moves them to `out`, a list of their `link` links. */
 void cm_withheld_take(bool leased_too, cm_link *out);
 
 #endif

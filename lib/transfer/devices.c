@@ -3,7 +3,7 @@
 #include "base/error.h"
 #include "base/settings.h"
 #include "memory/reservations.h"
-#include "track/fence.h"
+#include "queue/event.h"
 
 #include <pthread.h>
 
@@ -90,16 +90,6 @@ bool cm_device_reaches(int device, const cm_place *place)
     if (cm_place_is_host(place) || place->device == device)
         return place->mapped;
     return !place->unshared && cm_devices_are_peers(device, place->device);
-}
-
-cm_status cm_queue_follow(const cm_queue *follower, const cm_queue *leader)
-{
-    cm_fence *fence;
-    cm_status status = cm_fence_record(leader, 1, &fence);
-    if (status == CM_OK && fence && cm_fence_order(fence, follower) != CM_OK)
-        status = cm_fence_wait(fence);
-    cm_fence_drop(fence, 1);
-    return status;
 }
 
 cm_status cm_detour_begin(const cm_queue *queue, int device, cm_queue *detour)

@@ -18,9 +18,6 @@ cm_status cm_spill_queue(int device, cm_side to, cm_queue *out);
 bool cm_device_reaches(int device, const cm_place *place);
 bool cm_devices_are_peers(int device, int peer);
 
-/* Puts later work on `follower` behind what is on `leader` now. */
-cm_status cm_queue_follow(const cm_queue *follower, const cm_queue *leader);
-
 /* A kernel must run on a stream of its own device. If `queue` is another device's, `detour` gets a
  * stream that follows it, and cm_detour_end() makes it follow in turn. That passes `status` on. */
 cm_status cm_detour_begin(const cm_queue *queue, int device, cm_queue *detour);

@@ -2,7 +2,7 @@
 
 #include "base/error.h"
 #include "memory/scratch.h"
-#include "track/fence.h"
+#include "queue/event.h"
 #include "transfer/devices.h"
 #include "transfer/lists.h"
 

@@ -1,8 +1,7 @@
 #include "transfer/lists.h"
 
 #include "base/error.h"
-#include "base/pause.h"
-#include "track/fence.h"
+#include "queue/event.h"
 
 enum {
     FETCHED_ROWS = 2048
@@ -32,7 +31,7 @@ size_t cm_narrow_list(cm_shape *shape, cm_span window)
 static cm_status fetch_list(cm_shape *shape, cm_span window, int64_t *memory, const cm_queue *queue)
 {
     size_t size = cm_narrow_list(shape, window);
-    CM_TRY(cm_launched(CM_PAUSED(cm_backend->copy(queue, memory, shape->list.indices, size))));
+    CM_TRY(cm_launched(cm_backend->copy(queue, memory, shape->list.indices, size)));
     shape->list.indices = memory;
     shape->list.device = CM_NO_DEVICE;
     return cm_queue_synchronize(queue);

@@ -2,7 +2,7 @@
 #include "transfer/move.h"
 
 #include "base/error.h"
-#include "track/fence.h"
+#include "queue/event.h"
 #include "transfer/cpu.h"
 #include "transfer/direct.h"
 #include "transfer/kernel.h"

@@ -80,7 +80,7 @@ static cm_status relay(const cm_route *route, cm_span window)
             !(next.block = *block = cm_scratch_take(route->queue, cm_span_size(next.window))))
             break;
         window.start = next.window.end;
-        status = cm_uses_order(&next.block->uses, &cm_all_bytes, true, refiller);
+        status = cm_pending_await(&next.block->pending, refiller);
         if (status != CM_OK)
             break;
         status = load(route, &next);
@@ -116,7 +116,7 @@ static cm_status download(const cm_route *route, cm_span window)
             break;
         const chunk *oldest = &ring[unloaded % IN_FLIGHT];
         if (status == CM_OK)
-            status = cm_uses_order(&oldest->block->uses, &cm_all_bytes, true, NULL);
+            status = cm_pending_await(&oldest->block->pending, NULL);
         if (status == CM_OK)
             status = unload(route, oldest);
         cm_scratch_give(oldest->block);

@@ -44,7 +44,7 @@ static __device__ void select_stretch(const cm_record_moves &moves, const cm_col
         for (int i = 0; i < batch; i++)
             if (i * CM_RECORD_THREADS < left)
                 __stcs((Unit *)column.target + first + i * CM_RECORD_THREADS, values[i]);
-        cm_column_tally(&moves, &column, skipped);
+        cm_column_note_skips(&moves, &column, skipped);
     }
 }
 
@@ -98,7 +98,7 @@ KERNEL cm_fill_holes(ARGUMENT cm_record_moves moves)
         }
     });
     if (thread_number() == 0)
-        cm_column_tally_pairing(&moves, &column);
+        cm_column_note_pairing(&moves, &column);
 }
 
 KERNEL cm_mark_records(ARGUMENT cm_pairing pairing)
