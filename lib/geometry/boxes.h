@@ -5,6 +5,8 @@
 
 #include "geometry/grid.h"
 
+#include <stdint.h>
+
 typedef struct cm_boxes cm_boxes;
 
 /* Sorts the grids, joins ranges that touch, drops repeats, and tells how many are left. */

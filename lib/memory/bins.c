@@ -87,12 +87,12 @@ void cm_bins_put(cm_bins *bins, cm_block *block)
     block->cached_at = is_outgrown ? now - LONG_IDLE : now;
     block->is_outgrown = false;
 
-    cm_mutex_lock(&bins->lock);
+    pthread_mutex_lock(&bins->lock);
     cm_list_prepend(is_spent ? &bins->spent : bin_for(bins, block->kind, block->size),
                     &block->link);
     (is_outgrown ? cm_list_prepend : cm_list_append)(&bins->by_age, &block->by_age);
     count(bins, block, block->size);
-    cm_mutex_unlock(&bins->lock);
+    pthread_mutex_unlock(&bins->lock);
     if (is_spent)
         cm_bins_have_spent = true;
     if (is_outgrown || now % (LONG_IDLE / 4) == 0)
@@ -110,7 +110,7 @@ static cm_block *remove_and_unlock(cm_bins *bins, cm_block *block)
 {
     if (block)
         remove_block(bins, block);
-    cm_mutex_unlock(&bins->lock);
+    pthread_mutex_unlock(&bins->lock);
     return block;
 }
 
@@ -147,7 +147,7 @@ static size_t find_fitting(cm_bins *bins, cm_block_kind kind, size_t size, cm_bl
 cm_block *cm_bins_take_any(cm_bins *bins, cm_block_kind kind, size_t size)
 {
     cm_block *block = NULL;
-    cm_mutex_lock(&bins->lock);
+    pthread_mutex_lock(&bins->lock);
     find_fitting(bins, kind, size, &block, 1);
     return remove_and_unlock(bins, block);
 }
@@ -155,17 +155,17 @@ cm_block *cm_bins_take_any(cm_bins *bins, cm_block_kind kind, size_t size)
 static cm_block *choose(cm_block **fitting, size_t count, const cm_queue *queue)
 {
     for (size_t i = 0; i < count; i++)
-        if (cm_uses_precede(&fitting[i]->uses, queue) || cm_uses_prune(&fitting[i]->uses))
+        if (cm_pending_precedes(&fitting[i]->pending, queue) || cm_pending_is_done(&fitting[i]->pending))
             return fitting[i];
 
     /* Ask about the oldest few, and the newest. */
     size_t awaitable = 0;
     cm_block *oldest = NULL;
     for (size_t i = count; i-- > 0;) {
-        if ((count - i < PROBES || i == 0) && cm_uses_are_done(&fitting[i]->uses))
+        if ((count - i < PROBES || i == 0) && cm_pending_is_done(&fitting[i]->pending))
             return fitting[i];
-        const cm_uses *uses = &fitting[i]->uses;
-        if (uses->count > 0 && uses->items[uses->count - 1].fence->event && awaitable++ == 0)
+        const cm_pending *uses = &fitting[i]->pending;
+        if (uses->count > 0 && uses->items[uses->count - 1].event->handle && awaitable++ == 0)
             oldest = fitting[i];
     }
     bool too_many = awaitable >= 16 || (awaitable >= 4 && awaitable * oldest->size >= 64 * CM_MIB);
@@ -175,7 +175,7 @@ static cm_block *choose(cm_block **fitting, size_t count, const cm_queue *queue)
 cm_block *cm_bins_take_for(cm_bins *bins, cm_block_kind kind, size_t size, const cm_queue *queue)
 {
     cm_block *fitting[LOOKS];
-    cm_mutex_lock(&bins->lock);
+    pthread_mutex_lock(&bins->lock);
     size_t count = find_fitting(bins, kind, size, fitting, LOOKS);
     return remove_and_unlock(bins, choose(fitting, count, queue));
 }
@@ -183,13 +183,13 @@ cm_block *cm_bins_take_for(cm_bins *bins, cm_block_kind kind, size_t size, const
 /* A busy block goes to the back, so that finished ones behind it get their turn. */
 cm_block *cm_bins_take_oldest(cm_bins *bins, size_t limit, bool only_idle)
 {
-    cm_mutex_lock(&bins->lock);
+    pthread_mutex_lock(&bins->lock);
     const cm_link *last = cm_list_last(&bins->by_age);
     for (int looks = 0, probes = 0; bins->bytes > limit && looks < LOOKS; looks++) {
         cm_link *link = bins->by_age.next;
         cm_block *block = CM_OWNER(link, cm_block, by_age);
-        if (!only_idle || cm_uses_prune(&block->uses) ||
-            (probes++ < 4 * PROBES && cm_uses_are_done(&block->uses)))
+        if (!only_idle || cm_pending_is_done(&block->pending) ||
+            (probes++ < 4 * PROBES && cm_pending_is_done(&block->pending)))
             return remove_and_unlock(bins, block);
         cm_list_remove(link);
         cm_list_append(&bins->by_age, link);
@@ -201,12 +201,12 @@ cm_block *cm_bins_take_oldest(cm_bins *bins, size_t limit, bool only_idle)
 
 cm_block *cm_bins_take_spent(cm_bins *bins)
 {
-    cm_mutex_lock(&bins->lock);
+    pthread_mutex_lock(&bins->lock);
     const cm_link *first = cm_list_first(&bins->spent);
     for (int probes = 0; first && probes < PROBES; probes++) {
         cm_link *link = cm_list_last(&bins->spent);
         cm_block *block = CM_OWNER(link, cm_block, link);
-        if (cm_uses_are_done(&block->uses))
+        if (cm_pending_is_done(&block->pending))
             return remove_and_unlock(bins, block);
         cm_list_remove(link);
         cm_list_prepend(&bins->spent, link);
@@ -237,7 +237,7 @@ static size_t sift_oldest(cm_bins *bins, cm_link *out)
         if (cm_block_is_stable(block) || *demand_for(bins, block->kind, block->size) == IS_WANTED)
             continue;
         bytes += block->size;
-        if (out && cm_uses_are_done(&block->uses)) {
+        if (out && cm_pending_is_done(&block->pending)) {
             *demand_for(bins, block->kind, block->size) = WAS_SURPLUS;
             remove_block(bins, block);
             cm_list_append(out, &block->link);
@@ -250,17 +250,17 @@ static size_t sift_oldest(cm_bins *bins, cm_link *out)
 
 void cm_bins_take_surplus(cm_bins *bins, cm_link *out)
 {
-    cm_mutex_lock(&bins->lock);
+    pthread_mutex_lock(&bins->lock);
     if (sift_oldest(bins, NULL) >= SMALLEST_SURPLUS) {
         sift_oldest(bins, out);
         cm_bins_have_surplus = true; /* some may have been busy */
     }
-    cm_mutex_unlock(&bins->lock);
+    pthread_mutex_unlock(&bins->lock);
 }
 
 void cm_bins_forget_demand(cm_bins *bins)
 {
-    cm_mutex_lock(&bins->lock);
+    pthread_mutex_lock(&bins->lock);
     memset(bins->demand, UNKNOWN, sizeof bins->demand);
-    cm_mutex_unlock(&bins->lock);
+    pthread_mutex_unlock(&bins->lock);
 }

@@ -2,7 +2,7 @@
 #ifndef CM_MEMORY_BINS_H
 #define CM_MEMORY_BINS_H
 
-#include "base/mutex.h"
+#include "base/lock.h"
 #include "memory/block.h"
 
 enum {
@@ -10,7 +10,7 @@ enum {
 };
 
 typedef struct cm_bins {
-    cm_mutex lock;
+    pthread_mutex_t lock;
     atomic_size_t bytes; /* changed under the lock */
     cm_link by_age;
     cm_link spent; /* stable blocks, which only wait for their work to finish */

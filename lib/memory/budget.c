@@ -1,7 +1,5 @@
 #include "memory/budget.h"
 
-_Atomic(const cm_spiller *) cm_spiller_in_force;
-
 #define CUDA_ALIGNMENT ((size_t)512)
 
 static atomic_size_t held[CM_MAX_DEVICES];

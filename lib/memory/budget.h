@@ -8,29 +8,6 @@
 
 #include <stdatomic.h>
 
-struct cm_claims;
-struct cm_storage;
-
-typedef struct cm_spiller {
-    /* Spills, for a block of `size`, until `room` bytes of the budget are left or cached.
-     * CM_ERROR_DEVICE_MEMORY, with no message, if nothing is left to spill. If `heir` is not NULL,
-     * it may get a victim's block instead. No lock may be held. */
-    cm_status (*make_room)(int device, size_t size, size_t room, cm_block **heir);
-    /* At the end of each attempt of a call: first with its locks, and then without. The second is
-     * true if a call that ran out of memory should start again. */
-    void (*note)(const struct cm_claims *set, cm_status status);
-    bool (*follow_up)(struct cm_claims *set, cm_status status);
-    void (*forget)(struct cm_storage *storage);
-} cm_spiller;
-
-/* NULL without a budget, and until there is a buffer. */
-extern __attribute__((visibility("hidden"))) _Atomic(const cm_spiller *) cm_spiller_in_force;
-
-static inline const cm_spiller *cm_spilling(void)
-{
-    return atomic_load_explicit(&cm_spiller_in_force, memory_order_relaxed);
-}
-
 static inline bool cm_has_budget(void)
 {
     return cm_settings[CM_SETTING_DEVICE_BUDGET];

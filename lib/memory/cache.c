@@ -1,17 +1,14 @@
 #include "memory/cache.h"
 
 #include "base/error.h"
-#include "base/pause.h"
 #include "base/totals.h"
 #include "memory/budget.h"
 #include "memory/disposal.h"
 #include "memory/limits.h"
-#include "memory/quarantine.h"
 #include "memory/reservations.h"
 #include "memory/scratch.h"
 #include "memory/slab.h"
 #include "memory/sources.h"
-#include "memory/watch.h"
 #include "memory/withheld.h"
 
 enum {
@@ -43,61 +40,15 @@ static cm_status create(cm_block_kind kind, int device, size_t size, cm_block **
         if (recoveries == RECOVERIES ||
             (!exhausted && (status != CM_OK || !cm_block_failed_to_pin(*out))))
             return status;
-        bool released = cm_cache_give_quarantined(NULL);
         if (exhausted && !extends && (*out = cm_bins_take_any(bins, kind, size)))
             return CM_OK;
 
         cm_review(CM_MEMORY_ONLY, true);
         cm_limits_empty(bins);
-        if (!(kind != CM_BLOCK_DEVICE && cm_scratch_trim(NULL)) && cm_limits_freed() == freed &&
-            !released)
+        if (!(kind != CM_BLOCK_DEVICE && cm_scratch_trim(NULL)) && cm_limits_freed() == freed)
             return status;
         if (!exhausted)
             cm_block_destroy(*out);
-    }
-}
-
-/* A block that the cache or a victim can give is not freed first. `*out` is as for create(). */
-static cm_status make_room(int device, size_t needed, size_t room, cm_block **out)
-{
-    cm_bins *bins = cm_bins_for(CM_BLOCK_DEVICE, device);
-    bool extends = *out;
-    if (cm_budget_room(device) >= room)
-        return CM_OK;
-    cm_cache_give_quarantined(NULL);
-    if (!extends && (*out = cm_bins_take_any(bins, CM_BLOCK_DEVICE, needed)))
-        return CM_OK;
-    cm_status status =
-        CM_PAUSED(cm_spilling()->make_room(device, needed, room, extends ? NULL : out));
-    CM_TRY(status == CM_ERROR_DEVICE_MEMORY ? CM_OK : status);
-    if (*out && !extends)
-        count_in_use(*out, -(*out)->size);
-    else
-        cm_limits_empty(bins);
-    return status;
-}
-
-/* Room that was made may not be there after all: another thread took it, it lies in a slab that is
- * still in use, or other code has filled the device. So this goes on while anything can spill. */
-static cm_status create_within_budget(cm_block_kind kind, int device, size_t size, cm_block **out)
-{
-    if (kind != CM_BLOCK_DEVICE || !cm_spilling())
-        return create(kind, device, size, out);
-    const cm_block *stable = *out;
-    size_t needed = stable ? cm_reservation_fit(stable->reservation, size) - stable->size : size;
-    CM_TRY(stable ? cm_budget_allow_mapped(device, stable->size + needed)
-                  : cm_budget_allow(device, size));
-    size_t missing = 0; /* what the budget has left, and the device has not */
-    for (int recoveries = 0;;) {
-        size_t charge = stable ? needed : cm_block_next_charge(device, size);
-        cm_status room = make_room(device, needed, missing + charge, out);
-        if (*out != stable || (room != CM_OK && room != CM_ERROR_DEVICE_MEMORY))
-            return room;
-        cm_status status = create(kind, device, size, out);
-        if (status != CM_ERROR_DEVICE_MEMORY || (room != CM_OK && recoveries++ == RECOVERIES))
-            return status;
-        size_t left = cm_budget_room(device);
-        missing = left >= charge ? left : 0;
     }
 }
 
@@ -105,12 +56,12 @@ static cm_status create_within_budget(cm_block_kind kind, int device, size_t siz
 static cm_status create_rounded(cm_block_kind kind, int device, size_t size, cm_block **out)
 {
     size_t rounded = cm_bins_round(size), least = cm_round_up(cm_max(size, 1), CM_ALIGNMENT);
-    cm_status status = create_within_budget(kind, device, rounded, out);
+    cm_status status = create(kind, device, rounded, out);
     if (status != CM_ERROR_DEVICE_MEMORY &&
         (status != CM_ERROR_HOST_MEMORY || size <= CM_LARGEST_PINNED_SLOT))
         return status;
     *out = NULL;
-    return least < rounded ? create_within_budget(kind, device, least, out) : status;
+    return least < rounded ? create(kind, device, least, out) : status;
 }
 
 static cm_status reuse_or_create(cm_block *block, cm_block_kind kind, int device, size_t size,
@@ -146,7 +97,7 @@ cm_block *cm_cache_try_take(cm_block_kind kind, int device, size_t size, const c
 cm_status cm_cache_extend(cm_block *block, size_t size)
 {
     size_t before = block->size;
-    CM_TRY(size > before ? create_within_budget(CM_BLOCK_DEVICE, block->device, size, &block)
+    CM_TRY(size > before ? create(CM_BLOCK_DEVICE, block->device, size, &block)
                          : CM_OK);
     count_in_use(block, block->size - before);
     return CM_OK;
@@ -163,33 +114,22 @@ void cm_cache_give(cm_block *block)
 {
     if (!block)
         return;
-    if (block->watch)
-        cm_watch_stop(block);
     if (block->kind != CM_BLOCK_WRAPPED)
         count_in_use(block, -block->size);
     cm_dispose(block);
-}
-
-bool cm_cache_give_quarantined(const void *owner)
-{
-    bool any = false;
-    for (cm_block *block; (block = cm_quarantine_take(owner)); any = true)
-        cm_cache_give(block);
-    return any;
 }
 
 void cm_cache_tidy(void)
 {
     if (cm_withheld_have_news())
         cm_review(CM_OWNERS_TOO, false);
-    cm_limits_tidy();
+    cm_cache_free_surplus();
 }
 
 cm_status cm_cache_trim(bool for_good)
 {
     if (cm_backend->end_graphs)
         cm_backend->end_graphs();
-    cm_cache_give_quarantined(NULL);
     cm_status status;
     do {
         status = cm_review(for_good ? CM_LEASES_TOO : CM_OWNERS_TOO, true);

@@ -22,10 +22,6 @@ void cm_cache_cut(cm_block *block, size_t size);
 
 void cm_cache_give(cm_block *block); /* NULL is fine */
 
-/* Takes back that owner's blocks from quarantine, or all if it is NULL. False if there were none.
- */
-bool cm_cache_give_quarantined(const void *owner);
-
 /* These two may call an on_free, so no call may be under way on this thread. The first takes back
  * what graphs have let go of. The second frees all it can, and with `for_good` also what they hold.
  */
@@ -36,7 +32,7 @@ cm_status cm_cache_trim(bool for_good);
 static inline cm_status cm_cache_tidy_after(cm_status status)
 {
     if (status == CM_OK)
-        cm_limits_tidy();
+        cm_cache_free_surplus();
     return status;
 }
 

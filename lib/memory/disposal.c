@@ -1,7 +1,6 @@
 #include "memory/disposal.h"
 
 #include "base/error.h"
-#include "base/pause.h"
 #include "memory/budget.h"
 #include "memory/limits.h"
 #include "memory/sources.h"
@@ -85,7 +84,6 @@ cm_status cm_review(cm_reach reach, bool waits)
 {
     cm_status status = CM_OK;
     cm_link wrapped = {0};
-    cm_pausable *paused = cm_pause();
     if ((waits ? pthread_mutex_lock : pthread_mutex_trylock)(&reviewing) == 0) {
         status = sort_out(reach, waits, &wrapped);
         pthread_mutex_unlock(&reviewing);
@@ -94,7 +92,6 @@ cm_status cm_review(cm_reach reach, bool waits)
         cm_list_remove(link);
         status = cm_first_failure(status, cm_block_destroy(CM_OWNER(link, cm_block, link)));
     }
-    cm_resume(paused);
     return status;
 }
 

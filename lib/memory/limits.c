@@ -1,7 +1,6 @@
 #include "memory/limits.h"
 
 #include "base/error.h"
-#include "base/pause.h"
 #include "base/settings.h"
 #include "base/totals.h"
 #include "memory/sources.h"
@@ -40,7 +39,6 @@ static limit limit_for(cm_block_kind kind, int device)
 static cm_status shrink(cm_bins *bins, limit limit, cm_block *block)
 {
     cm_status status = CM_OK;
-    cm_pausable *paused = cm_pause();
     pthread_rwlock_rdlock(&freeing);
     for (; block || (block = cm_bins_take_oldest(bins, limit.bytes, limit.only_idle));
          block = NULL) {
@@ -48,7 +46,6 @@ static cm_status shrink(cm_bins *bins, limit limit, cm_block *block)
         freed++;
     }
     pthread_rwlock_unlock(&freeing);
-    cm_resume(paused);
     return status;
 }
 
@@ -64,7 +61,7 @@ void cm_limits_keep(cm_block *block)
     limit limit = limit_for(block->kind, block->device);
     bool overflows = block->size > limit.bytes;
     if ((overflows && !limit.only_idle) ||
-        ((overflows || cm_block_is_stable(block)) && cm_uses_are_done(&block->uses))) {
+        ((overflows || cm_block_is_stable(block)) && cm_pending_is_done(&block->pending))) {
         shrink(bins, overflows ? limit : no_limit, block);
         return;
     }
@@ -112,7 +109,7 @@ static bool take_news(atomic_bool *news)
     return atomic_load_explicit(news, memory_order_relaxed) && atomic_exchange(news, false);
 }
 
-void cm_limits_tidy(void)
+void cm_cache_free_surplus(void)
 {
     if (take_news(&cm_bins_have_spent))
         for (int device = 0; device < cm_backend_devices; device++)
@@ -126,12 +123,10 @@ void cm_limits_tidy(void)
 
 cm_status cm_limits_empty(cm_bins *bins)
 {
-    cm_pausable *paused = cm_pause();
     cm_status status = shrink(bins, (limit){0}, NULL);
     cm_bins_forget_demand(bins);
     pthread_rwlock_wrlock(&freeing);
     pthread_rwlock_unlock(&freeing);
-    cm_resume(paused);
     return status;
 }
 

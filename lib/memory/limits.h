@@ -15,7 +15,7 @@ void cm_limits_enforce(cm_block_kind kind, int device);
 
 /* Frees the spent blocks, and the surplus of caches with a default limit. The caller holds no lock.
  */
-void cm_limits_tidy(void);
+void cm_cache_free_surplus(void);
 
 /* Frees all of a cache, and waits until other threads have freed what they took from it. */
 cm_status cm_limits_empty(cm_bins *bins);

@@ -33,7 +33,7 @@ static cm_block *take_first(struct ring *ring, bool only_idle, bool *is_full)
     for (int probes = 0; !block && probes < PROBES && ring->bytes > 0; probes++) {
         cm_block *first = CM_OWNER(ring->blocks.next, cm_block, link);
         cm_list_remove(&first->link);
-        if (!only_idle || cm_uses_are_done(&first->uses)) {
+        if (!only_idle || cm_pending_is_done(&first->pending)) {
             block = first;
             ring->bytes -= block->size;
         } else {
@@ -64,7 +64,7 @@ cm_block *cm_scratch_take(const cm_queue *queue, size_t size)
 
 cm_status cm_scratch_mark(cm_block *block, const cm_queue *queue, cm_status status)
 {
-    return cm_first_failure(status, cm_uses_record(&block->uses, &cm_all_bytes, queue));
+    return cm_first_failure(status, cm_pending_record(&block->pending, queue));
 }
 
 void cm_scratch_give(cm_block *block)
@@ -72,7 +72,7 @@ void cm_scratch_give(cm_block *block)
     if (!block)
         return;
     struct ring *ring = ring_for(block->size);
-    bool is_idle = cm_uses_prune(&block->uses);
+    bool is_idle = cm_pending_is_done(&block->pending);
     pthread_mutex_lock(&lock);
     (is_idle ? cm_list_prepend : cm_list_append)(&ring->blocks, &block->link);
     ring->bytes += block->size;

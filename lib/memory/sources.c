@@ -3,7 +3,7 @@
 #include "base/error.h"
 #include "base/fault.h"
 #include "base/heap.h"
-#include "base/pause.h"
+#include "base/lock.h"
 #include "base/totals.h"
 #include "memory/budget.h"
 #include "memory/foreign.h"
@@ -150,7 +150,7 @@ static void deallocate(cm_block *block)
 static cm_status keep(cm_block *block, cm_block **out)
 {
     cm_block *kept = cm_reallocate(NULL, sizeof *kept);
-    if (!kept || cm_uses_init(&block->uses) != CM_OK) {
+    if (!kept || cm_pending_init(&block->pending) != CM_OK) {
         free(kept);
         deallocate(block);
         return CM_ERROR_HOST_MEMORY;
@@ -169,11 +169,9 @@ size_t cm_block_next_charge(int device, size_t size)
 cm_status cm_block_create(cm_block_kind kind, int device, size_t size, cm_block **out)
 {
     cm_block block = {.size = size, .device = device, .kind = kind};
-    cm_pausable *paused = cm_pause();
     cm_status status = allocate(&block);
     if (status == CM_OK)
         status = keep(&block, out);
-    cm_resume(paused);
     CM_TRY(status);
     if (kind == CM_BLOCK_STAGING)
         cm_total_add(CM_COUNT_STAGING_BYTES, size);
@@ -191,18 +189,20 @@ cm_status cm_block_reserve(int device, size_t size, cm_block **out)
 
 cm_status cm_block_extend(cm_block *block, size_t size)
 {
-    CM_TRY(CM_PAUSED(cm_reservation_map(block->reservation, size)));
+    CM_TRY(cm_reservation_map(block->reservation, size));
+    cm_lock();
     block->size = cm_reservation_mapped(block->reservation);
+    cm_unlock();
     cm_total_add(CM_COUNT_BACKEND_ALLOCATIONS, 1);
     return CM_OK;
 }
 
 void cm_block_cut(cm_block *block, size_t size)
 {
+    cm_lock();
     block->size = cm_reservation_fit(block->reservation, size);
-    cm_pausable *paused = cm_pause();
+    cm_unlock();
     cm_reservation_unmap(block->reservation, size);
-    cm_resume(paused);
 }
 
 cm_status cm_block_wrap(cm_side side, int device, void *memory, size_t size, bool pin,
@@ -216,32 +216,33 @@ cm_status cm_block_wrap(cm_side side, int device, void *memory, size_t size, boo
 cm_status cm_block_await(cm_block *block)
 {
     bool is_idle =
-        !block->has_unseen_work && cm_uses_order(&block->uses, &cm_all_bytes, true, NULL) == CM_OK;
+        !block->has_unseen_work && cm_pending_await(&block->pending, NULL) == CM_OK;
     cm_status status = is_idle ? CM_OK : cm_wait_for_all_devices();
     if (status != CM_OK && !cm_backend->work_is_over(block->device))
         return status;
     block->has_unseen_work = false;
-    cm_uses_clear(&block->uses);
+    cm_lock();
+    cm_pending_clear(&block->pending);
+    cm_unlock();
     return CM_OK;
 }
 
 /* Borrowed memory cannot be held back. */
 cm_status cm_block_destroy(cm_block *block)
 {
-    cm_pausable *paused = cm_pause();
     cm_owner *owner = block->kind == CM_BLOCK_WRAPPED ? block->owner : NULL;
     cm_status status = cm_block_await(block);
     if (status != CM_OK && (owner || block->kind != CM_BLOCK_WRAPPED)) {
         cm_withhold(block);
-        cm_resume(paused);
         return status;
     }
-    cm_uses_free(&block->uses);
+    cm_lock();
+    cm_pending_free(&block->pending);
+    cm_unlock();
     cm_lease_end(block);
     deallocate(block);
     if (owner)
         owner->on_free(block->place.address, owner->user);
-    cm_resume(paused);
     if (block->kind == CM_BLOCK_STAGING)
         cm_total_subtract(CM_COUNT_STAGING_BYTES, block->size);
     free(owner);
