@@ -8,9 +8,10 @@
 
 #include "backend/backend.h"
 #include "base/error.h"
+#include "base/lock.h"
 #include "bindings/tensor.h"
 #include "memory/withheld.h"
-#include "storage/locks.h"
+#include "storage/accesses.h"
 
 /* Checks a tensor's type and shape, and gives the bytes that it takes if it is dense. */
 static cm_status measure(cm_dl_type type, int32_t ndim, const int64_t *shape, size_t *size)
@@ -86,14 +87,15 @@ static cm_status check_export(const cm_buffer *buffer, const cm_tensor_layout *l
 
 static cm_status lease_memory(exported_tensor *exported, const cm_buffer *buffer)
 {
-    cm_storage *storage = cm_lock(buffer);
+    cm_lock();
+    cm_storage *storage = buffer->root->storage;
     cm_block *block = cm_side_block(storage, CM_DEVICE);
     cm_status status = CM_OK;
     if (!block || (uintptr_t)exported->access.data - (uintptr_t)block->place.mapped > block->size)
         status = cm_fail(CM_ERROR_BUSY, "another thread has just moved the buffer's memory");
     else if (!(exported->lease = cm_lease_take(block)))
         status = CM_ERROR_HOST_MEMORY;
-    cm_unlock(storage);
+    cm_unlock();
     return cm_publish(status, "cm_buffer_to_dlpack", cm_name_of(buffer));
 }
 
@@ -110,10 +112,11 @@ static cm_status await_stream(const cm_buffer *buffer, cm_stream stream, const c
 /* A host access that writes makes the device side stale, and a snapshot keeps the host side so. */
 static bool leaves_wrapped_memory_stale(const cm_buffer *buffer, cm_intent intent)
 {
-    cm_storage *storage = cm_lock(buffer);
+    cm_lock();
+    cm_storage *storage = buffer->root->storage;
     const cm_block *block = cm_side_block(storage, intent == CM_SNAPSHOT ? CM_HOST : CM_DEVICE);
     bool is_wrapped = block && block->kind == CM_BLOCK_WRAPPED;
-    cm_unlock(storage);
+    cm_unlock();
     return is_wrapped && intent != CM_READ;
 }
 
@@ -288,9 +291,10 @@ cm_status cm_buffer_from_dlpack(struct DLManagedTensorVersioned *tensor,
     cm_side side = kind == CM_MEMORY_DEVICE || kind == CM_MEMORY_MANAGED ? CM_DEVICE : CM_HOST;
     bool pinned_for_device = kind == CM_MEMORY_PINNED && is_for_device(managed);
     if (size && kind == CM_MEMORY_PAGEABLE && claims_gpu(&managed->dl_tensor))
-        return cm_publish(cm_fail(CM_ERROR_UNSUPPORTED, "the %s back end does not know GPU memory %p",
-                                cm_backend_name(), (void *)memory),
-                        __func__, name);
+        return cm_publish(cm_fail(CM_ERROR_UNSUPPORTED,
+                                  "the %s back end does not know GPU memory %p", cm_backend_name(),
+                                  (void *)memory),
+                          __func__, name);
 
     imported_tensor *imported = calloc(1, sizeof *imported);
     if (!imported)

@@ -1,19 +1,17 @@
 /* Leases on an access's memory, and order among a borrower's streams. */
-#include "memory/withheld.h"
+#include "base/lock.h"
 #include "core/runtime.h"
-#include "storage/locks.h"
+#include "memory/withheld.h"
+#include "storage/accesses.h"
 #include "transfer/devices.h"
 
 #include <cmbuffer/lending.h>
 
 /* An open access follows its storage through a swap. One from a capture names none. */
-static cm_storage *lock_storage(const cm_buffer *buffer, const cm_access *access)
+static cm_storage *storage_of(const cm_buffer *buffer, const cm_access *access)
 {
-    cm_storage *storage = (cm_storage *)(uintptr_t)access->private_[0];
-    if (!storage)
-        return cm_lock(buffer);
-    cm_mutex_lock(&storage->lock);
-    return storage;
+    const cm_open *open = (const cm_open *)(uintptr_t)access->private_[0];
+    return open && open->ticket == access->private_[1] ? open->storage : buffer->root->storage;
 }
 
 static cm_status lease_side(cm_storage *storage, cm_side side, const void *data, cm_lease **lease)
@@ -36,10 +34,11 @@ static cm_status create(const cm_buffer *buffer, const cm_access *access, cm_lea
     CM_TRY(cm_require(out));
     cm_lease *lease = NULL;
     cm_status status = CM_OK;
-    cm_storage *storage = lock_storage(buffer, access);
+    cm_lock();
+    cm_storage *storage = storage_of(buffer, access);
     for (cm_side side = CM_DEVICE; side >= CM_HOST && status == CM_OK && !lease; side--)
         status = access->size > 0 ? lease_side(storage, side, access->data, &lease) : CM_OK;
-    cm_unlock(storage);
+    cm_unlock();
     CM_TRY(status);
     *out = lease;
     return CM_OK;

@@ -1,13 +1,11 @@
 /* The public calls on plain memory, with no buffer. */
 #include "base/error.h"
-#include "coherence/aliasing.h"
-#include "coherence/check.h"
+#include "core/runtime.h"
 #include "geometry/region.h"
 #include "geometry/repeats.h"
 #include "memory/cache.h"
-#include "core/runtime.h"
-#include "storage/traffic.h"
 #include "queue/event.h"
+#include "storage/traffic.h"
 #include "transfer/lists.h"
 #include "transfer/move.h"
 
@@ -84,8 +82,7 @@ static cm_status move_through_temporary(const cm_route *route)
         if (status == CM_OK)
             status = cm_move(&(cm_route){route->target, &middle, NULL, route->queue}, all);
         if (block->place.mapped)
-            status =
-                cm_first_failure(status, cm_pending_record(&block->pending, route->queue));
+            status = cm_first_failure(status, cm_pending_record(&block->pending, route->queue));
     }
     cm_cache_give(block);
     return status;
@@ -101,8 +98,8 @@ static cm_status move(cm_route route)
     cm_status status =
         route.source ? cm_skip_repeats(&own.operands[0].shape, NULL, &copies[0]) : CM_OK;
     for (int i = 0; i < own.count && status == CM_OK; i++)
-        if (!copies[i] && cm_span_overlaps(cm_host_list_addresses(&own.operands[i].shape), written))
-            status = cm_host_list_copy(&own.operands[i].shape, &copies[i]);
+        if (!copies[i] && cm_span_overlaps(cm_list_addresses(&own.operands[i].shape), written))
+            status = cm_list_copy(&own.operands[i].shape, &copies[i]);
     bool may_overlap = route.source &&
                        (route.source->shape.list.size || route.target->shape.list.size) &&
                        cm_span_overlaps(addresses_of(route.source), written);
@@ -159,21 +156,22 @@ static cm_status copy(void *target, cm_region target_region, const void *source,
     if (waits)
         status = cm_first_failure(status, cm_queue_synchronize(&queue));
     if (status == CM_OK)
-        cm_traffic_moved(NULL, &to.place, &from.place, to.shape.bounds, to.shape.size);
+        cm_traffic_moved(NULL, &to.place, &from.place, to.shape.bounds,
+                         to.shape.size); /* needs no lock */
     return status;
 }
 
 cm_status cm_memcpy(void *target, const void *source, size_t size, cm_copy_kind kind)
 {
     return cm_publish(copy(target, cm_range(0, size), source, cm_all(), kind, NULL, true), __func__,
-                    NULL);
+                      NULL);
 }
 
 cm_status cm_memcpy_async(void *target, cm_region target_region, const void *source,
                           cm_region source_region, cm_copy_kind kind, cm_stream stream)
 {
     return cm_publish(copy(target, target_region, source, source_region, kind, stream, false),
-                    __func__, NULL);
+                      __func__, NULL);
 }
 
 static cm_status set(void *target, const cm_region *region, unsigned char byte, cm_stream stream)

@@ -1,8 +1,8 @@
 /* The public calls on streams, real and simulated. */
 #include "base/error.h"
+#include "core/runtime.h"
 #include "geometry/region.h"
 #include "memory/cache.h"
-#include "core/runtime.h"
 #include "queue/event.h"
 
 #include <cmbuffer/runtime.h>
@@ -40,7 +40,9 @@ cm_status cm_stream_synchronize(cm_stream stream)
     cm_queue queue;
     cm_status status = identify(stream, &queue);
     if (status == CM_OK)
-        status = cm_cache_tidy_after(cm_queue_synchronize(&queue));
+        status = cm_queue_synchronize(&queue);
+    if (status == CM_OK)
+        cm_cache_free_surplus();
     return cm_publish(status, __func__, NULL);
 }
 
@@ -102,5 +104,5 @@ cm_status cm_sim_set_capturing(cm_stream stream, bool capturing)
 {
     cm_status status = require_sim();
     return cm_publish(status == CM_OK ? cm_sim_mark_capturing(stream, capturing) : status, __func__,
-                    NULL);
+                      NULL);
 }

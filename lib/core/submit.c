@@ -87,7 +87,7 @@ static cm_status describe(cm_operation *operation)
 static cm_status allow_beside_accesses(const cm_operation *operation, const cm_use *use)
 {
     const cm_storage *storage = use->storage;
-    bool writes = use->mode == CM_WRITES && !use->mirrors;
+    bool writes = cm_use_writes(use);
     CM_TRY(use->intent ? cm_opens_allow_access(storage, &use->bytes, writes, operation->queue)
                        : cm_opens_allow_call(storage, use->is_source ? CM_NO_SIDE : use->side,
                                              &use->bytes, writes));
@@ -122,7 +122,7 @@ static cm_status reserve_changes(const cm_operation *operation, cm_use *use)
 
 static cm_status admit(cm_operation *operation, cm_use *use)
 {
-    if (use->mode == CM_WRITES && !use->mirrors && !use->keeps_values)
+    if (cm_use_writes(use) && !use->keeps_values)
         CM_TRY(cm_sharing_allow_write(use->storage));
     if (use->storage->access_count > 0 && !use->is_exclusive)
         CM_TRY(allow_beside_accesses(operation, use));
@@ -442,8 +442,11 @@ static cm_status attempt(cm_operation *operation, uint64_t *waited)
     bool has_ended;
     cm_events_init(&awaited);
     cm_status status = begin(operation, &awaited, &has_ended);
-    if (has_ended && cm_events_are_empty(&awaited))
+    if (has_ended && cm_events_are_empty(&awaited)) {
+        if (cm_list_first(&operation->retired))
+            cm_give_back_borrowed(operation);
         return status;
+    }
 
     uint64_t start = has_ended || blocks(operation) ? cm_nanoseconds() : 0;
     status = has_ended ? cm_events_await(&awaited, NULL) : run(operation);

@@ -7,6 +7,21 @@
 #include <stdlib.h>
 #include <string.h>
 
+cm_span cm_list_addresses(const cm_shape *shape)
+{
+    uintptr_t start = (uintptr_t)shape->list.indices;
+    return (cm_span){start, start + shape->grid.rows * shape->list.size};
+}
+
+cm_status cm_list_copy(cm_shape *shape, void **copy)
+{
+    size_t size = shape->grid.rows * shape->list.size;
+    if (!(*copy = cm_reallocate(NULL, size)))
+        return CM_ERROR_HOST_MEMORY;
+    shape->list.indices = memcpy(*copy, shape->list.indices, size);
+    return CM_OK;
+}
+
 static bool ascends(const cm_index_list *list, size_t rows)
 {
     for (size_t row = 1; row < rows; row++)

@@ -8,7 +8,9 @@
 
 /* This many runs of stale bytes are ordered exactly, so that a fetch does not wait for kernels on
  * the bytes between them. The last stands for all further ones. */
-enum { EXACT_RUNS = 8 };
+enum {
+    EXACT_RUNS = 8
+};
 
 typedef struct job {
     cm_block *target, *source; /* with no source, it writes zeros */
@@ -57,7 +59,8 @@ static cm_status move(job *work, const cm_queue *queue)
         source.place = work->source->place;
     cm_route route = {&target, work->source ? &source : NULL, &zero, queue};
     work->moved = target.shape.size;
-    return work->ranges ? cm_move_filtered(&route, work->ranges, work->states, &work->moved) : cm_move(&route, (cm_span){0, work->moved});
+    return work->ranges ? cm_move_filtered(&route, work->ranges, work->states, &work->moved)
+                        : cm_move(&route, (cm_span){0, work->moved});
 }
 
 /* With no queue, the host waits before it uses a stream of the library's. So no thread's download
@@ -75,16 +78,42 @@ static cm_status run(job *work, cm_events *events)
     CM_TRY(work->queue ? CM_OK : cm_service_queue(device, &service));
     cm_status status = move(work, work->queue ? work->queue : &service);
     if (status == CM_OK && work->target->place.mapped) /* or it has finished already */
-        status = work->queue ? cm_event_record(work->queue, &work->event) : cm_queue_synchronize(&service);
+        status = work->queue ? cm_event_record(work->queue, &work->event)
+                             : cm_queue_synchronize(&service);
     if (status != CM_OK) /* some of the work may have been queued, on any device */
         work->event = &cm_unknown_work;
     return status;
 }
 
-void cm_begin_trace(const cm_storage *storage)
+static void begin_trace(const cm_storage *storage)
 {
     const char *name = storage->owner->name;
     cm_backend->begin_trace(*name ? name : "(unnamed)");
+}
+
+cm_status cm_move_counted(const cm_route *route, const cm_storage *source, cm_states states,
+                          const cm_storage *charged, cm_span bounds)
+{
+    cm_states present = states;
+    if (source) {
+        cm_lock();
+        present = cm_ranges_find(&source->ranges, route->source->shape.bounds, CM_ANY_STATE);
+        cm_unlock();
+        if (present && !(present & states))
+            return CM_OK;
+    }
+    size_t moved = route->target->shape.size;
+    begin_trace(charged);
+    cm_status status = present & ~states ? cm_move_filtered(route, &source->ranges, states, &moved)
+                                         : cm_move(route, (cm_span){0, moved});
+    cm_backend->end_trace();
+    if (status != CM_OK || !route->source)
+        return status;
+    cm_lock();
+    cm_traffic_moved(&charged->owner->traffic, &route->target->place, &route->source->place, bounds,
+                     moved);
+    cm_unlock();
+    return CM_OK;
 }
 
 /* With the lock held. */
@@ -105,7 +134,8 @@ static void find_stale(job *work, cm_storage *storage, cm_side side)
     }
 }
 
-static cm_status copy_stale(cm_storage *storage, cm_side side, cm_span span, const cm_queue *queue, bool syncs)
+static cm_status copy_stale(cm_storage *storage, cm_side side, cm_span span, const cm_queue *queue,
+                            bool syncs)
 {
     job work = {.queue = queue, .span = span};
     cm_events events;
@@ -116,14 +146,15 @@ static cm_status copy_stale(cm_storage *storage, cm_side side, cm_span span, con
     if (work.run_count == 0)
         return CM_OK;
 
-    cm_begin_trace(storage);
+    begin_trace(storage);
     cm_status status = run(&work, &events);
     cm_backend->end_trace();
 
     cm_lock();
     add_pending(&work);
     if (status == CM_OK)
-        cm_traffic_moved(&storage->owner->traffic, &work.target->place, &work.source->place, span, work.moved);
+        cm_traffic_moved(&storage->owner->traffic, &work.target->place, &work.source->place, span,
+                         work.moved);
     if (status == CM_OK && syncs)
         cm_ranges_set(&storage->ranges, span, work.states, CM_BOTH);
     cm_unlock();
@@ -157,7 +188,8 @@ cm_status cm_write_zeros(cm_block *block, cm_span span, const cm_queue *queue)
 }
 
 /* Taking expendable bytes along saves a launch for each gap between scattered host writes. */
-static bool next_unwritten(const cm_ranges *ranges, cm_span *rest, cm_states expendable, cm_span *run)
+static bool next_unwritten(const cm_ranges *ranges, cm_span *rest, cm_states expendable,
+                           cm_span *run)
 {
     bool found = false;
     cm_lock();
@@ -167,7 +199,8 @@ static bool next_unwritten(const cm_ranges *ranges, cm_span *rest, cm_states exp
     return found;
 }
 
-cm_status cm_zero_unwritten(cm_storage *storage, cm_side side, cm_span span, cm_states expendable, const cm_queue *queue)
+cm_status cm_zero_unwritten(cm_storage *storage, cm_side side, cm_span span, cm_states expendable,
+                            const cm_queue *queue)
 {
     for (cm_span run; next_unwritten(&storage->ranges, &span, expendable, &run);)
         CM_TRY(cm_write_zeros(cm_side_block(storage, side), run, side == CM_HOST ? NULL : queue));

@@ -13,7 +13,8 @@ static cm_status resolve_list(cm_part *part, cm_buffer *indices)
     cm_span window = cm_window(indices);
     size_t rows = part->shape.grid.rows, size = part->shape.list.size;
     if (rows > cm_span_size(window) / size)
-        return cm_fail(CM_ERROR_RANGE, "%zu indices of %zu bytes do not fit in the %zu bytes of %s", rows, size, cm_span_size(window), cm_quote(cm_name_of(indices)).text);
+        return cm_fail(CM_ERROR_RANGE, "%zu indices of %zu bytes do not fit in the %zu bytes of %s",
+                       rows, size, cm_span_size(window), cm_quote(cm_name_of(indices)).text);
     part->list_buffer = indices;
     part->list_span = (cm_span){window.start, window.start + rows * size};
     part->list_end = window.end;
@@ -25,7 +26,8 @@ cm_status cm_part_resolve(cm_part *part, cm_buffer *buffer, const cm_region *reg
     cm_buffer *indices = region->kind == CM_REGION_INDEXED ? region->index_buffer : NULL;
     CM_TRY(cm_require_buffer(buffer));
     if (indices && cm_require_buffer(indices) != CM_OK)
-        return cm_fail(CM_ERROR_CHECK, "the index buffer %s was already freed", cm_quote(cm_name_of(indices)).text);
+        return cm_fail(CM_ERROR_CHECK, "the index buffer %s was already freed",
+                       cm_quote(cm_name_of(indices)).text);
 
     cm_span window = cm_window(buffer);
     part->buffer = buffer;
@@ -45,7 +47,8 @@ cm_status cm_part_bind(cm_part *part)
         return CM_OK;
     part->list_storage = part->list_buffer->root->storage;
     if (part->list_storage->device != part->storage->device)
-        return cm_fail(CM_ERROR_INVALID, "the index buffer is on device %d, not on device %d", part->list_storage->device, part->storage->device);
+        return cm_fail(CM_ERROR_INVALID, "the index buffer is on device %d, not on device %d",
+                       part->list_storage->device, part->storage->device);
     return cm_window(part->list_buffer).end == part->list_end ? CM_OK : CM_AGAIN;
 }
 
@@ -53,7 +56,8 @@ void cm_add_list(cm_operation *operation, const cm_part *part)
 {
     if (!part->list_storage)
         return;
-    cm_use *use = cm_add_use(operation, part->list_storage, CM_DEVICE, cm_footprint_of(part->list_span), CM_READS);
+    cm_use *use = cm_add_use(operation, part->list_storage, CM_DEVICE,
+                             cm_footprint_of(part->list_span), CM_READS);
     use->fetches = use->zeroes = true;
 }
 
@@ -82,7 +86,8 @@ uint32_t cm_count_spans_with(const cm_storage *storage, const cm_footprint *byte
 
 void cm_operation_enter(cm_operation *operation)
 {
-    CM_EACH_USE (use, operation) {
+    CM_EACH_USE(use, operation)
+    {
         use->operation = operation;
         cm_list_append(&use->storage->uses, &use->link);
     }
@@ -92,7 +97,8 @@ void cm_operation_enter(cm_operation *operation)
 /* A storage may have been dropped meanwhile, if it was swapped away or is being spilled. */
 void cm_operation_leave(cm_operation *operation)
 {
-    CM_EACH_USE (use, operation) {
+    CM_EACH_USE(use, operation)
+    {
         cm_list_remove(&use->link);
         if (use->storage->is_dropped)
             cm_storage_defer_end(use->storage);
@@ -102,12 +108,13 @@ void cm_operation_leave(cm_operation *operation)
 
 static bool changes_bytes(const cm_use *use)
 {
-    return use->mode == CM_WRITES || use->is_stale || use->lacks_zeros;
+    return use->mode == CM_WRITES || use->outcome != CM_STAYS || use->is_stale || use->lacks_zeros;
 }
 
 static bool conflict(const cm_use *a, const cm_use *b)
 {
-    return a->is_exclusive || b->is_exclusive || (cm_span_overlaps(a->bounds, b->bounds) && (changes_bytes(a) || changes_bytes(b)));
+    return a->is_exclusive || b->is_exclusive ||
+           (cm_span_overlaps(a->bounds, b->bounds) && (changes_bytes(a) || changes_bytes(b)));
 }
 
 /* Of two that wait, the earlier goes first. So none starves, and no two wait for each other. */
@@ -115,7 +122,8 @@ bool cm_operation_must_wait(const cm_operation *operation)
 {
     if (alone)
         return alone != operation || running > 0;
-    CM_EACH_USE (use, operation) {
+    CM_EACH_USE(use, operation)
+    {
         const cm_link *others = &use->storage->uses;
         for (const cm_link *link = cm_list_first(others); link; link = cm_list_next(others, link)) {
             const cm_use *other = CM_OWNER(link, cm_use, link);

@@ -6,7 +6,8 @@
 
 #include "storage/accesses.h"
 
-/* Never reaches the caller: something changed while the lock was free, so the operation restarts. */
+/* Never reaches the caller: something changed while the lock was free, so the operation restarts.
+ */
 #define CM_AGAIN ((cm_status)(CM_ERROR_CHECK + 1))
 
 /* A region of a buffer, as the caller named it. */
@@ -18,9 +19,9 @@ typedef struct cm_part {
     cm_storage *storage, *list_storage;
 
     /* What the call does with it, for checking mode. */
-    bool reads;      /* so it is a mistake if nothing there was ever written */
-    bool writes;     /* a source's bytes; so it is a mistake to write one twice... */
-    uint8_t combine; /* ...unless both parts have the same number here, and it is not 0 */
+    bool reads;       /* so it is a mistake if nothing there was ever written */
+    bool writes;      /* a source's bytes; so it is a mistake to write one twice... */
+    uint8_t combine;  /* ...unless both parts have the same number here, and it is not 0 */
     bool is_unpadded; /* it is a mistake if its index buffer skips */
 } cm_part;
 
@@ -30,13 +31,18 @@ cm_status cm_part_resolve(cm_part *part, cm_buffer *buffer, const cm_region *reg
 /* With the lock held, finds its storages. CM_AGAIN if a size has changed since. */
 cm_status cm_part_bind(cm_part *part);
 
-/* What an operation's own work does to some bytes. Nothing is ordered or recorded for CM_NO_WORK. */
-typedef enum cm_mode { CM_NO_WORK, CM_READS, CM_WRITES } cm_mode;
+/* What an operation's own work does to some bytes. Nothing is ordered or recorded for CM_NO_WORK.
+ */
+typedef enum cm_mode {
+    CM_NO_WORK,
+    CM_READS,
+    CM_WRITES
+} cm_mode;
 
 /* What becomes of the state of those bytes. */
 typedef enum cm_outcome {
     CM_STAYS,
-    CM_BECOMES_NEWER,   /* on the side of the use */
+    CM_BECOMES_NEWER, /* on the side of the use */
     CM_BECOMES_SYNCED,
     CM_BECOMES_WRITTEN, /* only unwritten bytes become newer */
 } cm_outcome;
@@ -72,8 +78,9 @@ typedef struct cm_use {
 /* How hard an operation tries to do with less memory, after attempts that ran out of it. */
 typedef enum cm_shortage {
     CM_NO_SHORTAGE,
-    CM_FRUGAL,      /* it asks for no more than it needs */
-    CM_ALONE,       /* under a budget: no other runs meanwhile, and spilled storages stay so if they can */
+    CM_FRUGAL, /* it asks for no more than it needs */
+    CM_ALONE,  /* under a budget: no other runs meanwhile, and spilled storages stay so if they can
+                */
     CM_ALL_SPILLED, /* the same, after its own storages were spilled too */
 } cm_shortage;
 
@@ -89,7 +96,8 @@ typedef struct cm_stages {
     cm_status (*describe)(cm_operation *operation);
     /* Borrows the memory that `work` needs. The sides exist, and the stream has been ordered. */
     cm_status (*prepare)(cm_operation *operation);
-    /* Queues the work, or does it. Stale bytes have been fetched. Only the device can make it fail. */
+    /* Queues the work, or does it. Stale bytes have been fetched. Only the device can make it fail.
+     */
     cm_status (*work)(cm_operation *operation);
     /* After a failure of the last two, or between them. */
     void (*undo)(cm_operation *operation);
@@ -130,19 +138,23 @@ struct cm_operation {
 };
 
 /* Adds a use of no flags, for the caller to set. */
-static inline cm_use *cm_add_use(cm_operation *operation, cm_storage *storage, cm_side side, cm_footprint bytes, cm_mode mode)
+static inline cm_use *cm_add_use(cm_operation *operation, cm_storage *storage, cm_side side,
+                                 cm_footprint bytes, cm_mode mode)
 {
     cm_use *use = &operation->uses[operation->use_count++];
     *use = (cm_use){.storage = storage, .bytes = bytes, .side = side, .mode = (uint8_t)mode};
     return use;
 }
 
-static inline cm_use *cm_add_part(cm_operation *operation, const cm_part *part, cm_side side, cm_mode mode)
+static inline cm_use *cm_add_part(cm_operation *operation, const cm_part *part, cm_side side,
+                                  cm_mode mode)
 {
-    return cm_add_use(operation, part->storage, side, (cm_footprint){cm_shape_footprint(&part->shape), NULL}, mode);
+    return cm_add_use(operation, part->storage, side,
+                      (cm_footprint){cm_shape_footprint(&part->shape), NULL}, mode);
 }
 
-static inline cm_use *cm_add_exclusive(cm_operation *operation, cm_storage *storage, cm_side side, cm_mode mode)
+static inline cm_use *cm_add_exclusive(cm_operation *operation, cm_storage *storage, cm_side side,
+                                       cm_mode mode)
 {
     cm_use *use = cm_add_use(operation, storage, side, cm_footprint_of(cm_whole(storage)), mode);
     use->is_exclusive = true;
@@ -156,8 +168,16 @@ void cm_add_list(cm_operation *operation, const cm_part *part);
  * has a use with `gets_list_error`, and the part's own storage one with `counts_skips`. */
 cm_status cm_part_point_to_list(cm_part *part, const cm_storage *written);
 
-#define CM_EACH_USE(use, operation) \
-    for (cm_use *(use) = (operation)->uses; (use) < (operation)->uses + (operation)->use_count; (use)++)
+#define CM_EACH_USE(use, operation)                                                                \
+    for (cm_use * (use) = (operation)->uses; (use) < (operation)->uses + (operation)->use_count;   \
+         (use)++)
+
+/* Whether it gives its bytes new values, as far as open accesses and other buffers are concerned.
+ */
+static inline bool cm_use_writes(const cm_use *use)
+{
+    return (use->mode == CM_WRITES && !use->mirrors) || use->outcome != CM_STAYS;
+}
 
 /* The block that the use is on, once the sides exist. */
 static inline cm_block *cm_use_block(const cm_use *use)
@@ -175,21 +195,25 @@ static inline const cm_span *cm_use_spans(const cm_use *use, size_t *count)
 }
 
 /* In how many ranges of the footprint some of `states` occur. */
-uint32_t cm_count_spans_with(const cm_storage *storage, const cm_footprint *bytes, cm_states states);
+uint32_t cm_count_spans_with(const cm_storage *storage, const cm_footprint *bytes,
+                             cm_states states);
 
-static inline bool cm_has_states(const cm_storage *storage, const cm_footprint *bytes, cm_states states)
+static inline bool cm_has_states(const cm_storage *storage, const cm_footprint *bytes,
+                                 cm_states states)
 {
     return storage->ranges.states & states && cm_count_spans_with(storage, bytes, states) > 0;
 }
 
-/* Once the budget has proved too small for the operation, it uses spilled storages where they are. */
+/* Once the budget has proved too small for the operation, it uses spilled storages where they are.
+ */
 static inline bool cm_leaves_spilled(const cm_operation *operation, const cm_storage *storage)
 {
     return operation->shortage >= CM_ALONE && cm_is_spilled(storage) && storage->access_count == 0;
 }
 
 /* Where fills, writes and copies land. Only the device can follow an index buffer. */
-static inline cm_side cm_landing_side(const cm_operation *operation, const cm_storage *storage, bool has_index_buffer)
+static inline cm_side cm_landing_side(const cm_operation *operation, const cm_storage *storage,
+                                      bool has_index_buffer)
 {
     bool suits_device = has_index_buffer || cm_lives_on_device(storage);
     return suits_device && !cm_leaves_spilled(operation, storage) ? CM_DEVICE : CM_HOST;

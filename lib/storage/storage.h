@@ -95,6 +95,15 @@ static inline const char *cm_name_of(const cm_buffer *buffer)
     return buffer ? buffer->root->name : NULL;
 }
 
+/* cm_publish() for a call on two buffers. */
+static inline cm_status cm_publish_for_two(cm_status status, const char *function,
+                                           const cm_buffer *first, const cm_buffer *second)
+{
+    if (status != CM_OK)
+        cm_publish_error(function, first ? cm_name_of(first) : "", cm_name_of(second));
+    return status;
+}
+
 /* Only checking mode keeps freed handles, so only there can one have no references. */
 static inline cm_status cm_require_buffer(const cm_buffer *buffer)
 {

@@ -14,7 +14,8 @@ typedef struct cm_traffic {
 } cm_traffic;
 
 /* Counts `size` bytes, within `bounds`, for the process and for `traffic` unless that is NULL. */
-void cm_traffic_moved(cm_traffic *traffic, const cm_place *target, const cm_place *source, cm_span bounds, size_t size);
+void cm_traffic_moved(cm_traffic *traffic, const cm_place *target, const cm_place *source,
+                      cm_span bounds, size_t size);
 
 void cm_traffic_sized(cm_traffic *traffic, size_t size);
 
