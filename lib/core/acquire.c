@@ -1,6 +1,6 @@
-/* Opening accesses. In a time step nearly all of them need no memory, transfer or wait, and a launch
- * has time for no more than the *fast path*: a look at each storage under the lock. It does all or
- * nothing, and leaves any other case, and any refusal, to cm_submit(). */
+/* Opening accesses. In a time step nearly all of them need no memory, transfer or wait, and a
+ * launch has time for no more than the *fast path*: a look at each storage under the lock. It does
+ * all or nothing, and leaves any other case, and any refusal, to cm_submit(). */
 #include "base/heap.h"
 #include "base/lock.h"
 #include "core/submit.h"
@@ -14,11 +14,17 @@
 
 #define LIKELY(condition) __builtin_expect(!!(condition), true)
 
-enum { FEW_REQUESTS = 16, PREFETCHED_BYTES = 512 };
+enum {
+    FEW_REQUESTS = 16,
+    PREFETCHED_BYTES = 512
+};
 
 static inline cm_access access_to(const cm_open *open, char *base, size_t origin)
 {
-    return (cm_access){base + origin, open->bounds.span.end - origin, {(uintptr_t)open, atomic_load_explicit(&open->ticket, memory_order_relaxed)}};
+    return (cm_access){
+        base + origin,
+        open->bounds.span.end - origin,
+        {(uintptr_t)open, atomic_load_explicit(&open->ticket, memory_order_relaxed)}};
 }
 
 /* ---- The fast path ---- */
@@ -29,9 +35,11 @@ static inline bool is_plain_intent(cm_intent intent)
 }
 
 /* The storage has the side, and an access would find nothing in its way. */
-static inline bool is_unattended(const cm_storage *storage, const cm_block *block, const cm_queue *queue)
+static inline bool is_unattended(const cm_storage *storage, const cm_block *block,
+                                 const cm_queue *queue)
 {
-    return LIKELY(block && storage->access_count == 0 && !cm_list_first(&storage->uses) && !storage->may_share && cm_pending_precedes(&block->pending, queue));
+    return LIKELY(block && storage->access_count == 0 && !cm_list_first(&storage->uses) &&
+                  !storage->may_share && cm_pending_precedes(&block->pending, queue));
 }
 
 /* A small access is likely a cache miss, which can pass while the records are kept. */
@@ -43,22 +51,27 @@ static inline void prefetch(const char *shadow, cm_span span)
         __builtin_prefetch(shadow + offset, 1);
 }
 
-static inline bool open_on_host(const cm_buffer *buffer, const cm_region *range, cm_intent intent, cm_access *out)
+static inline bool open_on_host(const cm_buffer *buffer, const cm_region *range, cm_intent intent,
+                                cm_access *out)
 {
     cm_storage *storage = buffer->root->storage;
     cm_span span;
-    if (!is_unattended(storage, storage->host_block, NULL) || !cm_region_is_plain(range, cm_window(buffer), &span) || (storage->list_error && cm_has_list_error(storage)))
+    if (!is_unattended(storage, storage->host_block, NULL) ||
+        !cm_region_is_plain(range, cm_window(buffer), &span) ||
+        (storage->list_error && cm_has_list_error(storage)))
         return false;
     char *shadow = storage->host_block->place.address;
     prefetch(shadow, span);
-    if (intent != CM_OVERWRITE && (cm_is_stale(storage, CM_HOST, span) || cm_lacks_zeros(storage, span)))
+    if (intent != CM_OVERWRITE &&
+        (cm_is_stale(storage, CM_HOST, span) || cm_lacks_zeros(storage, span)))
         return false;
 
     cm_open *open = cm_open_add(storage, cm_grid_of(span), intent, NULL);
     if (!open)
         return false;
     cm_states newer = cm_newer_on(storage, CM_HOST), replaced = CM_ANY_STATE & ~newer;
-    if (intent != CM_READ && storage->ranges.states & replaced && cm_ranges_try_set(&storage->ranges, span, replaced, newer) != CM_OK) {
+    if (intent != CM_READ && storage->ranges.states & replaced &&
+        cm_ranges_try_set(&storage->ranges, span, replaced, newer) != CM_OK) {
         cm_open_remove(open);
         return false;
     }
@@ -66,7 +79,8 @@ static inline bool open_on_host(const cm_buffer *buffer, const cm_region *range,
     return true;
 }
 
-static inline bool acquire_host_quickly(const cm_buffer *buffer, const cm_region *range, cm_intent intent, cm_access *out)
+static inline bool acquire_host_quickly(const cm_buffer *buffer, const cm_region *range,
+                                        cm_intent intent, cm_access *out)
 {
     if (!buffer || !out || !is_plain_intent(intent) || cm_checking() || cm_forked)
         return false;
@@ -97,7 +111,10 @@ static inline cm_open *open_on_device(const cm_request *request, const cm_queue 
         return NULL;
     cm_storage *storage = buffer->root->storage;
     cm_span span;
-    if (!LIKELY(storage->device == queue->device && is_unattended(storage, storage->device_block, queue) && cm_region_is_plain(&request->region, cm_window(buffer), &span) && is_ready_on_device(storage, span, request->intent)))
+    if (!LIKELY(storage->device == queue->device &&
+                is_unattended(storage, storage->device_block, queue) &&
+                cm_region_is_plain(&request->region, cm_window(buffer), &span) &&
+                is_ready_on_device(storage, span, request->intent)))
         return NULL;
     return cm_open_add(storage, cm_grid_of(span), request->intent, queue);
 }
@@ -115,7 +132,8 @@ static inline cm_access hand_out(cm_open *open)
 }
 
 /* The queue comes by value, so that the compiler knows that no store changes it. */
-static bool acquire_quickly(const cm_request *requests, size_t count, cm_queue queue, cm_access *out)
+static bool acquire_quickly(const cm_request *requests, size_t count, cm_queue queue,
+                            cm_access *out)
 {
     if (cm_checking() || cm_has_budget())
         return false;
@@ -170,7 +188,8 @@ static cm_status resolve_request(const cm_request *request, cm_side side, resolv
     CM_TRY(cm_part_resolve(&part, request->buffer, &request->region));
     CM_TRY(require_intent(request->intent, side));
     const cm_shape *shape = &part.shape;
-    *out = (resolved){cm_shape_footprint(shape), shape->grid.offset, part.end, !cm_shape_is_dense(shape)};
+    *out = (resolved){cm_shape_footprint(shape), shape->grid.offset, part.end,
+                      !cm_shape_is_dense(shape)};
     if (side == CM_HOST)
         return cm_require_contiguous(shape);
     return cm_intent_writes(request->intent) ? cm_require_writable(shape) : CM_OK;
@@ -184,11 +203,14 @@ static cm_status require_reach(const cm_buffer *buffer, const cm_queue *queue)
         return CM_OK;
     cm_lock();
     const cm_storage *storage = buffer->root->storage;
-    bool may_reach = cm_is_single_copy(storage) || (storage->device_block && storage->device_block->place.unshared);
+    bool may_reach = cm_is_single_copy(storage) ||
+                     (storage->device_block && storage->device_block->place.unshared);
     cm_unlock();
     if (may_reach)
         return CM_OK;
-    return cm_fail(CM_ERROR_INVALID, "the stream is on device %d, which cannot reach the buffer on device %d", queue->device, device);
+    return cm_fail(CM_ERROR_INVALID,
+                   "the stream is on device %d, which cannot reach the buffer on device %d",
+                   queue->device, device);
 }
 
 static cm_status resolve(cm_operation *operation)
@@ -197,7 +219,8 @@ static cm_status resolve(cm_operation *operation)
     for (size_t i = 0; i < call->count; i++) {
         operation->failed_use = i;
         CM_TRY(resolve_request(&call->requests[i], call->side, &call->regions[i]));
-        CM_TRY(operation->queue ? require_reach(call->requests[i].buffer, operation->queue) : CM_OK);
+        CM_TRY(operation->queue ? require_reach(call->requests[i].buffer, operation->queue)
+                                : CM_OK);
     }
     return CM_OK;
 }
@@ -221,8 +244,11 @@ static cm_status describe(cm_operation *operation)
 
         cm_intent intent = call->requests[i].intent;
         bool writes = cm_intent_writes(intent);
-        cm_use *use = cm_add_use(operation, storage, call->side, (cm_footprint){region->bytes, NULL}, writes ? CM_WRITES : CM_READS);
-        use->intent = (uint8_t)(intent == CM_SNAPSHOT && cm_is_single_copy(storage) ? CM_READ : intent);
+        cm_use *use =
+            cm_add_use(operation, storage, call->side, (cm_footprint){region->bytes, NULL},
+                       writes ? CM_WRITES : CM_READS);
+        use->intent =
+            (uint8_t)(intent == CM_SNAPSHOT && cm_is_single_copy(storage) ? CM_READ : intent);
         use->outcome = writes ? CM_BECOMES_NEWER : CM_STAYS;
         use->fetches = use->zeroes = intent != CM_OVERWRITE || region->has_gaps;
         use->by_cpu = call->side == CM_HOST;
@@ -248,7 +274,10 @@ static void fill_in(cm_operation *operation)
         const cm_use *use = &operation->uses[i];
         char *base = cm_side_address(use->storage, call->side);
         size_t origin = call->regions[i].origin;
-        call->out[i] = use->open ? access_to(use->open, base, origin) : (cm_access){.data = base + origin, .size = cm_grid_bounds(&call->regions[i].bytes).end - origin};
+        call->out[i] =
+            use->open ? access_to(use->open, base, origin)
+                      : (cm_access){.data = base + origin,
+                                    .size = cm_grid_bounds(&call->regions[i].bytes).end - origin};
     }
 }
 
@@ -256,9 +285,9 @@ static const cm_stages ordinary = {resolve, describe, .work = report_list_error,
 
 /* ---- During the program's own capture ----
  *
- * A graph keeps only the memory, and the acquire around its launch does the rest. It may outlive the
- * buffer, and then nothing orders it behind the memory's last owner, or behind a spill. So the host
- * waits for those now. */
+ * A graph keeps only the memory, and the acquire around its launch does the rest. It may outlive
+ * the buffer, and then nothing orders it behind the memory's last owner, or behind a spill. So the
+ * host waits for those now. */
 
 static cm_status describe_for_graph(cm_operation *operation)
 {
@@ -272,7 +301,8 @@ static cm_status describe_for_graph(cm_operation *operation)
             return cm_fail(CM_ERROR_CAPTURE, "the device side cannot be made during a capture");
         const cm_block *block = cm_used_block(storage, CM_DEVICE);
         bool waits = !block || (storage->forecast && !cm_is_leased(block));
-        cm_use *use = cm_add_exclusive(operation, storage, CM_DEVICE, waits ? CM_WRITES : CM_NO_WORK);
+        cm_use *use =
+            cm_add_exclusive(operation, storage, CM_DEVICE, waits ? CM_WRITES : CM_NO_WORK);
         use->by_cpu = use->keeps_values = true;
     }
     return CM_OK;
@@ -288,7 +318,8 @@ static cm_status lease_to_graph(const cm_storage *storage, cm_stream capturing)
     cm_unlock();
     if (!lease)
         return CM_ERROR_HOST_MEMORY;
-    cm_status status = cm_backend->hold_for_graph(capturing, storage->device, cm_lease_return, lease);
+    cm_status status =
+        cm_backend->hold_for_graph(capturing, storage->device, cm_lease_return, lease);
     if (status != CM_OK)
         cm_lease_return(lease);
     return status == CM_ERROR_CAPTURE ? CM_OK : status; /* a spoilt capture gives no graph */
@@ -303,7 +334,8 @@ static cm_status lease_all_to_graph(cm_operation *operation)
     return CM_OK;
 }
 
-static const cm_stages for_graph = {resolve, describe_for_graph, lease_all_to_graph, .commit = fill_in};
+static const cm_stages for_graph = {resolve, describe_for_graph, lease_all_to_graph,
+                                    .commit = fill_in};
 
 /* ---- The calls ---- */
 
@@ -314,26 +346,38 @@ __attribute__((noinline)) static cm_status submit_on_host(const cm_request *requ
     cm_use use;
     resolved region;
     cm_access access;
-    acquisition call = {{&ordinary, .uses = &use}, request, &region, 1, CM_HOST, NULL, &access};
+    acquisition call = {
+        {.stages = &ordinary, .uses = &use}, request, &region, 1, CM_HOST, NULL, &access};
     CM_TRY(cm_submit(&call.operation));
     *out = access;
     return CM_OK;
 }
 
-cm_status cm_buffer_acquire_host(cm_buffer *buffer, cm_region range, cm_intent intent, cm_access *out)
+cm_status cm_buffer_acquire_host(cm_buffer *buffer, cm_region range, cm_intent intent,
+                                 cm_access *out)
 {
     if (acquire_host_quickly(buffer, &range, intent, out))
         return CM_OK;
-    return cm_publish(submit_on_host(&(cm_request){buffer, intent, range}, out), __func__, cm_name_of(buffer));
+    return cm_publish(submit_on_host(&(cm_request){buffer, intent, range}, out), __func__,
+                      cm_name_of(buffer));
 }
 
-__attribute__((noinline)) static cm_status submit_on_device(const cm_request *requests, size_t count, cm_stream stream, const cm_queue *queue, cm_access *out, size_t *culprit)
+__attribute__((noinline)) static cm_status submit_on_device(const cm_request *requests,
+                                                            size_t count, cm_stream stream,
+                                                            const cm_queue *queue, cm_access *out,
+                                                            size_t *culprit)
 {
     cm_use uses[FEW_REQUESTS];
     resolved regions[FEW_REQUESTS];
-    acquisition call = {{&ordinary, queue, uses}, requests, regions, count, CM_DEVICE, stream, out};
+    acquisition call = {{.stages = &ordinary, .queue = queue, .uses = uses},
+                        requests,
+                        regions,
+                        count,
+                        CM_DEVICE,
+                        stream,
+                        out};
     if (queue->capturing)
-        call.operation = (cm_operation){&for_graph, .uses = uses};
+        call.operation = (cm_operation){.stages = &for_graph, .uses = uses};
 
     cm_use *many = NULL;
     if (count > FEW_REQUESTS) {
@@ -349,7 +393,8 @@ __attribute__((noinline)) static cm_status submit_on_device(const cm_request *re
     return status;
 }
 
-static inline cm_status acquire_all(const cm_request *requests, size_t count, cm_stream stream, cm_access *out, const char *function)
+static inline cm_status acquire_all(const cm_request *requests, size_t count, cm_stream stream,
+                                    cm_access *out, const char *function)
 {
     cm_queue queue = {0};
     cm_status status = cm_require(out);
@@ -366,7 +411,8 @@ static inline cm_status acquire_all(const cm_request *requests, size_t count, cm
     return cm_publish(status, function, cm_name_of(requests[culprit].buffer));
 }
 
-cm_status cm_buffer_acquire_device(cm_buffer *buffer, cm_region region, cm_intent intent, cm_stream stream, cm_access *out)
+cm_status cm_buffer_acquire_device(cm_buffer *buffer, cm_region region, cm_intent intent,
+                                   cm_stream stream, cm_access *out)
 {
     return acquire_all(&(cm_request){buffer, intent, region}, 1, stream, out, __func__);
 }
@@ -376,5 +422,6 @@ cm_status cm_acquire_all(const cm_request *requests, size_t count, cm_stream str
     if (count == 0)
         return CM_OK;
     cm_status status = cm_first_failure(cm_require_access_count(count), cm_require(requests));
-    return status == CM_OK ? acquire_all(requests, count, stream, out, __func__) : cm_publish(status, __func__, NULL);
+    return status == CM_OK ? acquire_all(requests, count, stream, out, __func__)
+                           : cm_publish(status, __func__, NULL);
 }

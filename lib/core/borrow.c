@@ -26,7 +26,8 @@ static void confirm_fresh_block(cm_storage *storage, const cm_queue *queue)
     bool is_idle;
     cm_block *spare = NULL;
     if (cm_events_poll(&earlier, false, &is_idle) != CM_OK || !is_idle)
-        spare = cm_cache_try_take(CM_BLOCK_DEVICE, storage->device, cm_side_bytes(storage->capacity), queue);
+        spare = cm_cache_try_take(CM_BLOCK_DEVICE, storage->device,
+                                  cm_side_bytes(storage->capacity), queue);
     cm_lock();
     if (spare && storage->is_fresh) /* or another thread has begun to use it */
         spare = cm_side_replace(storage, CM_DEVICE, spare);
@@ -35,9 +36,11 @@ static void confirm_fresh_block(cm_storage *storage, const cm_queue *queue)
     cm_cache_give(spare);
 }
 
-static cm_status take_side(const cm_storage *storage, cm_side side, size_t capacity, const cm_queue *queue, cm_block **out)
+static cm_status take_side(const cm_storage *storage, cm_side side, size_t capacity,
+                           const cm_queue *queue, cm_block **out)
 {
-    CM_TRY(cm_take_block(cm_side_kind(storage, side), storage->device, cm_side_bytes(capacity), queue, out));
+    CM_TRY(cm_take_block(cm_side_kind(storage, side), storage->device, cm_side_bytes(capacity),
+                         queue, out));
     cm_status status = cm_side_require_mapped(storage, *out);
     if (status != CM_OK)
         cm_cache_give(*out);
@@ -70,7 +73,8 @@ static cm_status keep(cm_operation *operation, cm_block *block, bool by_cpu, cm_
     return cm_pending_await(&block->pending, by_cpu ? NULL : operation->queue);
 }
 
-cm_status cm_borrow(cm_operation *operation, cm_block_kind kind, int device, size_t size, bool by_cpu, cm_block **out)
+cm_status cm_borrow(cm_operation *operation, cm_block_kind kind, int device, size_t size,
+                    bool by_cpu, cm_block **out)
 {
     cm_block *block;
     if (kind != CM_BLOCK_STAGING)
@@ -80,7 +84,8 @@ cm_status cm_borrow(cm_operation *operation, cm_block_kind kind, int device, siz
     return keep(operation, block, by_cpu, out);
 }
 
-cm_status cm_borrow_side(cm_operation *operation, const cm_storage *storage, cm_side side, size_t capacity, bool by_cpu, cm_block **out)
+cm_status cm_borrow_side(cm_operation *operation, const cm_storage *storage, cm_side side,
+                         size_t capacity, bool by_cpu, cm_block **out)
 {
     cm_block *block;
     CM_TRY(take_side(storage, side, capacity, by_cpu ? NULL : operation->queue, &block));

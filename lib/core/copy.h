@@ -6,7 +6,10 @@
 
 #include "storage/operation.h"
 
-enum { CM_TARGET, CM_SOURCE };
+enum {
+    CM_TARGET,
+    CM_SOURCE
+};
 
 typedef struct cm_copying {
     cm_operation operation;
@@ -21,9 +24,9 @@ typedef struct cm_copying {
     /* What the stages find. */
     cm_queue queue;
     cm_part parts[2];
-    cm_place place;       /* of `memory` */
-    size_t use_counts[2]; /* of each end; the target's come first */
-    cm_states only[2];    /* for each use of the source: if not 0, just these bytes move */
+    cm_place place;               /* of `memory` */
+    size_t use_counts[2];         /* of each end; the target's come first */
+    cm_states only[2];            /* for each use of the source: if not 0, just these bytes move */
     bool reads_side_as_it_stands; /* whatever the record says */
     bool is_mirror;               /* the ends are the two sides of the same bytes */
     bool follows_stream;          /* the calling thread does the work, once the stream is idle */

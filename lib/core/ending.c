@@ -1,7 +1,7 @@
 /* The end of a storage. A host release may run in a stream's host function, where no CUDA call is
  * allowed, so it only puts the end off. Borrowed memory cannot wait for that: it is the caller's
- * again when the last access ends. So it is finished with earlier, at the last decref, or at the last
- * device release after it. */
+ * again when the last access ends. So it is finished with earlier, at the last decref, or at the
+ * last device release after it. */
 #include "core/ending.h"
 
 #include "base/lock.h"
@@ -50,7 +50,8 @@ static cm_span find_held(cm_storage *storage, cm_side side, cm_span span)
 static cm_status copy_around_accesses(cm_storage *storage, cm_side side)
 {
     cm_span rest = cm_whole(storage);
-    for (cm_span held; cm_span_size(held = find_held(storage, side, rest)) > 0; rest.start = held.end)
+    for (cm_span held; cm_span_size(held = find_held(storage, side, rest)) > 0;
+         rest.start = held.end)
         CM_TRY(cm_copy_stale(storage, side, (cm_span){rest.start, held.start}, NULL));
     return cm_copy_stale(storage, side, rest, NULL);
 }

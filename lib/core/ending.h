@@ -13,8 +13,8 @@ void cm_end_storage(cm_storage *storage);
 
 void cm_free_handle(cm_buffer *buffer);
 
-/* Does the frees that were put off. It may call an on_free, so no operation may be under way on this
- * thread. */
+/* Does the frees that were put off. It may call an on_free, so no operation may be under way on
+ * this thread. */
 void cm_tidy(void);
 
 #endif

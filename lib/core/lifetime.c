@@ -85,7 +85,7 @@ static cm_status provide_for_good(cm_storage *storage)
 {
     static const cm_stages stages = {.describe = describe_provision, .prepare = map_first_pieces};
     cm_use use;
-    return cm_submit(&(provision){{&stages, .uses = &use}, storage}.operation);
+    return cm_submit(&(provision){{.stages = &stages, .uses = &use}, storage}.operation);
 }
 
 /* A temporary is usually used on the stream of the one before, so a busy block is as good as any.
@@ -311,7 +311,7 @@ static cm_status make_view(cm_buffer *parent, const cm_region *range, cm_buffer 
     static const cm_stages stages = {resolve_view, describe_view, .commit = commit_view};
     CM_TRY(cm_require(out));
     cm_use use;
-    viewing call = {{&stages, .uses = &use}, parent, .range = range};
+    viewing call = {{.stages = &stages, .uses = &use}, parent, .range = range};
     if (!(call.view = cm_reallocate(NULL, sizeof(cm_buffer) + sizeof(cm_interval))))
         return CM_ERROR_HOST_MEMORY;
     cm_status status = cm_submit(&call.operation);

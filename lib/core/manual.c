@@ -69,7 +69,7 @@ static cm_status expose(cm_buffer *buffer, cm_side side, void **out)
     CM_TRY(cm_require_side(side));
     CM_TRY(cm_require(out));
     cm_use uses[2];
-    exposure call = {{&stages, .uses = uses}, buffer, .side = side};
+    exposure call = {{.stages = &stages, .uses = uses}, buffer, .side = side};
     CM_TRY(cm_submit(&call.operation));
     *out = call.address;
     return CM_OK;

@@ -39,13 +39,16 @@ cm_status cm_buffer_prefetch(cm_buffer *buffer, cm_region range, cm_side side, c
     cm_use use;
     cm_status status = cm_identify(stream, buffer, &queue);
     if (status == CM_OK)
-        status = cm_submit(&(prefetch){{&stages, &queue, &use}, buffer, &range, .side = side}.operation);
+        status = cm_submit(&(prefetch){
+            {.stages = &stages, .queue = &queue, .uses = &use}, buffer, &range, .side = side}
+                                .operation);
     return cm_publish(status, __func__, cm_name_of(buffer));
 }
 
 /* Collects the work on a set of sides that conflicts with a read or a write of the region. The
  * device's comes first: it tends to be the later work, which settles the rest. */
-static cm_status collect(cm_buffer *buffer, const cm_region *region, unsigned sides, bool writes, cm_events *events)
+static cm_status collect(cm_buffer *buffer, const cm_region *region, unsigned sides, bool writes,
+                         cm_events *events)
 {
     cm_part part;
     CM_TRY(cm_part_resolve(&part, buffer, region));
@@ -97,7 +100,8 @@ cm_status cm_report_list_error(const cm_buffer *buffer)
 
 cm_status cm_buffer_wait(cm_buffer *buffer, cm_region region)
 {
-    CM_TRY(cm_publish(await(buffer, &region, CM_HOST | CM_DEVICE, true), __func__, cm_name_of(buffer)));
+    CM_TRY(cm_publish(await(buffer, &region, CM_HOST | CM_DEVICE, true), __func__,
+                      cm_name_of(buffer)));
     cm_cache_free_surplus();
     return CM_OK;
 }
@@ -120,7 +124,8 @@ cm_status cm_buffer_test(cm_buffer *buffer, cm_region region, bool *done)
 
 static cm_state state_of(const cm_storage *storage, cm_span span)
 {
-    cm_states present = cm_ranges_find(&storage->ranges, cm_span_intersection(span, cm_whole(storage)), CM_ANY_STATE);
+    cm_states present = cm_ranges_find(&storage->ranges,
+                                       cm_span_intersection(span, cm_whole(storage)), CM_ANY_STATE);
     bool host_newer = present & cm_stale_on(storage, CM_DEVICE);
     bool device_newer = present & cm_stale_on(storage, CM_HOST);
     if (host_newer)

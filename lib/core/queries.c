@@ -29,7 +29,8 @@ size_t cm_buffer_capacity(const cm_buffer *buffer)
     if (!cm_is_usable(buffer, __func__))
         return 0;
     cm_lock();
-    size_t capacity = buffer == buffer->root ? buffer->storage->capacity : cm_span_size(cm_window(buffer));
+    size_t capacity =
+        buffer == buffer->root ? buffer->storage->capacity : cm_span_size(cm_window(buffer));
     cm_unlock();
     return capacity;
 }
@@ -40,7 +41,8 @@ bool cm_buffer_has_side(const cm_buffer *buffer, cm_side side)
         return false;
     cm_lock();
     const cm_storage *storage = buffer->root->storage;
-    bool has_side = side == CM_DEVICE ? cm_lives_on_device(storage) : side == CM_HOST && storage->host_block;
+    bool has_side =
+        side == CM_DEVICE ? cm_lives_on_device(storage) : side == CM_HOST && storage->host_block;
     cm_unlock();
     return has_side;
 }
@@ -58,7 +60,8 @@ bool cm_buffer_is_single_copy(const cm_buffer *buffer)
 static uint64_t count_for_buffer(const cm_buffer *root, cm_counter counter)
 {
     if (counter == CM_COUNT_DEVICE_BYTES || counter == CM_COUNT_HOST_BYTES) {
-        const cm_block *block = cm_own_block(root->storage, counter == CM_COUNT_HOST_BYTES ? CM_HOST : CM_DEVICE);
+        const cm_block *block =
+            cm_own_block(root->storage, counter == CM_COUNT_HOST_BYTES ? CM_HOST : CM_DEVICE);
         return block && block->kind != CM_BLOCK_WRAPPED ? block->size : 0;
     }
     return (int)counter < CM_TRAFFIC_COUNTERS ? root->traffic.counters[counter] : 0;
@@ -66,11 +69,14 @@ static uint64_t count_for_buffer(const cm_buffer *root, cm_counter counter)
 
 uint64_t cm_count(const cm_buffer *buffer, cm_counter counter)
 {
-    if ((unsigned)counter >= CM_COUNTERS || cm_forked || (buffer && !cm_is_usable(buffer, __func__)))
+    if ((unsigned)counter >= CM_COUNTERS || cm_forked ||
+        (buffer && !cm_is_usable(buffer, __func__)))
         return 0;
     const cm_buffer *root = buffer ? buffer->root : NULL;
     cm_lock();
-    uint64_t count = counter == CM_COUNT_SKIPPED_INDICES ? cm_skips_count(root) : root ? count_for_buffer(root, counter) : cm_totals[counter] + cm_slabs_unused(counter);
+    uint64_t count = counter == CM_COUNT_SKIPPED_INDICES ? cm_skips_count(root)
+                     : root                              ? count_for_buffer(root, counter)
+                            : cm_totals[counter] + cm_slabs_unused(counter);
     cm_unlock();
     return count;
 }

@@ -31,7 +31,8 @@ static cm_status describe_relocation(change *call, size_t capacity, size_t new_s
     CM_TRY(new_size > size ? cm_sharing_allow_write(storage) : CM_OK);
     CM_TRY(cm_relocation_allow(&call->move));
 
-    cm_add_exclusive(operation, storage, CM_NO_SIDE, CM_NO_WORK)->resizes = new_size > size && size > 0;
+    cm_add_exclusive(operation, storage, CM_NO_SIDE, CM_NO_WORK)->resizes =
+        new_size > size && size > 0;
     for (cm_side side = CM_HOST; side <= CM_DEVICE; side++)
         cm_relocation_add_use(operation, &call->move, side);
     operation->has_work = capacity != storage->capacity || (storage->exposed && new_size > size);
@@ -43,7 +44,10 @@ static cm_status describe_resize(cm_operation *operation)
     change *call = (change *)operation;
     const cm_storage *storage = call->buffer->storage;
     size_t size = call->wanted;
-    return describe_relocation(call, size > storage->capacity ? cm_ample_capacity(operation, storage, size) : storage->capacity, size);
+    return describe_relocation(
+        call,
+        size > storage->capacity ? cm_ample_capacity(operation, storage, size) : storage->capacity,
+        size);
 }
 
 static cm_status describe_reserve(cm_operation *operation)
@@ -57,7 +61,9 @@ static cm_status describe_reserve(cm_operation *operation)
 static bool has_tail(const cm_storage *storage)
 {
     const cm_block *block = storage->device_block;
-    return cm_is_stable(storage) && !cm_is_leased(block) && cm_reservation_fit(block->reservation, cm_side_bytes(storage->ranges.size)) < block->size;
+    return cm_is_stable(storage) && !cm_is_leased(block) &&
+           cm_reservation_fit(block->reservation, cm_side_bytes(storage->ranges.size)) <
+               block->size;
 }
 
 static cm_status describe_shrink(cm_operation *operation)
@@ -67,7 +73,8 @@ static cm_status describe_shrink(cm_operation *operation)
     size_t size = storage->ranges.size;
     call->unmaps = has_tail(storage);
     CM_TRY(call->unmaps ? cm_opens_allow_move(storage, CM_DEVICE) : CM_OK);
-    CM_TRY(describe_relocation(call, cm_wrapped_side(storage) == CM_NO_SIDE ? size : storage->capacity, size));
+    CM_TRY(describe_relocation(
+        call, cm_wrapped_side(storage) == CM_NO_SIDE ? size : storage->capacity, size));
     if (call->unmaps) { /* unmapping does not wait by itself */
         cm_use *use = cm_add_exclusive(operation, storage, CM_DEVICE, CM_WRITES);
         use->by_cpu = use->keeps_values = operation->has_work = true;
@@ -127,10 +134,11 @@ static cm_status submit(change *call, cm_stream stream)
     return status;
 }
 
-static cm_status change_capacity(cm_status (*describe)(cm_operation *), cm_buffer *buffer, size_t wanted, cm_stream stream, const char *function)
+static cm_status change_capacity(cm_status (*describe)(cm_operation *), cm_buffer *buffer,
+                                 size_t wanted, cm_stream stream, const char *function)
 {
     cm_stages stages = {NULL, describe, prepare, relocate, undo, commit, NULL};
-    cm_status status = submit(&(change){{&stages}, buffer, .wanted = wanted}, stream);
+    cm_status status = submit(&(change){{.stages = &stages}, buffer, .wanted = wanted}, stream);
     if (status == CM_OK)
         cm_cache_free_surplus();
     return cm_publish(status, function, cm_name_of(buffer));
@@ -154,7 +162,8 @@ cm_status cm_buffer_shrink_to_fit(cm_buffer *buffer, cm_stream stream)
 static cm_status allow_eviction(const cm_storage *storage, cm_side side)
 {
     if (cm_is_single_copy(storage) || cm_is_exposed(storage, side))
-        return cm_fail(CM_ERROR_UNSUPPORTED, "the %s side is %s", cm_side_name(side), cm_is_single_copy(storage) ? "the single copy" : "exposed");
+        return cm_fail(CM_ERROR_UNSUPPORTED, "the %s side is %s", cm_side_name(side),
+                       cm_is_single_copy(storage) ? "the single copy" : "exposed");
     if (side == CM_DEVICE && cm_is_stable(storage))
         return cm_fail(CM_ERROR_UNSUPPORTED, "the device side is stable");
     CM_TRY(cm_opens_allow_move(storage, side));
@@ -169,7 +178,8 @@ static cm_status describe_eviction(cm_operation *operation)
     CM_TRY(cm_require_side(call->side));
     CM_TRY(cm_side_block(storage, call->side) ? allow_eviction(storage, call->side) : CM_OK);
     bool fetches = cm_is_stale(storage, other, cm_whole(storage));
-    cm_add_exclusive(operation, storage, fetches ? other : CM_NO_SIDE, CM_NO_WORK)->fetches = fetches;
+    cm_add_exclusive(operation, storage, fetches ? other : CM_NO_SIDE, CM_NO_WORK)->fetches =
+        fetches;
     return CM_OK;
 }
 
@@ -185,7 +195,8 @@ static void commit_eviction(cm_operation *operation)
 cm_status cm_buffer_evict(cm_buffer *buffer, cm_side side, cm_stream stream)
 {
     static const cm_stages stages = {.describe = describe_eviction, .commit = commit_eviction};
-    return cm_publish(submit(&(change){{&stages}, buffer, .side = side}, stream), __func__, cm_name_of(buffer));
+    return cm_publish(submit(&(change){{.stages = &stages}, buffer, .side = side}, stream),
+                      __func__, cm_name_of(buffer));
 }
 
 typedef struct swap {
@@ -198,7 +209,8 @@ static cm_status describe_swap(cm_operation *operation)
     cm_buffer *const *both = ((swap *)operation)->buffers;
     size_t sizes[] = {both[0]->storage->ranges.size, both[1]->storage->ranges.size};
     if (sizes[0] != sizes[1] && (both[0]->views || both[1]->views))
-        return cm_fail(CM_ERROR_BUSY, "a view is alive, and the sizes %zu and %zu differ", sizes[0], sizes[1]);
+        return cm_fail(CM_ERROR_BUSY, "a view is alive, and the sizes %zu and %zu differ", sizes[0],
+                       sizes[1]);
     for (int i = 0; i < 2; i++)
         cm_add_exclusive(operation, both[i]->storage, CM_NO_SIDE, CM_NO_WORK);
     return CM_OK;
@@ -220,7 +232,7 @@ static cm_status submit_swap(cm_buffer *a, cm_buffer *b)
     CM_TRY(cm_require_root(a));
     CM_TRY(cm_require_root(b));
     cm_use uses[2];
-    return cm_submit(&(swap){{&stages, .uses = uses}, {a, b}}.operation);
+    return cm_submit(&(swap){{.stages = &stages, .uses = uses}, {a, b}}.operation);
 }
 
 cm_status cm_buffer_swap(cm_buffer *a, cm_buffer *b)

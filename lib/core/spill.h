@@ -6,7 +6,8 @@
 
 /* cm_cache_take() and cm_cache_extend(), which under a budget spill what they must. Storages that
  * operations are using, the caller's included, are never spilled. */
-cm_status cm_take_block(cm_block_kind kind, int device, size_t size, const cm_queue *queue, cm_block **out);
+cm_status cm_take_block(cm_block_kind kind, int device, size_t size, const cm_queue *queue,
+                        cm_block **out);
 cm_status cm_extend_block(cm_block *block, size_t size);
 
 /* The rest is only for a process with a budget. */
@@ -14,7 +15,8 @@ cm_status cm_extend_block(cm_block *block, size_t size);
 /* Whether a block of that size can be had without spilling. */
 bool cm_spill_has_room(int device, size_t size);
 
-/* Spills all that can be spilled, and tells whether there was any. It leaves the noted cause alone. */
+/* Spills all that can be spilled, and tells whether there was any. It leaves the noted cause alone.
+ */
 bool cm_spill_all(void);
 
 /* After an operation: starts bringing back what is about to be used. */

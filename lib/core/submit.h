@@ -12,7 +12,8 @@ cm_status cm_submit(cm_operation *operation);
 static inline cm_status cm_identify(cm_stream stream, const cm_buffer *buffer, cm_queue *out)
 {
     CM_TRY(cm_require_buffer(buffer));
-    return cm_backend->identify(stream, atomic_load_explicit(&buffer->root->device, memory_order_relaxed), out);
+    return cm_backend->identify(
+        stream, atomic_load_explicit(&buffer->root->device, memory_order_relaxed), out);
 }
 
 #endif

@@ -19,7 +19,8 @@ static cm_status require_no_buffers(void)
         cm_opens_free_unused();
     cm_unlock();
     if (alive > 0)
-        return cm_fail(CM_ERROR_BUSY, "%zu buffers still have a reference or an open access", alive);
+        return cm_fail(CM_ERROR_BUSY, "%zu buffers still have a reference or an open access",
+                       alive);
     return CM_OK;
 }
 

@@ -78,7 +78,8 @@ static void note_progress(uint64_t stream_id, uint64_t number)
 static bool grow(cm_events *events)
 {
     bool is_on_heap = events->items != events->few;
-    cm_awaited *items = cm_reallocate(is_on_heap ? events->items : NULL, 2 * events->capacity * sizeof *items);
+    cm_awaited *items =
+        cm_reallocate(is_on_heap ? events->items : NULL, 2 * events->capacity * sizeof *items);
     if (!items)
         return false;
     if (!is_on_heap)
@@ -137,7 +138,12 @@ cm_status cm_event_record(const cm_queue *queue, cm_event **out)
         destroy(surplus);
     event = event ? event : create(queue->device);
     if (event && cm_backend->record(queue, event->handle) == CM_OK) {
-        *event = (cm_event){.stream_id = queue->id, .number = UINT64_MAX, .covers = covers, .references = 1, .handle = event->handle, .device = queue->device};
+        *event = (cm_event){.stream_id = queue->id,
+                            .number = UINT64_MAX,
+                            .covers = covers,
+                            .references = 1,
+                            .handle = event->handle,
+                            .device = queue->device};
         *out = event;
         return CM_OK;
     }
@@ -149,7 +155,11 @@ cm_status cm_event_record(const cm_queue *queue, cm_event **out)
 }
 
 /* What waiting for an event, or asking about it, has shown. */
-typedef enum finding { NOTHING, IS_FOLLOWED, HAS_PASSED } finding;
+typedef enum finding {
+    NOTHING,
+    IS_FOLLOWED,
+    HAS_PASSED
+} finding;
 
 static void note_and_drop(cm_event *event, finding found, const cm_queue *queue)
 {
@@ -176,7 +186,8 @@ static cm_status ask(cm_event *event, bool hastens, finding *found)
 static cm_status await(cm_event *event, const cm_queue *queue, finding *found)
 {
     if (!event->handle || !queue) {
-        CM_TRY(event->handle ? cm_backend->synchronize_event(event->handle) : cm_wait_for_all_devices());
+        CM_TRY(event->handle ? cm_backend->synchronize_event(event->handle)
+                             : cm_wait_for_all_devices());
         *found = HAS_PASSED;
         return CM_OK;
     }
@@ -202,7 +213,8 @@ cm_status cm_events_await(cm_events *events, const cm_queue *queue)
     for (const cm_awaited *next = events->items; next < events->items + events->count; next++) {
         finding found = NOTHING;
         if (status == CM_OK)
-            status = next->only_asks ? ask(next->event, false, &found) : await(next->event, queue, &found);
+            status = next->only_asks ? ask(next->event, false, &found)
+                                     : await(next->event, queue, &found);
         note_and_drop(next->event, found, queue);
     }
     empty(events);
@@ -217,7 +229,8 @@ cm_status cm_events_poll(cm_events *events, bool hastens, bool *have_passed)
         cm_event *event = next->event;
         finding found = NOTHING;
         if (*have_passed && !next->only_asks) {
-            status = hastens && !event->handle ? await(event, NULL, &found) : ask(event, hastens, &found);
+            status = hastens && !event->handle ? await(event, NULL, &found)
+                                               : ask(event, hastens, &found);
             *have_passed = found == HAS_PASSED;
         }
         note_and_drop(event, found, NULL);

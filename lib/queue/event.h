@@ -30,7 +30,9 @@ typedef struct cm_event {
 extern __attribute__((visibility("hidden"))) cm_event cm_unknown_work;
 
 /* Events that were collected under the lock, to be waited for without it. */
-enum { CM_FEW_EVENTS = 8 };
+enum {
+    CM_FEW_EVENTS = 8
+};
 
 typedef struct cm_awaited {
     cm_event *event;
@@ -39,7 +41,7 @@ typedef struct cm_awaited {
 
 typedef struct cm_events {
     size_t count, capacity;
-    cm_awaited *items; /* `few`, until there are more */
+    cm_awaited *items;   /* `few`, until there are more */
     bool has_overflowed; /* memory ran out, so all devices must be waited for */
     cm_awaited few[CM_FEW_EVENTS];
 } cm_events;

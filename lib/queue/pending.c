@@ -9,7 +9,9 @@
 #include <stdlib.h>
 
 /* Up to this many entries are kept exactly. */
-enum { MOST_EXACT = 64 };
+enum {
+    MOST_EXACT = 64
+};
 
 cm_status cm_pending_init(cm_pending *pending)
 {
@@ -17,16 +19,19 @@ cm_status cm_pending_init(cm_pending *pending)
     return pending->items ? CM_OK : CM_ERROR_HOST_MEMORY;
 }
 
-static bool must_follow(const cm_work *work, const cm_footprint *bytes, bool writes, const cm_queue *queue)
+static bool must_follow(const cm_work *work, const cm_footprint *bytes, bool writes,
+                        const cm_queue *queue)
 {
     const cm_event *event = work->event;
     if (queue && (event->stream_id == queue->id || event->follower == queue->id))
         return false;
-    return (writes || work->writes) && !cm_event_has_passed(event) && cm_footprints_overlap(bytes, &work->bytes);
+    return (writes || work->writes) && !cm_event_has_passed(event) &&
+           cm_footprints_overlap(bytes, &work->bytes);
 }
 
 /* Newest first, since waiting for a stream's last work settles its earlier work. */
-void cm_pending_collect(const cm_pending *pending, const cm_footprint *bytes, bool writes, const cm_queue *queue, cm_events *out)
+void cm_pending_collect(const cm_pending *pending, const cm_footprint *bytes, bool writes,
+                        const cm_queue *queue, cm_events *out)
 {
     if (cm_pending_precedes(pending, queue))
         return;
@@ -53,7 +58,8 @@ static void close_gaps(cm_pending *pending)
         const cm_event *event = pending->items[i].event;
         if (!event)
             continue;
-        pending->stream_id = kept == 0 || pending->stream_id == event->stream_id ? event->stream_id : CM_ANY_STREAM;
+        pending->stream_id =
+            kept == 0 || pending->stream_id == event->stream_id ? event->stream_id : CM_ANY_STREAM;
         if (kept++ != i)
             pending->items[kept - 1] = pending->items[i];
     }
@@ -66,11 +72,13 @@ static void merge_oldest(cm_pending *pending)
     cm_work *end = pending->items + pending->count / 2;
     for (cm_work *work = pending->items; work < end; work++) {
         cm_work *later = work + 1;
-        while (later < end && (later->writes != work->writes || !cm_event_follows(later->event, work->event)))
+        while (later < end &&
+               (later->writes != work->writes || !cm_event_follows(later->event, work->event)))
             later++;
         if (later == end)
             continue;
-        cm_span hull = cm_span_hull(cm_grid_bounds(&later->bytes.grid), cm_grid_bounds(&work->bytes.grid));
+        cm_span hull =
+            cm_span_hull(cm_grid_bounds(&later->bytes.grid), cm_grid_bounds(&work->bytes.grid));
         cm_boxes_drop(later->bytes.boxes);
         later->bytes = cm_footprint_of(hull);
         retire(work);
@@ -97,11 +105,14 @@ static bool make_room(cm_pending *pending)
 /* A write has waited for all that it covers, but only for what was pending when it was ordered. */
 static bool replaces(const cm_work *next, uint64_t ordered_at, const cm_work *old)
 {
-    bool follows = cm_event_follows(next->event, old->event) || (next->writes && old->event->number <= ordered_at);
-    return follows && (next->writes || !old->writes) && cm_footprint_covers(&next->bytes, &old->bytes);
+    bool follows = cm_event_follows(next->event, old->event) ||
+                   (next->writes && old->event->number <= ordered_at);
+    return follows && (next->writes || !old->writes) &&
+           cm_footprint_covers(&next->bytes, &old->bytes);
 }
 
-void cm_pending_append(cm_pending *pending, const cm_footprint *bytes, bool writes, cm_event *event, uint64_t ordered_at)
+void cm_pending_append(cm_pending *pending, const cm_footprint *bytes, bool writes, cm_event *event,
+                       uint64_t ordered_at)
 {
     if (bytes->grid.width == 0)
         return;
@@ -121,7 +132,8 @@ void cm_pending_append(cm_pending *pending, const cm_footprint *bytes, bool writ
         cm_event_number(&cm_unknown_work);
     }
     uint64_t stream_id = next.event->stream_id;
-    pending->stream_id = pending->count == 0 || pending->stream_id == stream_id ? stream_id : CM_ANY_STREAM;
+    pending->stream_id =
+        pending->count == 0 || pending->stream_id == stream_id ? stream_id : CM_ANY_STREAM;
     pending->items[pending->count++] = next;
 }
 

@@ -33,18 +33,23 @@ static inline bool cm_pending_precedes(const cm_pending *pending, const cm_queue
 }
 
 /* Collects the events that new work on `queue`, or on the host, must wait for. */
-void cm_pending_collect(const cm_pending *pending, const cm_footprint *bytes, bool writes, const cm_queue *queue, cm_events *out);
+void cm_pending_collect(const cm_pending *pending, const cm_footprint *bytes, bool writes,
+                        const cm_queue *queue, cm_events *out);
 
-void cm_pending_append(cm_pending *pending, const cm_footprint *bytes, bool writes, cm_event *event, uint64_t ordered_at);
+void cm_pending_append(cm_pending *pending, const cm_footprint *bytes, bool writes, cm_event *event,
+                       uint64_t ordered_at);
 
 /* Adds work that was ordered when the events' clock showed `ordered_at`. The event is numbered, or
- * NULL if the work has finished. A time step mostly repeats the last entry, which is then renewed. */
-static inline void cm_pending_add(cm_pending *pending, const cm_footprint *bytes, bool writes, cm_event *event, uint64_t ordered_at)
+ * NULL if the work has finished. A time step mostly repeats the last entry, which is then renewed.
+ */
+static inline void cm_pending_add(cm_pending *pending, const cm_footprint *bytes, bool writes,
+                                  cm_event *event, uint64_t ordered_at)
 {
     if (!event)
         return;
     cm_work *last = pending->count > 0 ? &pending->items[pending->count - 1] : NULL;
-    if (!last || last->writes != writes || !cm_event_follows(event, last->event) || !cm_footprint_repeats(&last->bytes, bytes)) {
+    if (!last || last->writes != writes || !cm_event_follows(event, last->event) ||
+        !cm_footprint_repeats(&last->bytes, bytes)) {
         cm_pending_append(pending, bytes, writes, event, ordered_at);
         return;
     }
@@ -60,7 +65,8 @@ bool cm_pending_prune(cm_pending *pending);
 void cm_pending_clear(cm_pending *pending);
 void cm_pending_free(cm_pending *pending);
 
-/* ---- Without it. These are for a block that the caller has to itself, and for all its bytes. ---- */
+/* ---- Without it. These are for a block that the caller has to itself, and for all its bytes. ----
+ */
 
 /* Orders a write on `queue`, or blocks if that is NULL. */
 cm_status cm_pending_await(cm_pending *pending, const cm_queue *queue);

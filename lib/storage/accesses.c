@@ -31,11 +31,13 @@ static bool accept_bounds(cm_interval *bounds, const void *context)
     return wanted->accept(CM_OWNER(bounds, cm_open, bounds), wanted->context);
 }
 
-cm_open *cm_opens_find(const cm_storage *storage, unsigned kinds, cm_span span, cm_open_test *accept, const void *context)
+cm_open *cm_opens_find(const cm_storage *storage, unsigned kinds, cm_span span,
+                       cm_open_test *accept, const void *context)
 {
     for (int kind = 0; storage->access_count > 0 && kind < CM_KINDS_OF_ACCESSES; kind++) {
         cm_interval *set = kinds >> kind & 1 ? storage->accesses[kind] : NULL;
-        cm_interval *found = cm_intervals_find(set, span, accept_bounds, &(search){accept, context});
+        cm_interval *found =
+            cm_intervals_find(set, span, accept_bounds, &(search){accept, context});
         if (found)
             return CM_OWNER(found, cm_open, bounds);
     }
@@ -55,10 +57,15 @@ cm_open *cm_opens_find_on(const cm_storage *storage, cm_side side)
 
 cm_status cm_open_refuse(const cm_open *open)
 {
-    static const char *const intents[] = {[CM_READ] = "CM_READ", [CM_OVERWRITE] = "CM_OVERWRITE", [CM_READ_WRITE] = "CM_READ_WRITE", [CM_SNAPSHOT] = "CM_SNAPSHOT"};
+    static const char *const intents[] = {[CM_READ] = "CM_READ",
+                                          [CM_OVERWRITE] = "CM_OVERWRITE",
+                                          [CM_READ_WRITE] = "CM_READ_WRITE",
+                                          [CM_SNAPSHOT] = "CM_SNAPSHOT"};
     if (!open)
         return CM_OK;
-    return cm_fail(CM_ERROR_BUSY, "a %s access is open on the %s, over %zu bytes at offset %zu", intents[open->intent], cm_side_name(open->side), cm_span_size(open->bounds.span), open->bounds.span.start);
+    return cm_fail(CM_ERROR_BUSY, "a %s access is open on the %s, over %zu bytes at offset %zu",
+                   intents[open->intent], cm_side_name(open->side), cm_span_size(open->bounds.span),
+                   open->bounds.span.start);
 }
 
 typedef struct newcomer {
@@ -71,7 +78,9 @@ typedef struct newcomer {
 /* Accesses that share a side and a stream see each other's bytes, in the caller's own order. */
 static bool may_share(const cm_open *open, const newcomer *next)
 {
-    return next->is_access && open->side == next->side && open->intent != CM_OVERWRITE && open->intent != CM_SNAPSHOT && (open->side == CM_HOST || open->queue.id == next->queue->id);
+    return next->is_access && open->side == next->side && open->intent != CM_OVERWRITE &&
+           open->intent != CM_SNAPSHOT &&
+           (open->side == CM_HOST || open->queue.id == next->queue->id);
 }
 
 /* Across the sides, whole bounding ranges are fetched and made newer, so those count. */
@@ -83,7 +92,8 @@ static bool is_in_the_way(cm_open *open, const void *context)
         return false;
     if (next->side == open->side || next->side == CM_NO_SIDE)
         return cm_footprints_overlap(bytes, &open->bytes);
-    return cm_span_overlaps(cm_grid_bounds(&bytes->grid), open->bounds.span) && (!bytes->boxes || cm_boxes_spans_overlap(bytes->boxes, open->bounds.span));
+    return cm_span_overlaps(cm_grid_bounds(&bytes->grid), open->bounds.span) &&
+           (!bytes->boxes || cm_boxes_spans_overlap(bytes->boxes, open->bounds.span));
 }
 
 static cm_status allow(const cm_storage *storage, newcomer next, bool writes)
@@ -91,15 +101,18 @@ static cm_status allow(const cm_storage *storage, newcomer next, bool writes)
     unsigned kinds = CM_OPEN_WRITES;
     if (writes)
         kinds |= CM_OPEN_READS | (next.side == CM_HOST ? CM_OPEN_SNAPSHOTS : 0);
-    return cm_open_refuse(cm_opens_find(storage, kinds, cm_grid_bounds(&next.bytes->grid), is_in_the_way, &next));
+    return cm_open_refuse(
+        cm_opens_find(storage, kinds, cm_grid_bounds(&next.bytes->grid), is_in_the_way, &next));
 }
 
-cm_status cm_opens_allow_call(const cm_storage *storage, cm_side side, const cm_footprint *bytes, bool writes)
+cm_status cm_opens_allow_call(const cm_storage *storage, cm_side side, const cm_footprint *bytes,
+                              bool writes)
 {
     return allow(storage, (newcomer){side, bytes, false, NULL}, writes);
 }
 
-cm_status cm_opens_allow_access(const cm_storage *storage, const cm_footprint *bytes, bool writes, const cm_queue *queue)
+cm_status cm_opens_allow_access(const cm_storage *storage, const cm_footprint *bytes, bool writes,
+                                const cm_queue *queue)
 {
     return allow(storage, (newcomer){queue ? CM_DEVICE : CM_HOST, bytes, true, queue}, writes);
 }
@@ -119,16 +132,19 @@ cm_status cm_opens_allow_download(const cm_storage *storage, cm_span span)
 
 cm_status cm_opens_allow_move(const cm_storage *storage, cm_side side)
 {
-    return cm_open_refuse(cm_opens_find_on(storage, cm_is_single_copy(storage) ? CM_NO_SIDE : side));
+    return cm_open_refuse(
+        cm_opens_find_on(storage, cm_is_single_copy(storage) ? CM_NO_SIDE : side));
 }
 
 cm_status cm_allow_cut(const cm_storage *storage, size_t size)
 {
     const cm_interval *views = storage->owner->views;
     if (views && views->reach > size)
-        return cm_fail(CM_ERROR_BUSY, "a view that ends at %zu would not fit in %zu bytes", views->reach, size);
+        return cm_fail(CM_ERROR_BUSY, "a view that ends at %zu would not fit in %zu bytes",
+                       views->reach, size);
     cm_span cut = {size + 1, SIZE_MAX};
-    return cm_open_refuse(cm_opens_find(storage, CM_OPEN_ANY, cut, is_on_side, &(cm_side){CM_NO_SIDE}));
+    return cm_open_refuse(
+        cm_opens_find(storage, CM_OPEN_ANY, cut, is_on_side, &(cm_side){CM_NO_SIDE}));
 }
 
 /* A list of these ends with one that has no state. */

@@ -44,8 +44,8 @@ static inline bool cm_ranges_is_whole(const cm_ranges *ranges, cm_span span)
     return span.start == 0 && span.end >= ranges->size;
 }
 
-/* Gets the memory for `changes` more changes. It stays theirs, whatever others change, until they are
- * unreserved. */
+/* Gets the memory for `changes` more changes. It stays theirs, whatever others change, until they
+ * are unreserved. */
 cm_status cm_ranges_reserve(cm_ranges *ranges, uint32_t changes);
 void cm_ranges_unreserve(cm_ranges *ranges, uint32_t changes);
 

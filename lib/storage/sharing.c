@@ -75,7 +75,8 @@ cm_status cm_sharing_allow_write(cm_storage *storage)
         return CM_OK;
     for (const cm_exposure *own = storage->exposures; own < storage->exposures + 2; own++)
         if (cm_intervals_find(exposures, own->addresses.span, overlaps, own))
-            return cm_fail(CM_ERROR_INVALID, "another live buffer has the same memory, and would not see this write; "
+            return cm_fail(CM_ERROR_INVALID,
+                           "another live buffer has the same memory, and would not see this write; "
                            "keep one buffer, and make the other a view of it");
     storage->may_share = false;
     return CM_OK;
@@ -98,18 +99,23 @@ static bool is_out_of_date(cm_interval *addresses, const void *context)
     shared = cm_span_intersection(shared, cm_whole(storage));
 
     cm_footprint bytes = cm_footprint_of(shared);
-    cm_pending_collect(&cm_own_block(storage, other->side)->pending, &bytes, false, NULL, next->writes);
-    return cm_is_stale(storage, other->side, shared) || cm_opens_allow_call(storage, other->side, &bytes, false) != CM_OK;
+    cm_pending_collect(&cm_own_block(storage, other->side)->pending, &bytes, false, NULL,
+                       next->writes);
+    return cm_is_stale(storage, other->side, shared) ||
+           cm_opens_allow_call(storage, other->side, &bytes, false) != CM_OK;
 }
 
 cm_status cm_sharing_join(cm_storage *storage, cm_side side, cm_events *writes)
 {
     cm_sharing_update(storage);
     const cm_exposure *own = &storage->exposures[side - CM_HOST];
-    cm_interval *found = cm_intervals_find(exposures, own->addresses.span, is_out_of_date, &(newcomer){own, writes});
+    cm_interval *found =
+        cm_intervals_find(exposures, own->addresses.span, is_out_of_date, &(newcomer){own, writes});
     if (!found)
         return CM_OK;
     const cm_buffer *other = CM_OWNER(found, cm_exposure, addresses)->storage->owner;
-    return cm_fail(CM_ERROR_INVALID, "the memory is out of date, or being written, in the buffer %s; "
-                   "make a view of that instead", cm_quote(other->name).text);
+    return cm_fail(CM_ERROR_INVALID,
+                   "the memory is out of date, or being written, in the buffer %s; "
+                   "make a view of that instead",
+                   cm_quote(other->name).text);
 }

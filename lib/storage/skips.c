@@ -86,5 +86,7 @@ cm_status cm_take_list_error(cm_storage *storage)
     if (!cm_has_list_error(storage))
         return CM_OK;
     uint64_t error = __atomic_exchange_n(word_in(storage->list_error).address, 0, __ATOMIC_RELAXED);
-    return cm_fail(CM_ERROR_RANGE, "the index buffer of an earlier call %s", error == CM_LIST_REPEATS ? "repeated an index, so another record was removed too" : "held an index that is out of range");
+    return cm_fail(CM_ERROR_RANGE, "the index buffer of an earlier call %s",
+                   error == CM_LIST_REPEATS ? "repeated an index, so another record was removed too"
+                                            : "held an index that is out of range");
 }

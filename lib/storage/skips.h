@@ -1,6 +1,6 @@
 /* What kernels report about index buffers, in words of pinned memory: how many indices they have
- * skipped, for each handle and for the process, and whether a list was bad, for the storage that they
- * were to write. */
+ * skipped, for each handle and for the process, and whether a list was bad, for the storage that
+ * they were to write. */
 #ifndef CM_STORAGE_SKIPS_H
 #define CM_STORAGE_SKIPS_H
 

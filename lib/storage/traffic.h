@@ -1,5 +1,5 @@
-/* What a handle has moved and waited for: its counters, and its name's row of the report. All but
- * cm_nanoseconds() need the lock. */
+/* What a handle has moved and waited for: its counters, and its name's row of the report.
+ * The lock guards it. */
 #ifndef CM_STORAGE_TRAFFIC_H
 #define CM_STORAGE_TRAFFIC_H
 
