@@ -87,12 +87,22 @@ static cm_status allow_downloads(const cm_claim *claim)
     return CM_OK;
 }
 
+/* Where a claim's unwritten bytes get their zeros. A source stays all on one side if it can. */
+static cm_side side_for_zeros(const cm_claim *claim, const cm_queue *queue)
+{
+    if (claim->side != CM_EITHER_SIDE)
+        return claim->side;
+    bool suits_device =
+        queue && cm_side_block(claim->storage, CM_DEVICE) && !cm_claim_has(claim, CM_HOST_ONLY);
+    return suits_device ? CM_DEVICE : CM_HOST;
+}
+
 cm_status cm_claims_admit(cm_claims *set, cm_claim *claim)
 {
     cm_storage *storage = claim->storage;
     claim->needs = (uint16_t)needs_of(claim, set->queue);
     if (claim->needs & CM_NEEDS_ZEROS)
-        claim->zeros_side = (uint8_t)cm_zeros_side(claim, set->queue);
+        claim->zeros_side = (uint8_t)side_for_zeros(claim, set->queue);
     claim->paints = 0;
     claim->open = NULL;
     if (cm_checking()) {

@@ -3,16 +3,6 @@
 #include "coherence/flow.h"
 #include "storage/conflicts.h"
 
-/* A source stays all on one side if it can. */
-cm_side cm_zeros_side(const cm_claim *claim, const cm_queue *queue)
-{
-    if (claim->side != CM_EITHER_SIDE)
-        return claim->side;
-    bool suits_device =
-        queue && cm_side_block(claim->storage, CM_DEVICE) && !cm_claim_has(claim, CM_HOST_ONLY);
-    return suits_device ? CM_DEVICE : CM_HOST;
-}
-
 static cm_status fill(cm_block *block, cm_span span, const cm_queue *queue, bool waits)
 {
     cm_pattern zero = cm_pattern_of("", 1);

@@ -4,16 +4,12 @@
 #define CM_COHERENCE_ZEROS_H
 
 #include "coherence/capacity.h"
-#include "coherence/claims.h"
 
 /* Whether `span` has unwritten bytes that no side holds as zeros yet. */
 static inline bool cm_lacks_zeros(const cm_storage *storage, cm_span span)
 {
     return !storage->exposed && cm_ranges_find(&storage->ranges, span, CM_NOWHERE);
 }
-
-/* The side on which a claim's unwritten bytes get their zeros. */
-cm_side cm_zeros_side(const cm_claim *claim, const cm_queue *queue);
 
 /* Writes zeros over the unwritten bytes of `span` on `side`, and may over those whose state is in
  * `expendable`. It leaves the record alone. */
