@@ -2,8 +2,6 @@
 #include <cuda_checks.h>
 #include <suite.h>
 
-#include <dlfcn.h>
-
 enum {
     AWKWARD = 1100000 /* bytes, which alone would take a granule */
 };
@@ -89,40 +87,4 @@ BARE_TEST(a_device_that_other_code_has_filled_below_the_budget_spills)
     for (uint32_t i = 0; i < COUNT_OF(fields); i++)
         assert_words(fields[i], cm_all(), i + 3);
     assert_cuda(cudaGetLastError());
-}
-
-/* As cuMemGetAddressRange() gives it, which the runtime has no call for. */
-static size_t offset_in_allocation(const void *memory)
-{
-    void *driver = dlopen("libcuda.so.1", RTLD_NOW);
-    assert_non_null(driver);
-    int (*get_range)(uintptr_t *, size_t *, uintptr_t);
-    *(void **)&get_range = dlsym(driver, "cuMemGetAddressRange_v2");
-    assert_non_null(get_range);
-    uintptr_t base = 0;
-    size_t size = 0;
-    assert_int_equal(get_range(&base, &size, (uintptr_t)memory), 0);
-    dlclose(driver);
-    return (uintptr_t)memory - base;
-}
-
-/* The reader prints the allocation's first word, and the last one of the buffer. */
-BARE_TEST(a_second_process_finds_a_buffer_in_a_slab_by_its_offset)
-{
-    assert_ok(cm_trim());
-    uint8_t *pointer = NULL;
-    uint32_t value = 0;
-    do {
-        assert_true(++value < 64);
-        pointer = pointer_of(new_words(AWKWARD, value, CM_DEVICE), CM_DEVICE);
-    } while (offset_in_allocation(pointer) == 0);
-    cudaIpcMemHandle_t handle;
-    assert_cuda(cudaIpcGetMemHandle(&handle, pointer));
-    char command[sizeof IPC_READER_PATH + 2 * sizeof handle + 32], expected[32];
-    int length =
-        sprintf(command, "'%s' %zu ", IPC_READER_PATH, offset_in_allocation(pointer) + AWKWARD);
-    for (size_t i = 0; i < sizeof handle; i++)
-        length += sprintf(command + length, "%02x", (unsigned char)handle.reserved[i]);
-    sprintf(expected, "%u %u\n", value - 1, value);
-    assert_prints(command, expected);
 }

@@ -1,5 +1,5 @@
-/* ipc_reader SIZE HANDLE: prints the first and last word behind a CUDA IPC handle, given in hex. */
-#include <cuda_runtime_api.h>
+/* ipc_reader SIZE SHARED: prints the first and last word of `shared_bytes`, given in hex. */
+#include "../../docs/examples/ipc/ipc.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -15,21 +15,22 @@ static void check(cudaError_t error, const char *step)
 
 int main(int argc, char **argv)
 {
-    cudaIpcMemHandle_t handle;
-    if (argc != 3 || strlen(argv[2]) != 2 * sizeof handle)
+    shared_bytes shared;
+    if (argc != 3 || strlen(argv[2]) != 2 * sizeof shared)
         return EXIT_FAILURE;
     size_t size = strtoull(argv[1], NULL, 10);
-    for (size_t i = 0; i < sizeof handle; i++)
-        handle.reserved[i] =
-            (char)strtol((char[]){argv[2][2 * i], argv[2][2 * i + 1], 0}, NULL, 16);
+    for (size_t i = 0; i < sizeof shared; i++)
+        ((unsigned char *)&shared)[i] =
+            (unsigned char)strtol((char[]){argv[2][2 * i], argv[2][2 * i + 1], 0}, NULL, 16);
 
-    void *memory = NULL;
+    void *allocation = NULL;
+    void *data = NULL;
     unsigned first = 0;
     unsigned last = 0;
-    check(cudaIpcOpenMemHandle(&memory, handle, cudaIpcMemLazyEnablePeerAccess), "open");
-    check(cudaMemcpy(&first, memory, 4, cudaMemcpyDeviceToHost), "copy");
-    check(cudaMemcpy(&last, (char *)memory + size - 4, 4, cudaMemcpyDeviceToHost), "copy");
-    check(cudaIpcCloseMemHandle(memory), "close");
+    check(open_shared(shared, &allocation, &data), "open");
+    check(cudaMemcpy(&first, data, 4, cudaMemcpyDeviceToHost), "copy");
+    check(cudaMemcpy(&last, (char *)data + size - 4, 4, cudaMemcpyDeviceToHost), "copy");
+    check(cudaIpcCloseMemHandle(allocation), "close");
     printf("%u %u\n", first, last);
     return EXIT_SUCCESS;
 }

@@ -73,18 +73,6 @@ SUITE_TEST(cuda_can_copy_a_whole_shadow)
     }
 }
 
-BARE_TEST(a_second_process_opens_a_buffer_through_ipc)
-{
-    cm_buffer *buffer = new_words(4 * MIB, 12345, CM_DEVICE);
-    cudaIpcMemHandle_t handle;
-    assert_cuda(cudaIpcGetMemHandle(&handle, pointer_of(buffer, CM_DEVICE)));
-    char command[sizeof IPC_READER_PATH + 2 * sizeof handle + 32];
-    int length = sprintf(command, "'%s' %zu ", IPC_READER_PATH, 4 * MIB);
-    for (size_t i = 0; i < sizeof handle; i++)
-        length += sprintf(command + length, "%02x", (unsigned char)handle.reserved[i]);
-    assert_prints(command, "12345 12345\n");
-}
-
 static struct filling {
     void *blocks[1 << 16];
     size_t count;

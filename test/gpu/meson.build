@@ -11,7 +11,7 @@ bare_release = static_library('bare_release', 'bare_release.c',
 )
 
 gpu_tests = executable('gpu_tests', 'contexts.c', 'host_functions.c',
-  'nvtx.c', 'streams.c', 'memory.c', 'granules.c',
+  'nvtx.c', 'streams.c', 'memory.c', 'granules.c', 'ipc.c',
   c_args: '-DIPC_READER_PATH="@0@"'.format(ipc_reader.full_path()),
   link_depends: ipc_reader,
   link_with: [nvtx_recorder, bare_release],
