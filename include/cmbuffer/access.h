@@ -67,8 +67,10 @@ CM_API cm_status cm_buffer_acquire_device(cm_buffer *buffer, cm_region region, c
  * a mistake: ::CM_ERROR_CHECK in checking mode, and ::CM_ERROR_INVALID on the simulated device
  * unless a new stream has its handle.
  *
- * A host access may be released in a stream's host function, where this calls no CUDA function. If
- * that ends the buffer, the next call that makes or ends one, or cm_trim(), does the freeing. */
+ * Releasing a host access calls no CUDA function, so a stream's host function may do it. If that
+ * ends the buffer, the freeing comes with the next call that makes or ends one, cm_trim() or
+ * cm_shutdown(). If the last decref had to leave wrapped memory stale because of a host access, the
+ * last release is ::CM_ERROR_INVALID. */
 CM_API cm_status cm_release(cm_access *access);
 
 /** One of a kernel's arguments. */
@@ -78,8 +80,8 @@ typedef struct cm_request {
     cm_region region;  /**< Which bytes; zeroed means all. */
 } cm_request;
 
-/** The most requests in one cm_acquire_all(), and accesses in one cm_release_all(). More is
- * ::CM_ERROR_RANGE. */
+/** The most requests in one cm_acquire_all(), and accesses in one cm_release_all() or
+ * cm_cancel_all(). More is ::CM_ERROR_RANGE. */
 #define CM_MAX_REQUESTS 1024
 
 /** Acquires all of `requests` on the device, in order, into `out[0..count)`; or none of them. */
@@ -91,11 +93,13 @@ CM_API cm_status cm_acquire_all(const cm_request *requests, size_t count, cm_str
 CM_API cm_status cm_release_all(cm_access *accesses, size_t count);
 
 /** cm_release_all() for device accesses whose work was never queued, as when CUDA refuses a launch.
- * The bytes of a ::CM_OVERWRITE keep their old values. If the shadow that held those was evicted,
- * moved or exposed meanwhile, that is ::CM_ERROR_INVALID. */
+ * The bytes of a ::CM_OVERWRITE keep their old values. If the shadow that held those was evicted or
+ * moved meanwhile, or a side exposed, that is ::CM_ERROR_INVALID, and the accesses still end. A
+ * host access is only released. */
 CM_API cm_status cm_cancel_all(cm_access *accesses, size_t count);
 
-/** Makes `side` if needed, starts bringing `range` up to date there, and returns. */
+/** Makes `side` if needed, starts bringing `range` up to date there, and returns. Unwritten bytes
+ * stay so. */
 CM_API cm_status cm_buffer_prefetch(cm_buffer *buffer, cm_region range, cm_side side,
                                     cm_stream stream);
 

@@ -3,23 +3,23 @@
  *
  * A batch does what cm_buffer_copy() would do for each of its copies, except that every source is
  * read before any target is written. If one copy is refused then none is done, and the message
- * names it, as in `copies[17]`. No index buffer may lie within a target, or share memory
- * with another buffer that the batch uploads to.
+ * names it, as in `copies[17]`. An index buffer that lies within a target, or in other memory that
+ * the batch changes, is ::CM_ERROR_INVALID.
  *
  * Copies that combine in the same way and type may share target elements, and their lists may
- * repeat an index: each value takes part. Any other byte that a batch writes twice is undefined,
- * and checking mode reports it.
+ * repeat an index: each value takes part. Any other two copies that write one byte are
+ * ::CM_ERROR_INVALID, and the message names both. Only if an index buffer picks that byte can the
+ * call not know: the byte is then undefined, and checking mode reports it.
  *
- * A batch is one kernel, unless:
+ * A batch is one kernel, once its unwritten sources have their zeros. It may go copy by copy if:
  * - its memory is pageable, or not all on the stream's device;
- * - a source is partly unwritten, is not all current on one side, or overlaps a target;
+ * - a source is not all current on one side, or overlaps a target;
  * - two of its buffers share memory;
  * - it combines into host memory through an index buffer; or
- * - its regions cross each other more often than the manual's limits allow.
+ * - its regions cross each other very often.
  *
- * It then goes copy by copy, and blocks only where cm_buffer_copy() would. A contiguous copy of
- * 4 MiB or more across the bus is always queued on its own, for the copy engine. A default stream
- * is that of the first target's device.
+ * It then blocks only where cm_buffer_copy() would. A large contiguous copy across the bus is
+ * queued on its own, for the copy engine. A default stream is that of the first target's device.
  */
 #ifndef CMBUFFER_BATCH_H
 #define CMBUFFER_BATCH_H

@@ -32,12 +32,14 @@ typedef struct cm_buffer_options {
     uint64_t reserved[6]; /**< Zero. */
 } cm_buffer_options;
 
-/** Frees wrapped memory. It runs with no lock held, on the thread that ends the buffer. For
- * memory that was held back, that is a later call that makes or ends a buffer, or cm_trim(). */
+/** Frees wrapped memory. It runs with no lock held, on the thread that ends the buffer. After a
+ * host release or a failed wait, that is a later call that makes or ends a buffer, cm_trim() or
+ * cm_shutdown(). */
 typedef void cm_free_fn(void *memory, void *user);
 
-/** Makes a buffer of unwritten bytes, with one reference. `options` may be NULL. The device side is
- * allocated now, and the shadow when the host first needs it. Both are aligned to 256 bytes. */
+/** Makes a buffer of unwritten bytes, which read as zero, with one reference. `options` may be
+ * NULL. The device side is allocated now, and the shadow when the host first needs it. Both are
+ * aligned to 256 bytes. Either may lie within a larger allocation, so CUDA IPC needs an offset. */
 CM_API cm_status cm_buffer_create(size_t size, const cm_buffer_options *options, cm_buffer **out);
 
 /** Makes a buffer whose device address never changes. It reserves addresses for `max_size` bytes,
@@ -58,10 +60,16 @@ CM_API cm_status cm_buffer_create_stable(size_t size, size_t max_size,
  * to grow. Wrapped device memory decides the buffer's device. Host memory that is neither pinned
  * nor can be, as when two wraps overlap, is staged.
  *
- * When the buffer ends, nothing is written back; the library waits for queued work on `memory` and
- * calls `on_free`; later, if that wait fails. A graph that uses `memory` must end first. Read-only
- * memory must never be written, on either side of the buffer. A NULL `on_free` borrows. If this
- * call fails, the caller keeps `memory`. */
+ * The last decref, or the last device release after it, brings `memory` up to date, waits for the
+ * work on it and unpins it. If that fails, only cm_last_error() tells. Then `on_free` is called;
+ * later, if the wait failed. A NULL `on_free` borrows. A graph that uses `memory` must end first.
+ * Read-only memory must never be written, on either side of the buffer.
+ *
+ * While the wrapped or exposed memory of two live buffers overlaps, a write through either, or its
+ * growth, is ::CM_ERROR_INVALID; use a view. Reads, cm_buffer_mark_modified() on the exposed side
+ * and mirror transfers from it are allowed. Wrapping bytes that another buffer has yet to bring up
+ * to date, or has a writing access to, is ::CM_ERROR_INVALID too. If this call fails, the caller
+ * keeps `memory`. */
 CM_API cm_status cm_buffer_wrap(cm_side side, void *memory, size_t size, cm_free_fn *on_free,
                                 void *user, const cm_buffer_options *options, cm_buffer **out);
 
@@ -77,8 +85,8 @@ CM_API cm_status cm_buffer_clone(cm_buffer *source, cm_stream stream, cm_buffer 
 CM_API cm_buffer *cm_buffer_incref(cm_buffer *buffer);
 
 /** Drops a reference; NULL is fine. The last one frees, or leaves that to the last open access.
- * It does not wait for queued work, unless memory is exposed, or the cache overflows or gives
- * back blocks that are long unused. */
+ * It brings wrapped memory up to date. It does not wait for queued work, unless memory is wrapped
+ * or exposed, or the cache overflows or gives back blocks that are long unused. */
 CM_API void cm_buffer_decref(cm_buffer *buffer);
 
 /** The number of references, those of views included; 0 for NULL. */
@@ -105,7 +113,8 @@ CM_API bool cm_buffer_is_single_copy(const cm_buffer *buffer);
 /** Keeps the first min(old, new) bytes and their state; new bytes are unwritten. Nothing crosses
  * the bus. Shrinking never reallocates. Capacity doubles, or grows by just what is needed if memory
  * is short, and pointers move only when it changes. Giving large outgrown blocks back may wait for
- * the device.
+ * the device. An exposed side gets its zeros before the call returns, which waits for `stream` if
+ * the buffer has shrunk since it was exposed.
  *
  * ::CM_ERROR_BUSY if memory under an open access would move or be cut off, or a view would no
  * longer fit. ::CM_ERROR_UNSUPPORTED beyond the end of wrapped memory. */

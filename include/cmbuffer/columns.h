@@ -8,8 +8,9 @@
  * cm_buffer_resize().
  *
  * A list is a region from cm_indexed() or cm_indexed_by(), whose record size and offset are
- * ignored. Its `index_buffer` must not be a column or wrap one, and is never waited for. A host
- * list is checked and copied before the call returns.
+ * ignored. A host list is checked and copied before the call returns. An `index_buffer` is never
+ * waited for, and is ::CM_ERROR_INVALID if it is a column or wraps one. Any index there that is out
+ * of range, or repeated in a remove, gives each column the later failure of region.h.
  *
  * Records move on the device, where the whole column is first brought up to date and ends up newer.
  * With a host list, a column that has no device side moves on the host instead. A column that is
@@ -35,8 +36,8 @@ CM_API cm_status cm_columns_resize(const cm_column *columns, size_t count, size_
                                    cm_stream stream);
 
 /** Rebuilds each column from the records that `list` names, in its order. The list may leave
- * records out or repeat them, so this sorts, filters and splits. The record that a skipped index
- * stands for is undefined.
+ * records out or repeat them, so this sorts, filters and splits. The record that a bad index in
+ * an `index_buffer` stands for is zero.
  *
  * A device side that is not exposed may get another address. The call borrows spare memory: for
  * large columns, as much as one column of each capacity. */
@@ -47,8 +48,8 @@ CM_API cm_status cm_columns_select(const cm_column *columns, size_t count, cm_re
  * list's length. The gaps before the new end are filled, in the list's order, with the records past
  * it that stay, in their order. All other records keep their places.
  *
- * A repeated index is ::CM_ERROR_INVALID in a host list. In an `index_buffer`, a repeated or
- * skipped index costs some other record, the same in all columns; checking mode reports both. */
+ * A repeated index is ::CM_ERROR_INVALID in a host list. In an `index_buffer`, a repeated or bad
+ * index costs some other record, the same in all columns, and ::CM_ERROR_RANGE follows. */
 CM_API cm_status cm_columns_remove(const cm_column *columns, size_t count, cm_region list,
                                    cm_stream stream);
 

@@ -8,12 +8,11 @@
  *
  * Caller memory is dense, on the host or the device. Host memory is finished with when the call
  * returns. Pinned, device and managed memory is used in stream order, so with pinned memory the
- * call waits for the stream. Unwritten bytes do not travel, and what they would have landed on is
- * undefined. A skipped index leaves its target record alone.
+ * call waits for the stream. A skipped index leaves its target record alone.
  *
  * Operands may share memory: caller memory, index lists, and wrapped or exposed sides. A call acts
- * as if it read them all before it wrote its target. But the upload of a stale `index_buffer` also
- * changes any other buffer that wraps its device memory.
+ * as if it read them all before it wrote its target. Caller memory is taken as it stands, even
+ * if it is a side of some buffer, and that buffer does not learn of a write to it.
  */
 #ifndef CMBUFFER_CONTENTS_H
 #define CMBUFFER_CONTENTS_H
@@ -34,8 +33,10 @@ CM_API cm_status cm_buffer_fill(cm_buffer *buffer, cm_region region, const void 
 CM_API cm_status cm_buffer_write(cm_buffer *buffer, cm_region region, const void *source,
                                  cm_stream stream);
 
-/** Copies `region` to `target`. The state stays as it is, except that with an `index_buffer` the
- * list and the bounding range may first be brought up to date on the device. */
+/** Copies `region` to `target`. The state stays as it is, except that unwritten bytes get their
+ * zeros, and with an `index_buffer` the list and the bounding range may first be brought up to date
+ * on the device. An index past the end there is ::CM_ERROR_RANGE: of this call if `target` is host
+ * memory, and otherwise later, as if `buffer` had been written (see region.h). */
 CM_API cm_status cm_buffer_read(cm_buffer *buffer, cm_region region, void *target,
                                 cm_stream stream);
 

@@ -2,11 +2,12 @@
  * Manual control, for codes that keep plain pointers.
  *
  * A side whose pointer was handed out, or that wraps memory, is *exposed* for good. The library
- * cannot see what happens to it, so it takes no shortcuts there: unwritten bytes count as current
- * on it, a fill reaches it too (on the host, before the call returns, and without making either
- * side newer), a resize carries all its bytes, and it cannot be evicted. Moving it waits for the
- * whole device. When its buffer ends it is held back, and one such wait frees it with others of its
- * kind. Wrapped memory waits only for the buffer's queued work, unless the library must unpin it.
+ * cannot see what happens to it, so it takes no shortcuts there: unwritten bytes get their zeros
+ * when it is exposed or grows, a fill reaches it too (on the host, before the call returns, and
+ * without making either side newer), a resize carries all its bytes, and it cannot be evicted.
+ * Moving it waits for the whole device. When its buffer ends it is held back, and one such wait
+ * frees it with others of its kind. Wrapped memory is brought up to date then, and waits only for
+ * the buffer's queued work, unless the library must unpin it.
  */
 #ifndef CMBUFFER_MANUAL_H
 #define CMBUFFER_MANUAL_H
@@ -17,8 +18,8 @@
 CM_BEGIN_DECLS
 
 /** Makes `side` if needed, waits for queued work on it, exposes it and returns its address. It
- * never transfers. The address holds until the capacity changes, or for good on the device side of
- * a stable buffer. */
+ * transfers nothing, so stale bytes stay so. The address holds until the capacity changes, or for
+ * good on the device side of a stable buffer. */
 CM_API cm_status cm_buffer_pointer(cm_buffer *buffer, cm_side side, void **out);
 
 /** Declares `range` newer on `side`, which must exist. For the device, `stream` is where the

@@ -5,7 +5,13 @@
  * region's *bounding range* runs from its first byte to its last. A parameter named `region` takes
  * any region, and one named `range` a contiguous one. The constructors never fail: the call that
  * gets a bad region refuses it. An empty region succeeds and does nothing. A region that is written
- * must not have overlapping rows.
+ * and whose rows overlap is ::CM_ERROR_INVALID.
+ *
+ * No call waits for an `index_buffer` just to check it. An index there that is below the base is
+ * padding, and is skipped. One past the end is skipped too, but is a mistake: once that kernel has
+ * run, the next host acquire, read, wait or blocking transfer of each buffer that the call wrote
+ * fails, once, with ::CM_ERROR_RANGE. That failure follows the contents through a swap, but not
+ * through a copy.
  */
 #ifndef CMBUFFER_REGION_H
 #define CMBUFFER_REGION_H
@@ -34,10 +40,12 @@ typedef struct cm_region {
     size_t slices;       /**< Slices in a box. */
     size_t slice_pitch;  /**< From one slice to the next. */
     /** Host memory, checked and read before the call returns. A record lies at
-     * `offset + (index - index_base) * row_pitch`. A repeated target index leaves it undefined. */
+     * `offset + (index - index_base) * row_pitch`. Of repeated target indices the last wins; if
+     * the source has an `index_buffer`, they are ::CM_ERROR_INVALID unless the copy combines. */
     const void *indices;
-    /** Instead of `indices`: a buffer on the same device, read there in stream order. An index that
-     * is out of range is skipped, and counted by ::CM_COUNT_SKIPPED_INDICES. */
+    /** Instead of `indices`: a buffer on the same device, read there in stream order. Skipped
+     * indices count in ::CM_COUNT_SKIPPED_INDICES. A repeated target index leaves its record
+     * undefined, except in a fill or a copy that combines; checking mode reports it. */
     cm_buffer *index_buffer;
     uint64_t reserved; /**< Zero. */
 } cm_region;

@@ -36,8 +36,12 @@ typedef struct cm_allocator {
  * work done. Host memory that is not pinned yet is registered while the library holds it. */
 CM_API cm_status cm_set_allocator(cm_side side, const cm_allocator *allocator);
 
-/** Reads the settings and starts the back end. May be repeated. CUDA ends before the exit handlers
- * and static objects that came before it, so call this first if those use the device. */
+/** Reads the settings and starts the back end. May be repeated. Without a GPU that is
+ * ::CM_ERROR_NO_DEVICE, unless `backend` is `sim` or `auto`. A bad `CM_*` variable, or one whose
+ * name is a letter away from a setting's, is ::CM_ERROR_INVALID.
+ *
+ * CUDA ends before the exit handlers and static objects that came before it, so call this first if
+ * those use the device. */
 CM_API cm_status cm_init(void);
 
 /** Frees all that the library holds and zeroes the process's counters. ::CM_ERROR_BUSY while

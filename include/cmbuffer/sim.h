@@ -1,5 +1,5 @@
 /** @file
- * The simulated device, for tests without a GPU.
+ * The simulated device, for tests without a GPU. The setting `backend` asks for it.
  *
  * It keeps two separate copies, so a missing acquire shows. Its device memory is ordinary memory
  * that a CPU loop can use. With `sim_seed`, queued work runs only when something waits for it or
@@ -7,8 +7,7 @@
  * all share the default streams, and device 0 is always current. As with CUDA, each thread has its
  * own `cudaStreamPerThread`, that and other blocking streams are ordered against the legacy stream,
  * and the handle of a destroyed stream is used again. For lack of `cudaMalloc`, any pageable memory
- * may be wrapped as
- * ::CM_DEVICE.
+ * may be wrapped as ::CM_DEVICE.
  */
 #ifndef CMBUFFER_SIM_H
 #define CMBUFFER_SIM_H

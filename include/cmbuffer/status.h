@@ -12,7 +12,7 @@ CM_BEGIN_DECLS
 typedef enum cm_status {
     CM_OK = 0,              /**< Success. */
     CM_ERROR_INVALID,       /**< A NULL, an unknown flag, a malformed region or setting. */
-    CM_ERROR_RANGE,         /**< Outside the buffer, or arithmetic that would overflow. */
+    CM_ERROR_RANGE,         /**< Outside the buffer, also in an earlier call's list; overflow. */
     CM_ERROR_BUSY,          /**< Conflicts with an open access or a live view. */
     CM_ERROR_HOST_MEMORY,   /**< Out of host memory, with the cache already emptied. */
     CM_ERROR_DEVICE_MEMORY, /**< Out of device memory, with the cache already emptied. */
