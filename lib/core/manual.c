@@ -5,6 +5,7 @@
 #include "core/progress.h"
 #include "core/submit.h"
 #include "geometry/region.h"
+#include "memory/withheld.h"
 #include "storage/fetch.h"
 #include "storage/sharing.h"
 
@@ -82,14 +83,6 @@ cm_status cm_buffer_pointer(cm_buffer *buffer, cm_side side, void **out)
 
 /* ---- Declaring writes ---- */
 
-/* A buffer that shares this side's memory sees such a write too. But if the other side is exposed,
- * a later transfer could change shared memory there. */
-static bool is_only_exposed(const cm_storage *storage, cm_side side)
-{
-    return cm_is_exposed(storage, side) &&
-           (cm_is_single_copy(storage) || !cm_is_exposed(storage, cm_other(side)));
-}
-
 static cm_status resolve_marking(cm_operation *operation)
 {
     cm_copying *call = (cm_copying *)operation;
@@ -112,8 +105,9 @@ static cm_status describe_marking(cm_operation *operation)
         return cm_fail(CM_ERROR_INVALID, "there is no %s side to have been modified",
                        cm_side_name(side));
 
+    const cm_block *block = cm_side_block(storage, side);
     cm_use *use = cm_copying_add_target(call, side, CM_BECOMES_NEWER);
-    use->keeps_values = is_only_exposed(storage, side);
+    use->zeroes = !block || !cm_is_leased(block); /* or a graph may have written them */
     use->fetches = side == CM_DEVICE && storage->has_spilled;
     use->mode = side == CM_HOST ? CM_NO_WORK : CM_WRITES;
     return CM_OK;
@@ -207,6 +201,8 @@ static void add_exposed_target(cm_copying *copy, cm_side side)
     cm_side other = cm_other(side);
     if (cm_is_exposed(storage, other)) {
         cm_copying_add_target(copy, side, CM_STAYS);
+        if (cm_is_stale(storage, side, target->shape.bounds))
+            cm_copying_add_target(copy, other, CM_STAYS);
         return;
     }
     cm_copying_add_target(copy, side, CM_BECOMES_WRITTEN);

@@ -44,6 +44,12 @@ static inline cm_open *redeem(release *call, cm_access *access, cm_event *event)
         return NULL;
     }
     atomic_store_explicit(&open->ticket, access->private_[1] + 1, memory_order_relaxed);
+    if (open->side == CM_HOST && call->cancels && open->intent == CM_OVERWRITE)
+        note_failure(
+            call,
+            cm_fail(CM_ERROR_INVALID,
+                    "a CM_OVERWRITE on the host cannot be cancelled; its bytes are undefined"),
+            open);
     if (open->side == CM_HOST)
         return open;
     cm_pending_add(&cm_side_block(open->storage, CM_DEVICE)->pending, &open->bytes,

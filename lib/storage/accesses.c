@@ -200,8 +200,8 @@ void cm_opens_lose_old_bytes(const cm_storage *storage)
 cm_status cm_open_restore_old_states(const cm_open *open)
 {
     if (open->has_lost_old_bytes)
-        return cm_fail(CM_ERROR_INVALID, "the old bytes are gone: the shadow was evicted, moved or "
-                                         "exposed while the access was open");
+        return cm_fail(CM_ERROR_INVALID, "the old bytes are gone: the shadow was evicted or moved, "
+                                         "or a side was exposed, while the access was open");
     cm_old_run whole[] = {{open->bounds.span, open->old_states}, {.state = 0}};
     for (const cm_old_run *run = open->old_runs ? open->old_runs : whole; run->state; run++)
         CM_TRY(cm_ranges_try_set(&open->storage->ranges, run->span, CM_ANY_STATE, run->state));
