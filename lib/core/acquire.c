@@ -252,7 +252,7 @@ static cm_status describe(cm_operation *operation)
         use->outcome = writes ? CM_BECOMES_NEWER : CM_STAYS;
         use->fetches = use->zeroes = intent != CM_OVERWRITE || region->has_gaps;
         use->by_cpu = call->side == CM_HOST;
-        operation->has_work |= use->by_cpu && storage->list_error;
+        operation->has_work |= use->by_cpu && cm_may_have_list_error(storage);
     }
     return CM_OK;
 }

@@ -9,11 +9,12 @@
 #include "core/spill.h"
 #include "memory/cache.h"
 #include "memory/foreign.h"
-#include "memory/scratch.h"
 #include "memory/sources.h"
 #include "storage/fetch.h"
 #include "storage/sharing.h"
+#include "storage/skips.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 
 static bool must_write_back(const cm_storage *storage)
@@ -68,7 +69,9 @@ static bool write_back(cm_storage *storage)
         status = cm_first_failure(status, cm_block_await(cm_own_block(storage, side)));
         cm_foreign_detach(cm_own_block(storage, side));
     }
-    cm_publish(status, "cm_buffer_decref", storage->owner->name);
+    if (cm_publish(status, "cm_buffer_decref", storage->owner->name) !=
+        CM_OK) /* it has no status */
+        fprintf(stderr, "cmbuffer: wrapped memory is left out of date: %s\n", cm_last_error());
 
     cm_lock();
     cm_sharing_forget(storage);
@@ -92,8 +95,7 @@ static void destroy(cm_storage *storage)
     for (cm_side side = CM_HOST; side <= CM_DEVICE && storage->exposed; side++)
         if (cm_has_unseen_work(storage, side))
             cm_side_block(storage, side)->has_unseen_work = true;
-    cm_scratch_give(storage->list_error);
-    cm_scratch_give(storage->owner->skip_count);
+    cm_skips_end(storage);
 
     /* Wrapped memory goes last: its on_free may count on the buffer being gone. */
     int last = cm_wrapped_side(storage) == CM_DEVICE;

@@ -1,5 +1,5 @@
 /* The library's own declarations of DLPack, against the real dlpack.h. */
-#include "interop/tensor.h"
+#include "bindings/tensor.h"
 
 #include <dlpack/dlpack.h>
 
