@@ -6,7 +6,7 @@
 #include "memory/cache.h"
 #include "queue/event.h"
 #include "storage/traffic.h"
-#include "transfer/lists.h"
+#include "transfer/methods.h"
 #include "transfer/move.h"
 
 #include <stdlib.h>

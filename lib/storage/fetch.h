@@ -8,7 +8,7 @@
 #define CM_STORAGE_FETCH_H
 
 #include "storage/storage.h"
-#include "transfer/route.h"
+#include "transfer/methods.h"
 
 /* It leaves the states to the caller. */
 cm_status cm_copy_stale(cm_storage *storage, cm_side side, cm_span span, const cm_queue *queue);

@@ -1,7 +1,7 @@
 #include "storage/filter.h"
 
 #include "base/lock.h"
-#include "transfer/lists.h"
+#include "transfer/methods.h"
 #include "transfer/pieces.h"
 
 enum {

@@ -1,11 +1,11 @@
+/* The library's own streams on each device, and peer access between devices. */
 #include "transfer/devices.h"
 
 #include "base/error.h"
+#include "base/lock.h"
 #include "base/settings.h"
 #include "memory/reservations.h"
 #include "queue/event.h"
-
-#include <pthread.h>
 
 /* Threads spread over these, so that their copies do not queue behind each other. Detours and
  * spills wait for callers' kernels, and so keep to streams of their own. */
@@ -22,7 +22,6 @@ enum {
     UNREACHABLE
 };
 
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct lane {
     atomic_bool made;
     cm_queue queue;
@@ -32,22 +31,25 @@ static atomic_char peers[CM_MAX_DEVICES][CM_MAX_DEVICES];
 static cm_status make_lane(int device, struct lane *lane)
 {
     cm_stream stream;
+    cm_queue queue;
     CM_TRY(cm_backend->create_stream(device, false, &stream));
-    cm_status status = cm_backend->identify(stream, device, &lane->queue);
-    if (status != CM_OK)
+    cm_status status = cm_backend->identify(stream, device, &queue);
+
+    cm_lock();
+    bool is_kept = status == CM_OK && !lane->made; /* or another thread has been quicker */
+    if (is_kept) {
+        lane->queue = queue;
+        lane->made = true;
+    }
+    cm_unlock();
+    if (!is_kept)
         cm_backend->destroy_stream(stream);
-    lane->made = status == CM_OK;
     return status;
 }
 
 static cm_status get_lane(int device, struct lane *lane, cm_queue *out)
 {
-    if (!lane->made) {
-        pthread_mutex_lock(&lock);
-        cm_status status = lane->made ? CM_OK : make_lane(device, lane);
-        pthread_mutex_unlock(&lock);
-        CM_TRY(status);
-    }
+    CM_TRY(lane->made ? CM_OK : make_lane(device, lane));
     *out = lane->queue;
     return CM_OK;
 }

@@ -3,7 +3,7 @@
 #ifndef CM_TRANSFER_MOVE_H
 #define CM_TRANSFER_MOVE_H
 
-#include "transfer/route.h"
+#include "transfer/methods.h"
 
 /* Moves the bytes whose positions are in `window`. Pageable memory is finished with on return, and
  * other memory is used in stream order. */

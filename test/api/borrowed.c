@@ -251,16 +251,16 @@ LOAN_TEST(sharing_follows_a_swap)
     assert_shares(cm_buffer_fill(other, cm_all(), "x", 1, NULL));
 }
 
-LOAN_TEST(the_program_may_write_shared_memory_itself_and_say_so)
+LOAN_TEST(a_write_to_shared_memory_cannot_be_declared_to_one_buffer_but_each_can_transfer_it)
 {
     (void)kind;
     cm_buffer *buffers[] = {lent->buffer, new_wrap(lent->side, lent->memory, SIZE, 0)};
     const uint8_t *bytes = new_noise(SIZE);
     assert_ok(cm_memcpy(lent->memory, bytes, SIZE, CM_COPY_DEFAULT));
-    assert_ok(cm_buffer_mark_modified(buffers[0], cm_all(), lent->side, NULL));
-    assert_ok((lent->side == CM_HOST ? cm_buffer_host_to_device
-                                     : cm_buffer_device_to_host)(buffers[1], cm_all(), NULL));
+    assert_shares(cm_buffer_mark_modified(buffers[0], cm_all(), lent->side, NULL));
     foreach (buffer, buffers) {
+        assert_ok((lent->side == CM_HOST ? cm_buffer_host_to_device
+                                         : cm_buffer_device_to_host)(*buffer, cm_all(), NULL));
         assert_holds(*buffer, bytes);
         assert_shares(cm_buffer_mark_modified(*buffer, cm_all(), lent->other, NULL));
     }

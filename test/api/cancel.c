@@ -168,12 +168,14 @@ SUITE_TEST(a_cancel_fails_and_releases_if_the_old_bytes_are_gone)
     }
 }
 
-SUITE_TEST(a_host_access_is_just_released)
+SUITE_TEST(an_overwrite_on_the_host_is_released_but_cannot_be_cancelled)
 {
     cm_buffer *buffer = new_words(SIZE, 1, CM_DEVICE);
     cm_access *access = open_host(buffer, cm_all(), CM_OVERWRITE);
     set_words(access->data, SIZE, 2);
-    assert_ok(cm_cancel_all(access, 1));
+    assert_status(CM_ERROR_INVALID, cm_cancel_all(access, 1));
+    assert_message_has("on the host", "cancelled");
+    assert_ok(cm_cancel_all(open_host(buffer, cm_all(), CM_READ_WRITE), 1));
     assert_words(seen_by_kernel(buffer, NULL), cm_all(), 2);
 }
 

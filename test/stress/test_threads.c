@@ -201,6 +201,7 @@ static void acquire_or_release(const worker *self, uint32_t number)
 SUITE_TEST(another_thread_releases_while_the_owner_drops)
 {
     run_with_mailbox(THREADS, acquire_or_release);
+    assert_ok(cm_trim()); /* A host release leaves the freeing to a later call. */
     assert_int_equal(frees, THREADS / 2 * ROUNDS);
 }
 
