@@ -51,7 +51,9 @@ static void find_needs(cm_operation *operation, cm_use *use)
     use->bounds = cm_grid_bounds(&use->bytes.grid);
     if (use->side == CM_NO_SIDE)
         return;
-    const cm_block *block = cm_used_block(storage, use->side);
+    cm_block *block = cm_used_block(storage, use->side);
+    if (block && use->by_cpu) /* so that the next host access may take the fast path */
+        cm_pending_prune(&block->pending);
     use->is_stale =
         use->fetches && cm_has_states(storage, &use->bytes, cm_stale_on(storage, use->side));
     use->lacks_zeros =
