@@ -8,13 +8,27 @@
 static size_t running;
 static const cm_operation *alone;
 
+cm_status cm_require_index_buffer(const cm_buffer *indices)
+{
+    if (indices && cm_require_buffer(indices) != CM_OK)
+        return cm_fail(CM_ERROR_CHECK, "the index buffer %s was already freed",
+                       cm_quote(cm_name_of(indices)).text);
+    return CM_OK;
+}
+
+cm_status cm_refuse_indices(const cm_buffer *indices, cm_span window, const cm_shape *shape)
+{
+    return cm_fail(CM_ERROR_RANGE, "%zu indices of %d bytes do not fit in the %zu bytes of %s",
+                   shape->grid.rows, shape->list.size, cm_span_size(window),
+                   cm_quote(cm_name_of(indices)).text);
+}
+
 static cm_status resolve_list(cm_part *part, cm_buffer *indices)
 {
     cm_span window = cm_window(indices);
     size_t rows = part->shape.grid.rows, size = part->shape.list.size;
     if (rows > cm_span_size(window) / size)
-        return cm_fail(CM_ERROR_RANGE, "%zu indices of %zu bytes do not fit in the %zu bytes of %s",
-                       rows, size, cm_span_size(window), cm_quote(cm_name_of(indices)).text);
+        return cm_refuse_indices(indices, window, &part->shape);
     part->list_buffer = indices;
     part->list_span = (cm_span){window.start, window.start + rows * size};
     part->list_end = window.end;
@@ -25,9 +39,7 @@ cm_status cm_part_resolve(cm_part *part, cm_buffer *buffer, const cm_region *reg
 {
     cm_buffer *indices = region->kind == CM_REGION_INDEXED ? region->index_buffer : NULL;
     CM_TRY(cm_require_buffer(buffer));
-    if (indices && cm_require_buffer(indices) != CM_OK)
-        return cm_fail(CM_ERROR_CHECK, "the index buffer %s was already freed",
-                       cm_quote(cm_name_of(indices)).text);
+    CM_TRY(cm_require_index_buffer(indices));
 
     cm_span window = cm_window(buffer);
     part->buffer = buffer;

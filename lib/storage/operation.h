@@ -28,6 +28,10 @@ typedef struct cm_part {
 /* Checks a region against its buffer's size. This reads a host list, and so takes no lock. */
 cm_status cm_part_resolve(cm_part *part, cm_buffer *buffer, const cm_region *region);
 
+/* Two of its refusals: of an index buffer that was freed, and of one too short for the list. */
+cm_status cm_require_index_buffer(const cm_buffer *indices);
+cm_status cm_refuse_indices(const cm_buffer *indices, cm_span window, const cm_shape *shape);
+
 /* With the lock held, finds its storages. CM_AGAIN if a size has changed since. */
 cm_status cm_part_bind(cm_part *part);
 
