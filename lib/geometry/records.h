@@ -127,8 +127,8 @@ typedef struct cm_column_move {
     const char *source;
     size_t unit;      /* bytes that move at a time */
     size_t width;     /* units in a record */
-    cm_word *skipped; /* the column's tally, or NULL if the list cannot skip */
-    cm_word *error;   /* with a tally: where a bad list is noted */
+    cm_word *skipped; /* the column's count, or NULL if the list cannot skip */
+    cm_word *error;   /* with a count: where a bad list is noted */
 } cm_column_move;
 
 typedef enum cm_record_job {

@@ -103,12 +103,12 @@ CM_SPECIALISED bool cm_has_record(const cm_grid *grid, size_t record, size_t end
 CM_SPECIALISED void cm_count_skipped(char *const *skip_counts)
 {
     for (int i = 0; i < 2; i++) {
-        unsigned long long *tally = (unsigned long long *)(void *)skip_counts[i];
+        unsigned long long *count = (unsigned long long *)(void *)skip_counts[i];
 #ifdef __CUDACC__
-        __builtin_assume(__isGlobal(tally)); /* or each walk gets code for shared memory too */
-        atomicAdd(tally, 1);
+        __builtin_assume(__isGlobal(count)); /* or each walk gets code for shared memory too */
+        atomicAdd(count, 1);
 #else
-        __atomic_fetch_add(tally, 1, __ATOMIC_RELAXED);
+        __atomic_fetch_add(count, 1, __ATOMIC_RELAXED);
 #endif
     }
 }

@@ -1,0 +1,237 @@
+/* Writing a table in host memory; geometry/table.h has its form. Each copy is one job, except that
+ * copies that must be combined in order are left to sums.c. */
+#include "batch/table.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum {
+    /* Beyond one for each job, about this many tiles are shared out; threads then loop. */
+    MOST_TILES = 16384
+};
+
+cm_status cm_table_append(cm_table *table, size_t size, size_t *out)
+{
+    size_t end = table->size + cm_round_up(size, sizeof(cm_tile));
+    if (!cm_array_reserve(&table->bytes, &table->room, end, sizeof *table->bytes))
+        return CM_ERROR_HOST_MEMORY;
+    *out = table->size;
+    table->size = end;
+    return CM_OK;
+}
+
+/* Granlund and Montgomery's method. Where the quotient is not `wanted`, it comes out as 0. */
+static inline cm_divisor divisor_for(size_t divisor, bool wanted)
+{
+    if (!wanted || divisor > INT32_MAX)
+        return (cm_divisor){0, 31};
+    if (divisor <= 1)
+        return (cm_divisor){0, 0};
+    uint32_t shift = 64 - (uint32_t)__builtin_clzll(divisor - 1);
+    uint64_t excess = (UINT64_C(1) << shift) - divisor;
+    return (cm_divisor){excess ? (uint32_t)((excess << 32) / divisor + 1) : 0, shift};
+}
+
+/* Walks and jobs are written where they stay, field by field, which is several times as fast as
+ * assigning whole ones. */
+static inline void set_walk(cm_walk *walk, const cm_grid *grid, uint32_t slot)
+{
+    walk->grid = *grid;
+    walk->by_width = divisor_for(grid->width, grid->rows > 1 || grid->slices > 1);
+    walk->by_rows = divisor_for(grid->rows, grid->slices > 1);
+    walk->slot = slot;
+    walk->list_offset = walk->list_slot = walk->error_slot = walk->index_size = walk->index_base =
+        0;
+    walk->may_skip = false;
+}
+
+/* Only a list in host memory goes into the table. */
+static inline cm_status place_list(cm_table *table, const cm_entry *entry, int end)
+{
+    const cm_shape *shape = &entry->ends[end].shape;
+    cm_placed_list *last = &table->last_lists[end];
+    size_t size = shape->grid.rows * shape->list.size, offset;
+    if (!shape->list.indices || (shape->list.indices == last->indices && size == last->size))
+        return CM_OK;
+    CM_TRY(cm_table_append(table, size, &offset));
+    memcpy(table->bytes + offset, shape->list.indices, size);
+    *last = (cm_placed_list){shape->list.indices, size, offset};
+    return CM_OK;
+}
+
+/* After place_list(). */
+static inline void set_list(cm_walk *walk, const cm_table *table, const cm_entry *entry, int end)
+{
+    const cm_end *of = &entry->ends[end];
+    if (!of->shape.list.size)
+        return;
+    walk->index_size = (uint8_t)of->shape.list.size;
+    walk->index_base = (uint8_t)of->shape.list.base;
+    walk->may_skip = cm_end_has_index_buffer(of);
+    walk->list_slot = walk->may_skip ? of->list_slot : 0;
+    walk->error_slot = entry->error_slot;
+    walk->list_offset = walk->may_skip ? of->list_start : table->last_lists[end].offset;
+}
+
+cm_status cm_table_walk(cm_table *table, const cm_entry *entry, int end,
+                        cm_walk *out)
+{
+    CM_TRY(place_list(table, entry, end));
+    set_walk(out, &entry->ends[end].shape.grid, entry->ends[end].slot);
+    set_list(out, table, entry, end);
+    return CM_OK;
+}
+
+static size_t size_of(const cm_grid *grid)
+{
+    return grid->width * grid->rows * grid->slices;
+}
+
+static size_t job_size(size_t term_count)
+{
+    return sizeof(cm_job) + term_count * sizeof(cm_term);
+}
+
+cm_status cm_table_open_job(cm_table *table, cm_job_kind kind, const cm_entry *entry,
+                            const cm_grid *target, uint32_t slot, size_t term_count, cm_job **out)
+{
+    if (!cm_array_reserve(&table->jobs, &table->job_room, table->job_count + 1,
+                          sizeof *table->jobs))
+        return CM_ERROR_HOST_MEMORY;
+    CM_TRY(cm_table_append(table, job_size(term_count), &table->jobs[table->job_count]));
+    cm_job *job = *out = (cm_job *)(void *)(table->bytes + table->jobs[table->job_count++]);
+    set_walk(&job->target, target, slot);
+    job->size = size_of(target);
+    job->term_count = term_count;
+    job->cells = job->picks = 0;
+    job->kind = (uint8_t)kind;
+    job->combine = entry->combine;
+    job->type = entry->type;
+    return CM_OK;
+}
+
+static size_t bits_of(const cm_grid *grid)
+{
+    return grid->offset | grid->width | grid->row_pitch | grid->slice_pitch;
+}
+
+void cm_job_close(cm_job *job)
+{
+    size_t bits = CM_WIDEST_UNIT | bits_of(&job->target.grid), sizes = job->size;
+    bool has_lists = job->target.index_size > 0;
+    for (const cm_term *term = cm_job_terms(job), *end = term + job->term_count; term < end;
+         term++) {
+        bits |= bits_of(&term->source.grid) | term->position | term->row_step | term->slice_step;
+        sizes |= size_of(&term->source.grid);
+        has_lists |= term->source.index_size > 0;
+    }
+    bool is_wide = sizes > INT32_MAX || job_size(job->term_count) > CM_NEAR_JOB;
+    job->form = is_wide ? CM_FORM_WIDE : has_lists ? CM_FORM_NARROW : CM_FORM_PLAIN;
+    job->unit = (uint8_t)(bits & -bits);
+    size_t element = cm_type_size(job->type);
+    bool takes_pairs =
+        job->kind == CM_JOB_BOX && job->form == CM_FORM_PLAIN && job->unit == 16 && element == 8;
+    if (job->kind != CM_JOB_COPY && !takes_pairs)
+        job->unit = (uint8_t)element;
+}
+
+__attribute__((flatten)) cm_status cm_table_add(cm_table *table,
+                                                const cm_entry *entry)
+{
+    const cm_end *target = &entry->ends[CM_TARGET], *source = &entry->ends[CM_SOURCE];
+    cm_job *job;
+    CM_TRY(place_list(table, entry, CM_TARGET));
+    CM_TRY(place_list(table, entry, CM_SOURCE));
+    CM_TRY(cm_table_open_job(
+        table, entry->combine == CM_COMBINE_REPLACE ? CM_JOB_COPY : CM_JOB_ATOMIC, entry,
+        &target->shape.grid, target->slot,
+        1, &job));
+    set_list(&job->target, table, entry, CM_TARGET);
+    cm_term *term = cm_job_terms(job);
+    set_walk(&term->source, &source->shape.grid, source->slot);
+    set_list(&term->source, table, entry, CM_SOURCE);
+    term->position = term->row_step = term->slice_step = 0;
+    cm_job_close(job);
+    return CM_OK;
+}
+
+static const cm_job *job_at(const cm_table *table, size_t number)
+{
+    return (const void *)(table->bytes + table->jobs[number]);
+}
+
+/* Each thread of a tile loops 2^`doublings` times. */
+static size_t tiles_for(const cm_job *job, unsigned doublings)
+{
+    size_t units = job->size >> __builtin_ctz(job->unit);
+    return ((units - 1) / (CM_TILE_THREADS * CM_TILE_DEPTH) >> doublings) + 1;
+}
+
+cm_status cm_table_finish(cm_table *table)
+{
+    unsigned doublings = 0;
+    for (;; doublings++) {
+        table->tile_count = 0;
+        for (size_t i = 0; i < table->job_count; i++)
+            table->tile_count += tiles_for(job_at(table, i), doublings);
+        if (table->tile_count <= table->job_count + MOST_TILES)
+            break;
+    }
+    CM_TRY(cm_table_append(table, table->tile_count * sizeof(cm_tile), &table->tiles));
+    cm_tile *tiles = (cm_tile *)(void *)(table->bytes + table->tiles);
+    for (size_t i = 0, next = 0; i < table->job_count; i++) {
+        const cm_job *job = job_at(table, i);
+        cm_tile tile = {table->jobs[i], (uint32_t)job_size(job->term_count), 0,
+                        (uint16_t)tiles_for(job, doublings)};
+        for (table->jobs[i] = next; tile.number < tile.count; tile.number++)
+            tiles[next++] = tile;
+    }
+    return CM_OK;
+}
+
+cm_table_launch cm_table_launch_of(const cm_table *table, const char *address, size_t first,
+                                   size_t end)
+{
+    size_t first_tile = first ? table->jobs[first] : 0;
+    size_t end_tile = end < table->job_count ? table->jobs[end] : table->tile_count;
+    return (cm_table_launch){address,
+                             (const cm_tile *)(const void *)(address + table->tiles) + first_tile,
+                             end_tile - first_tile, NULL};
+}
+
+static cm_status add_all(cm_table *table, const cm_batch *batch, const cm_entry **ordered)
+{
+    size_t count = 0;
+    CM_EACH (entry, batch->entries) {
+        if (ordered && entry->combine != CM_COMBINE_REPLACE &&
+            !cm_group_root(batch, entry->ends[CM_TARGET].group)->needs_atomics)
+            ordered[count++] = entry;
+        else
+            CM_TRY(cm_table_add(table, entry));
+    }
+    CM_TRY(cm_table_add_in_order(table, ordered, count));
+    return cm_table_finish(table);
+}
+
+cm_status cm_table_make(cm_table *table, const cm_batch *batch, bool ordered)
+{
+    size_t likely_size =
+        batch->entries.count * (sizeof(cm_job) + sizeof(cm_term) + 3 * sizeof(cm_tile));
+    if (!cm_array_reserve(&table->bytes, &table->room, likely_size, sizeof *table->bytes))
+        return CM_ERROR_HOST_MEMORY;
+    if (!cm_array_reserve(&table->jobs, &table->job_room, batch->entries.count, sizeof *table->jobs))
+        return CM_ERROR_HOST_MEMORY;
+    const cm_entry **entries =
+        ordered ? cm_reallocate(NULL, batch->entries.count * sizeof(cm_entry *)) : NULL;
+    cm_status status = ordered && !entries ? CM_ERROR_HOST_MEMORY : add_all(table, batch, entries);
+    free(entries);
+    return status;
+}
+
+void cm_table_free(cm_table *table)
+{
+    free(table->bytes);
+    free(table->jobs);
+    table->bytes = NULL;
+    table->jobs = NULL;
+}

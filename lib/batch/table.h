@@ -1,0 +1,64 @@
+/* Writing a table (see geometry/table.h) in host memory. */
+#ifndef CM_BATCH_TABLE_H
+#define CM_BATCH_TABLE_H
+
+#include "batch/batch.h"
+
+/* A host list, and where the table has its copy. */
+typedef struct cm_placed_list {
+    const void *indices;
+    size_t size, offset;
+} cm_placed_list;
+
+/* A zeroed one is empty. */
+typedef struct cm_table {
+    char *bytes;
+    size_t size, room;
+    size_t *jobs; /* where each starts */
+    size_t job_count, job_room;
+    size_t tiles, tile_count;     /* once it is finished */
+    cm_placed_list last_lists[2]; /* copies in a row often share one */
+} cm_table;
+
+/* The finished table of a whole batch. Unless it is `ordered`, it combines with atomics. It may be
+ * CM_ERROR_UNSUPPORTED, as cm_table_add_in_order() is. */
+cm_status cm_table_make(cm_table *table, const cm_batch *batch, bool ordered);
+
+/* Adds an entry as one job, of kind CM_JOB_COPY or CM_JOB_ATOMIC. */
+cm_status cm_table_add(cm_table *table, const cm_entry *entry);
+
+/* Adds jobs for entries that combine, and whose targets have no index buffer; it reorders the list.
+ * If targets overlap so deeply that the table would outgrow them, this is CM_ERROR_UNSUPPORTED,
+ * with no cause noted. That never happens to a single entry. */
+cm_status cm_table_add_in_order(cm_table *table, const cm_entry **entries, size_t count);
+
+/* Adds the tiles. Each item of `jobs` then becomes the number of its job's first tile. */
+cm_status cm_table_finish(cm_table *table);
+
+/* For the jobs from `first` up to `end`, of a finished table that lies at `address`. */
+cm_table_launch cm_table_launch_of(const cm_table *table, const char *address, size_t first,
+                                   size_t end);
+
+/* Frees the bytes. What a launch of the whole table needs to know stays. */
+void cm_table_free(cm_table *table);
+
+/* ---- For sums.c ---- */
+
+/* Room for `size` bytes, at the offset that `out` gets. It may move what is there. */
+cm_status cm_table_append(cm_table *table, size_t size, size_t *out);
+
+/* The walk of one end, whose list this adds to the table if it is in host memory. */
+cm_status cm_table_walk(cm_table *table, const cm_entry *entry, int end, cm_walk *out);
+
+/* Adds a job that combines as `entry` does, into `target` at `slot`. The caller fills in its terms,
+ * and then closes it. */
+cm_status cm_table_open_job(cm_table *table, cm_job_kind kind, const cm_entry *entry,
+                            const cm_grid *target, uint32_t slot, size_t term_count, cm_job **out);
+void cm_job_close(cm_job *job);
+
+static inline cm_term *cm_job_terms(cm_job *job)
+{
+    return (cm_term *)(job + 1);
+}
+
+#endif
