@@ -60,7 +60,8 @@ static void find_needs(cm_operation *operation, cm_use *use)
         use->zeroes && !storage->exposed && cm_has_states(storage, &use->bytes, CM_NOWHERE);
     operation->needs_bytes |= use->is_stale || use->lacks_zeros;
     operation->needs_memory |=
-        !block || use->counts_skips || (use->gets_list_error && !storage->list_error);
+        !block || (use->counts_skips && !cm_skips_have_count(storage)) ||
+        (use->gets_list_error && !storage->list_error);
     operation->needs_order |=
         use->mode != CM_NO_WORK &&
         (!block || !cm_pending_precedes(&block->pending, queue_of(operation, use)));

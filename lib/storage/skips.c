@@ -122,6 +122,11 @@ void cm_skips_stop(void)
     }
 }
 
+bool cm_skips_have_count(const cm_storage *picked)
+{
+    return picked->owner->skip_count && totals[picked->device];
+}
+
 uint64_t cm_skips_count(const cm_buffer *buffer)
 {
     if (buffer)
