@@ -35,9 +35,21 @@ static int compare_offsets(const void *left, const void *right)
     return (a->offset > b->offset) - (a->offset < b->offset);
 }
 
-/* Loops over neighbours give grids nearly in order, and then insertion is fastest. */
+static void reverse(cm_grid *first, cm_grid *last)
+{
+    for (; first < last; first++, last--) {
+        cm_grid grid = *first;
+        *first = *last;
+        *last = grid;
+    }
+}
+
+/* Loops over neighbours give grids nearly in order, or nearly backwards, and then insertion is
+ * fastest. */
 static void sort(cm_grid *grids, size_t count)
 {
+    if (grids->offset > grids[count - 1].offset)
+        reverse(grids, grids + count - 1);
     for (size_t i = 1, moves = 0; i < count; i++) {
         if (grids[i - 1].offset <= grids[i].offset)
             continue;
