@@ -2,7 +2,8 @@
  * usage, and finding the bytes of each group.
  *
  * A program whose counts change from step to step does this for hundreds of copies in each step. So
- * one pass does all that the usual batch needs, and notes which further passes an unusual one does. */
+ * one pass does all that the usual batch needs, and notes which further passes an unusual one does.
+ */
 #include "batch/batch.h"
 
 #include "geometry/region.h"

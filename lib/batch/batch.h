@@ -56,7 +56,8 @@ typedef struct cm_member {
 } cm_member;
 
 /* All regions of one buffer with one usage. In a run, it becomes one use. It is a root's, except
- * that what an index buffer reaches runs to the end of its handle, whatever size that has by then. */
+ * that what an index buffer reaches runs to the end of its handle, whatever size that has by then.
+ */
 typedef struct cm_group {
     uint32_t member, slot;
     uint32_t error_slot; /* if not 0, a copy into it has an index buffer */

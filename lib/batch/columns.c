@@ -1,8 +1,9 @@
 /* The calls on columns, each as one operation that uses all its columns exclusively.
  *
  * A column that outgrows its capacity is relocated as in a resize. A remove then fills the holes in
- * place; geometry/records.h tells how. A select cannot work in place, so it writes to a spare block,
- * which then takes the column's place, or is copied back if the column must keep its address.
+ * place; geometry/records.h tells how. A select cannot work in place, so it writes to a spare
+ * block, which then takes the column's place, or is copied back if the column must keep its
+ * address.
  *
  * Columns move in *rounds* of one launch each, and the blocks that one round leaves are the spares
  * of the next. So small columns are one launch, and large ones need one spare between them. */
@@ -225,7 +226,8 @@ static void pick_sides(const columns_call *call, column *each)
                                                             CM_ANY_STATE & ~CM_NOWHERE);
     if (!each->is_rewritten && !has_index_buffer)
         return;
-    each->mover = each->home = has_index_buffer || cm_lives_on_device(storage) ? CM_DEVICE : CM_HOST;
+    each->mover = each->home =
+        has_index_buffer || cm_lives_on_device(storage) ? CM_DEVICE : CM_HOST;
     if (!cm_leaves_spilled(&call->operation, storage) || !storage->host_block)
         return;
     if (storage->host_block->place.mapped)

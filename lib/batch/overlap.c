@@ -52,7 +52,8 @@ static bool any_boxes_meet(copy_list copies)
         return true;
     for (size_t i = 1; i < copies.count; i++)
         for (size_t j = 0; j < i; j++) {
-            const cm_shape *a = cm_target_of(copies.entries[i]), *b = cm_target_of(copies.entries[j]);
+            const cm_shape *a = cm_target_of(copies.entries[i]),
+                           *b = cm_target_of(copies.entries[j]);
             if (cm_span_overlaps(a->bounds, b->bounds) &&
                 !cm_combine_alike(copies.entries[i], copies.entries[j]) &&
                 (a->list.size || b->list.size || cm_grid_overlaps(&a->grid, &b->grid)))
@@ -107,11 +108,11 @@ static cm_status refuse(const cm_batch *batch, copy_list copies, const cm_entry 
         other++;
     const cm_entry *earlier = *other < entry ? *other : entry;
     return cm_batch_name_copy(batch, earlier == entry ? *other : entry,
-                          cm_fail(CM_ERROR_INVALID,
-                                  "the target's byte at offset %zu is written twice, also by "
-                                  "copies[%u]",
-                                  byte, earlier->number),
-                          culprit);
+                              cm_fail(CM_ERROR_INVALID,
+                                      "the target's byte at offset %zu is written twice, also by "
+                                      "copies[%u]",
+                                      byte, earlier->number),
+                              culprit);
 }
 
 static int compare_kinds(const void *left, const void *right)

@@ -53,7 +53,8 @@ static cm_storage *storage_of(const cm_batch *batch, size_t group)
     return cm_group_member(batch, group)->buffer->root->storage;
 }
 
-/* ---- Whether the regions suit the storages that their buffers have now. With the lock held. ---- */
+/* ---- Whether the regions suit the storages that their buffers have now. With the lock held. ----
+ */
 
 static bool is_aligned(const cm_storage *storage, size_t alignment)
 {
@@ -422,7 +423,8 @@ static bool is_busy(const cm_batch *batch, size_t group, const cm_use *use, cm_g
     return is_refused;
 }
 
-/* The first copy with a share in the group's use; if `is_refused`, with one that an access holds. */
+/* The first copy with a share in the group's use; if `is_refused`, with one that an access holds.
+ */
 static const cm_entry *find_copy(const cm_run *run, size_t group, bool is_refused)
 {
     const cm_use *use = &run->operation.uses[group];
@@ -532,7 +534,8 @@ static cm_status upload_table(cm_plan *plan)
     static const cm_stages stages = {.describe = describe_upload, .work = send_table};
     int device = plan->batch.members.items->buffer->device;
     cm_queue service;
-    upload call = {{.stages = &stages, .queue = &service, .uses = call.uses}, .table = &plan->table};
+    upload call = {{.stages = &stages, .queue = &service, .uses = call.uses},
+                   .table = &plan->table};
     CM_TRY(cm_service_queue(device, &service));
     CM_TRY(cm_create_unlisted("(a plan's table)", plan->table.size, device, &call.buffer));
     cm_status status = cm_submit(&call.operation);

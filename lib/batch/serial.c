@@ -24,7 +24,7 @@ typedef struct cm_saving {
     cm_block *block; /* NULL if its source is not saved */
     size_t offset;
     size_t first_job, end_job; /* if it combines */
-    cm_block *image;          /* see needs_image() */
+    cm_block *image;           /* see needs_image() */
 } cm_saving;
 
 /* What all copies into one group share. */

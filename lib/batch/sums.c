@@ -16,7 +16,7 @@
 enum {
     AXES = 3,
     WIDEST_CELL = 2048, /* a longer stretch is a job of its own, */
-    MOST_AVERAGES = 32,    /* and so is one that is longer than this many average ones */
+    MOST_AVERAGES = 32, /* and so is one that is longer than this many average ones */
     MOST_BOX_ROWS = 1 << 18
 };
 
@@ -392,8 +392,7 @@ static cm_status add_cluster(cluster *cluster)
     qsort(cluster->entries, cluster->count, sizeof(cm_entry *), compare_numbers);
     cluster->slot = cluster->entries[0]->ends[CM_TARGET].slot;
     for (size_t i = 0; i < cluster->count; i++)
-        CM_TRY(cm_table_walk(cluster->table, cluster->entries[i], CM_SOURCE,
-                             &cluster->sources[i]));
+        CM_TRY(cm_table_walk(cluster->table, cluster->entries[i], CM_SOURCE, &cluster->sources[i]));
     if (cluster->count == 1 && !cm_target_of(cluster->entries[0])->list.size)
         return add_alone(cluster);
     cm_status status = add_boxes(cluster, lowest);
@@ -415,8 +414,7 @@ static int compare_targets(const void *left, const void *right)
     return (x > y) - (x < y);
 }
 
-cm_status cm_table_add_in_order(cm_table *table, const cm_entry **entries,
-                                size_t count)
+cm_status cm_table_add_in_order(cm_table *table, const cm_entry **entries, size_t count)
 {
     if (count == 0)
         return CM_OK;

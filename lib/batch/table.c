@@ -73,8 +73,7 @@ static inline void set_list(cm_walk *walk, const cm_table *table, const cm_entry
     walk->list_offset = walk->may_skip ? of->list_start : table->last_lists[end].offset;
 }
 
-cm_status cm_table_walk(cm_table *table, const cm_entry *entry, int end,
-                        cm_walk *out)
+cm_status cm_table_walk(cm_table *table, const cm_entry *entry, int end, cm_walk *out)
 {
     CM_TRY(place_list(table, entry, end));
     set_walk(out, &entry->ends[end].shape.grid, entry->ends[end].slot);
@@ -135,17 +134,15 @@ void cm_job_close(cm_job *job)
         job->unit = (uint8_t)element;
 }
 
-__attribute__((flatten)) cm_status cm_table_add(cm_table *table,
-                                                const cm_entry *entry)
+__attribute__((flatten)) cm_status cm_table_add(cm_table *table, const cm_entry *entry)
 {
     const cm_end *target = &entry->ends[CM_TARGET], *source = &entry->ends[CM_SOURCE];
     cm_job *job;
     CM_TRY(place_list(table, entry, CM_TARGET));
     CM_TRY(place_list(table, entry, CM_SOURCE));
-    CM_TRY(cm_table_open_job(
-        table, entry->combine == CM_COMBINE_REPLACE ? CM_JOB_COPY : CM_JOB_ATOMIC, entry,
-        &target->shape.grid, target->slot,
-        1, &job));
+    CM_TRY(cm_table_open_job(table,
+                             entry->combine == CM_COMBINE_REPLACE ? CM_JOB_COPY : CM_JOB_ATOMIC,
+                             entry, &target->shape.grid, target->slot, 1, &job));
     set_list(&job->target, table, entry, CM_TARGET);
     cm_term *term = cm_job_terms(job);
     set_walk(&term->source, &source->shape.grid, source->slot);
@@ -219,7 +216,8 @@ cm_status cm_table_make(cm_table *table, const cm_batch *batch, bool ordered)
         batch->entries.count * (sizeof(cm_job) + sizeof(cm_term) + 3 * sizeof(cm_tile));
     if (!cm_array_reserve(&table->bytes, &table->room, likely_size, sizeof *table->bytes))
         return CM_ERROR_HOST_MEMORY;
-    if (!cm_array_reserve(&table->jobs, &table->job_room, batch->entries.count, sizeof *table->jobs))
+    if (!cm_array_reserve(&table->jobs, &table->job_room, batch->entries.count,
+                          sizeof *table->jobs))
         return CM_ERROR_HOST_MEMORY;
     const cm_entry **entries =
         ordered ? cm_reallocate(NULL, batch->entries.count * sizeof(cm_entry *)) : NULL;

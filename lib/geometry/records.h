@@ -158,8 +158,8 @@ CM_ON_BOTH_SIDES size_t cm_column_unit(size_t position, size_t width, size_t row
     return position + (record - row) * width;
 }
 
-CM_ON_BOTH_SIDES void cm_column_note_skips(const cm_record_moves *moves, const cm_column_move *column,
-                                      cm_word skipped)
+CM_ON_BOTH_SIDES void cm_column_note_skips(const cm_record_moves *moves,
+                                           const cm_column_move *column, cm_word skipped)
 {
     if (skipped == 0 || !column->skipped)
         return;
@@ -170,7 +170,7 @@ CM_ON_BOTH_SIDES void cm_column_note_skips(const cm_record_moves *moves, const c
 
 /* Passes on what the pairing found in the list. */
 CM_ON_BOTH_SIDES void cm_column_note_pairing(const cm_record_moves *moves,
-                                              const cm_column_move *column)
+                                             const cm_column_move *column)
 {
     if (*moves->pairing.repeats > 0)
         cm_note_list_error(column->error, CM_LIST_REPEATS);
