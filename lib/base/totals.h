@@ -27,6 +27,13 @@ static inline void cm_total_subtract(cm_counter counter, uint64_t amount)
     cm_add(&cm_totals[counter], -amount);
 }
 
+/* Cheaper, for a counter that changes only under the lock. */
+static inline void cm_total_add_under_lock(cm_counter counter, uint64_t amount)
+{
+    uint64_t before = atomic_load_explicit(&cm_totals[counter], memory_order_relaxed);
+    atomic_store_explicit(&cm_totals[counter], before + amount, memory_order_relaxed);
+}
+
 /* Goes around each call that has the back end queue a kernel, a copy or a fill. */
 static inline cm_status cm_launched(cm_status status)
 {

@@ -10,7 +10,7 @@
 #include "base/error.h"
 #include "base/lock.h"
 #include "bindings/tensor.h"
-#include "memory/withheld.h"
+#include "memory/deferred.h"
 #include "storage/accesses.h"
 
 /* Checks a tensor's type and shape, and gives the bytes that it takes if it is dense. */

@@ -1,7 +1,7 @@
 /* Leases on an access's memory, and order among a borrower's streams. */
 #include "base/lock.h"
 #include "core/runtime.h"
-#include "memory/withheld.h"
+#include "memory/deferred.h"
 #include "storage/accesses.h"
 #include "transfer/devices.h"
 

@@ -6,7 +6,7 @@
 #include "core/submit.h"
 #include "geometry/region.h"
 #include "memory/budget.h"
-#include "memory/withheld.h"
+#include "memory/deferred.h"
 #include "storage/skips.h"
 #include "transfer/devices.h"
 

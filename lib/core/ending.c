@@ -7,8 +7,8 @@
 #include "base/lock.h"
 #include "check/check.h"
 #include "core/spill.h"
+#include "memory/budget.h"
 #include "memory/cache.h"
-#include "memory/foreign.h"
 #include "memory/sources.h"
 #include "storage/fetch.h"
 #include "storage/sharing.h"
@@ -91,6 +91,7 @@ void cm_free_handle(cm_buffer *buffer)
 
 static void destroy(cm_storage *storage)
 {
+    bool makes_room = cm_has_budget() && cm_spill_forget(storage);
     cm_block *blocks[] = {storage->host_block, storage->device_block};
     for (cm_side side = CM_HOST; side <= CM_DEVICE && storage->exposed; side++)
         if (cm_has_unseen_work(storage, side))
@@ -103,8 +104,6 @@ static void destroy(cm_storage *storage)
     if (cm_checking())
         cm_check_free(owner);
     cm_lock();
-    if (storage->forecast)
-        cm_spill_forget(storage);
     cm_sharing_forget(storage);
     cm_storage_destroy(storage);
     cm_unlock();
@@ -112,6 +111,8 @@ static void destroy(cm_storage *storage)
         free(owner);
     cm_cache_give(blocks[!last]);
     cm_cache_give(blocks[last]);
+    if (makes_room)
+        cm_spill_note_given_back();
 }
 
 void cm_end_storage(cm_storage *storage)

@@ -89,7 +89,6 @@ static cm_status provide_for_good(cm_storage *storage)
 }
 
 /* A temporary is usually used on the stream of the one before, so a busy block is as good as any.
- * Under a budget, a buffer for which there is no room begins spilled: its first use may be far off.
  */
 static cm_status provide(cm_storage *storage)
 {
@@ -97,22 +96,19 @@ static cm_status provide(cm_storage *storage)
     CM_TRY(cm_device_prepare(storage->device));
     if (cm_is_single_copy(storage) || (must_stay && cm_has_budget()))
         return provide_for_good(storage);
+    if (cm_has_budget())
+        return cm_spill_provide(storage);
 
+    cm_block *block;
     size_t size = cm_side_bytes(storage->capacity);
-    cm_block *block = NULL;
-    cm_status status = CM_ERROR_DEVICE_MEMORY;
-    CM_TRY(cm_has_budget() ? cm_budget_allow(storage->device, size) : CM_OK);
-    if (!cm_has_budget() || cm_spill_has_room(storage->device, size))
-        status = cm_cache_take_any(CM_BLOCK_DEVICE, storage->device, size, &block);
-    CM_TRY(status == CM_ERROR_DEVICE_MEMORY && cm_has_budget() ? CM_OK : status);
-
+    cm_status status = cm_cache_take_any(CM_BLOCK_DEVICE, storage->device, size, &block);
+    if (status != CM_OK) /* checking mode may have blocks to give up */
+        return cm_checking() ? provide_for_good(storage) : status;
     cm_lock();
     storage->device_block = block;
-    storage->has_spilled = !block;
-    storage->is_fresh = block && block->pending.count > 0;
-    status = cm_has_budget() ? cm_spill_add(storage) : CM_OK;
+    storage->is_fresh = block->pending.count > 0;
     cm_unlock();
-    return status;
+    return CM_OK;
 }
 
 static cm_status finish(cm_buffer *buffer, cm_status status, cm_buffer **out)

@@ -5,7 +5,7 @@
 #include "core/progress.h"
 #include "core/submit.h"
 #include "geometry/region.h"
-#include "memory/withheld.h"
+#include "memory/deferred.h"
 #include "storage/fetch.h"
 #include "storage/sharing.h"
 

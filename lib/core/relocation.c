@@ -4,7 +4,6 @@
 #include "base/lock.h"
 #include "core/borrow.h"
 #include "core/spill.h"
-#include "memory/bins.h"
 #include "memory/budget.h"
 #include "memory/cache.h"
 #include "memory/reservations.h"

@@ -5,8 +5,8 @@
 #include "core/submit.h"
 #include "geometry/region.h"
 #include "memory/cache.h"
+#include "memory/deferred.h"
 #include "memory/reservations.h"
-#include "memory/withheld.h"
 #include "storage/sharing.h"
 
 typedef struct change {

@@ -405,6 +405,8 @@ static cm_status end(cm_operation *operation, cm_status status, uint64_t waited)
     cm_event *event;
     status = mark_work(operation, status, &event);
 
+    /* Under a budget, an operation that waits to run alone counts on this one's temporaries. */
+    bool ends_later = cm_checking() || cm_has_budget();
     cm_lock();
     if (event)
         note_work(operation, event);
@@ -412,17 +414,18 @@ static cm_status end(cm_operation *operation, cm_status status, uint64_t waited)
         cm_traffic_waited(&operation->uses->storage->owner->traffic, waited);
     if (status == CM_OK)
         commit(operation);
-    if (!cm_checking())
+    if (!ends_later)
         finish(operation, status);
     cm_unlock();
 
-    if (cm_checking()) {
+    if (cm_checking())
         status = cm_check_after(operation, status);
+    cm_give_back_borrowed(operation);
+    if (ends_later) {
         cm_lock();
         finish(operation, status);
         cm_unlock();
     }
-    cm_give_back_borrowed(operation);
     return status;
 }
 

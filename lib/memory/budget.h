@@ -1,12 +1,10 @@
-/* The setting device_budget: a ledger of the device memory that the library holds, and what the
- * layers below spill/ know of spilling. */
+/* The setting device_budget, and the device memory that counts against it. None of this needs the
+ * lock, and all but allocating and freeing may run under it. */
 #ifndef CM_MEMORY_BUDGET_H
 #define CM_MEMORY_BUDGET_H
 
 #include "base/settings.h"
 #include "memory/block.h"
-
-#include <stdatomic.h>
 
 static inline bool cm_has_budget(void)
 {

@@ -1,12 +1,14 @@
+/* Mapped device memory: a range of addresses, to which pieces of memory are added and from which
+ * they are taken. A stable buffer grows in place this way, and shared slabs are made of it. */
 #include "memory/reservations.h"
 
 #include "base/array.h"
 #include "base/error.h"
 #include "base/list.h"
+#include "base/lock.h"
 #include "base/settings.h"
 #include "memory/budget.h"
 
-#include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -18,14 +20,35 @@ struct cm_reservation {
     size_t count, room;
     size_t granted; /* bytes that all peers can use */
     int device;
+    bool grows; /* or else it is mapped as one piece */
 };
 
-/* Guards these, and each reservation's `link` and `granted`. */
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static cm_link reservations;
 static bool is_shared[CM_MAX_DEVICES][CM_MAX_DEVICES];
 
-cm_status cm_reservation_create(int device, size_t size, cm_place *place, cm_reservation **out)
+/* Granting a new peer access goes through all reservations, and calls the back end for each. So one
+ * thread at a time may touch the two above, and any reservation's `link` and `granted`. */
+static bool is_changing_grants;
+
+static void begin_changing_grants(void)
+{
+    cm_lock();
+    while (is_changing_grants)
+        cm_await_change();
+    is_changing_grants = true;
+    cm_unlock();
+}
+
+static void end_changing_grants(void)
+{
+    cm_lock();
+    is_changing_grants = false;
+    cm_announce_change();
+    cm_unlock();
+}
+
+cm_status cm_reservation_create(int device, size_t size, bool grows, cm_place *place,
+                                cm_reservation **out)
 {
     size_t granule, limit = size;
     CM_TRY(cm_backend->granule(device, &granule));
@@ -47,19 +70,20 @@ cm_status cm_reservation_create(int device, size_t size, cm_place *place, cm_res
                              .limit = limit,
                              .size = size,
                              .granule = granule,
-                             .device = device};
-    pthread_mutex_lock(&lock);
+                             .device = device,
+                             .grows = grows};
+    begin_changing_grants();
     cm_list_append(&reservations, &made->link);
-    pthread_mutex_unlock(&lock);
+    end_changing_grants();
     *out = made;
     return CM_OK;
 }
 
 void cm_reservation_destroy(cm_reservation *reservation)
 {
-    pthread_mutex_lock(&lock);
+    begin_changing_grants();
     cm_list_remove(&reservation->link);
-    pthread_mutex_unlock(&lock);
+    end_changing_grants();
     cm_reservation_unmap(reservation, 0);
     cm_backend->unreserve(reservation->device, reservation->start, reservation->size);
     free(reservation->ends);
@@ -105,7 +129,7 @@ size_t cm_reservation_next(const cm_reservation *reservation)
 static cm_status map_pieces(cm_reservation *reservation, size_t end)
 {
     for (size_t mapped; (mapped = cm_reservation_mapped(reservation)) < end;) {
-        size_t next = cm_min(cm_reservation_next(reservation), end);
+        size_t next = reservation->grows ? cm_min(cm_reservation_next(reservation), end) : end;
         if (!cm_array_reserve(&reservation->ends, &reservation->room, reservation->count + 1,
                               sizeof *reservation->ends))
             return CM_ERROR_HOST_MEMORY;
@@ -125,14 +149,14 @@ static cm_status grant_up_to(cm_reservation *reservation, size_t end)
 {
     int device = reservation->device;
     cm_status status = CM_OK;
-    pthread_mutex_lock(&lock);
+    begin_changing_grants();
     size_t start = reservation->granted;
     for (int user = 0; user < cm_backend_devices && status == CM_OK; user++)
         if (user == device || is_shared[device][user])
             status = cm_backend->grant(device, reservation->start + start, end - start, user);
     if (status == CM_OK)
         reservation->granted = end;
-    pthread_mutex_unlock(&lock);
+    end_changing_grants();
     return status;
 }
 
@@ -157,9 +181,9 @@ cm_status cm_reservation_map(cm_reservation *reservation, size_t size)
 void cm_reservation_unmap(cm_reservation *reservation, size_t size)
 {
     size_t kept = pieces_for(reservation, size);
-    pthread_mutex_lock(&lock);
+    begin_changing_grants();
     reservation->granted = bytes_of(reservation, kept);
-    pthread_mutex_unlock(&lock);
+    end_changing_grants();
     while (reservation->count > kept) {
         size_t end = cm_reservation_mapped(reservation);
         size_t start = bytes_of(reservation, --reservation->count);
@@ -171,7 +195,7 @@ void cm_reservation_unmap(cm_reservation *reservation, size_t size)
 cm_status cm_reservations_share(int device, int user)
 {
     cm_status status = CM_OK;
-    pthread_mutex_lock(&lock);
+    begin_changing_grants();
     for (cm_link *link = cm_list_first(&reservations); link && status == CM_OK;
          link = cm_list_next(&reservations, link)) {
         const cm_reservation *reservation = CM_OWNER(link, cm_reservation, link);
@@ -179,7 +203,7 @@ cm_status cm_reservations_share(int device, int user)
             status = cm_backend->grant(device, reservation->start, reservation->granted, user);
     }
     is_shared[device][user] |= status == CM_OK;
-    pthread_mutex_unlock(&lock);
+    end_changing_grants();
     return status;
 }
 

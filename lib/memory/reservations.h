@@ -1,6 +1,5 @@
-/* The addresses of a stable block, and the *pieces* of device memory that are mapped to them from
- * the start on. A piece can only be unmapped as a whole, so none is larger than an eighth of those
- * before it, or than one granule. One thread at a time changes a reservation. */
+/* A range of device addresses, and the *pieces* of memory that are mapped to them from the start
+ * on. One thread at a time changes a reservation. */
 #ifndef CM_MEMORY_RESERVATIONS_H
 #define CM_MEMORY_RESERVATIONS_H
 
@@ -8,8 +7,11 @@
 
 typedef struct cm_reservation cm_reservation;
 
-/* Addresses for `size` bytes, or for as many as the device has, with nothing mapped. */
-cm_status cm_reservation_create(int device, size_t size, cm_place *place, cm_reservation **out);
+/* Addresses for `size` bytes, or for as many as the device has, with nothing mapped. A piece can
+ * only be unmapped as a whole. So if the reservation `grows` and shrinks, none is larger than an
+ * eighth of those before it, or than one granule. */
+cm_status cm_reservation_create(int device, size_t size, bool grows, cm_place *place,
+                                cm_reservation **out);
 void cm_reservation_destroy(cm_reservation *reservation);
 
 size_t cm_reservation_limit(const cm_reservation *reservation); /* the size that was asked for */

@@ -1,63 +1,64 @@
+/* Pinned memory for staging, index lists and counters. The host writes to it at once, so unlike the
+ * caches this hands out only idle blocks. It has few sizes, all powers of two, so that there are
+ * few blocks to pin. */
 #include "memory/scratch.h"
 
 #include "base/error.h"
+#include "base/lock.h"
+#include "memory/deferred.h"
 #include "memory/sources.h"
-
-#include <pthread.h>
 
 #define SMALLEST (4 * CM_KIB)
 #define MOST_OF_A_SIZE (256 * CM_MIB)
 
 enum {
     SIZES = 40,
-    PROBES = 2
+    ATTEMPTS = 2
 };
 
-/* Few sizes, all powers of two, mean few blocks to pin. */
 static struct ring {
     cm_link blocks; /* the one most likely to be idle comes first */
     size_t bytes;
 } rings[SIZES];
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 
 static struct ring *ring_for(size_t size)
 {
     return &rings[__builtin_ctzll(size / SMALLEST)];
 }
 
-/* Busy blocks go round, so one stream that is held up hides no other's. */
-static cm_block *take_first(struct ring *ring, bool only_idle, bool *is_full)
+/* A busy block goes to the back, so one stream that is held up hides no other's blocks. */
+static cm_block *take_idle(struct ring *ring, bool *is_full)
 {
-    cm_block *block = NULL;
-    pthread_mutex_lock(&lock);
-    for (int probes = 0; !block && probes < PROBES && ring->bytes > 0; probes++) {
-        cm_block *first = CM_OWNER(ring->blocks.next, cm_block, link);
-        cm_list_remove(&first->link);
-        if (!only_idle || cm_pending_is_done(&first->pending)) {
-            block = first;
-            ring->bytes -= block->size;
-        } else {
-            cm_list_append(&ring->blocks, &first->link);
-        }
+    for (int attempt = 0; attempt < ATTEMPTS; attempt++) {
+        cm_lock();
+        *is_full = ring->bytes >= MOST_OF_A_SIZE;
+        cm_block *block = cm_blocks_pop(&ring->blocks);
+        ring->bytes -= block ? block->size : 0;
+        bool is_busy = block && !cm_pending_prune(&block->pending);
+        cm_unlock();
+        if (!is_busy || cm_pending_is_done(&block->pending))
+            return block;
+        cm_scratch_give(block);
     }
-    *is_full = ring->bytes >= MOST_OF_A_SIZE;
-    pthread_mutex_unlock(&lock);
-    return block;
+    return NULL;
 }
 
 cm_block *cm_scratch_take(const cm_queue *queue, size_t size)
 {
-    cm_block *block = NULL;
     size_t rounded = SMALLEST;
     while (rounded < size)
         rounded *= 2;
 
     bool is_full;
-    block = take_first(ring_for(rounded), true, &is_full);
+    cm_block *block = take_idle(ring_for(rounded), &is_full);
     if (!block && is_full && cm_queue_synchronize(queue) == CM_OK)
-        block = take_first(ring_for(rounded), true, &is_full);
-    if (!block && cm_block_create(CM_BLOCK_STAGING, queue->device, rounded, &block) != CM_OK &&
-        cm_scratch_trim(NULL))
+        block = take_idle(ring_for(rounded), &is_full);
+    uint64_t frees = cm_frees_so_far();
+    if (block || cm_block_create(CM_BLOCK_STAGING, queue->device, rounded, &block) == CM_OK)
+        return block;
+
+    cm_scratch_trim();
+    if (cm_frees_so_far() != frees)
         cm_block_create(CM_BLOCK_STAGING, queue->device, rounded, &block);
     return block;
 }
@@ -72,11 +73,11 @@ void cm_scratch_give(cm_block *block)
     if (!block)
         return;
     struct ring *ring = ring_for(block->size);
-    bool is_idle = cm_pending_is_done(&block->pending);
-    pthread_mutex_lock(&lock);
+    cm_lock();
+    bool is_idle = cm_pending_prune(&block->pending);
     (is_idle ? cm_list_prepend : cm_list_append)(&ring->blocks, &block->link);
     ring->bytes += block->size;
-    pthread_mutex_unlock(&lock);
+    cm_unlock();
 }
 
 cm_status cm_scratch_give_after(cm_block *block, const cm_queue *queue, cm_status status)
@@ -87,14 +88,19 @@ cm_status cm_scratch_give_after(cm_block *block, const cm_queue *queue, cm_statu
     return status;
 }
 
-bool cm_scratch_trim(cm_status *status)
+cm_status cm_scratch_trim(void)
 {
-    bool freed = false, unused;
-    for (struct ring *ring = rings; ring < rings + SIZES; ring++)
-        for (cm_block *block; (block = take_first(ring, false, &unused)); freed = true) {
-            cm_status destroyed = cm_block_destroy(block);
-            if (status)
-                *status = cm_first_failure(*status, destroyed);
-        }
-    return freed;
+    cm_link blocks = {0};
+    cm_lock();
+    for (struct ring *ring = rings; ring < rings + SIZES; ring++) {
+        for (cm_block *block; (block = cm_blocks_pop(&ring->blocks));)
+            cm_list_append(&blocks, &block->link);
+        ring->bytes = 0;
+    }
+    cm_freeing_begin();
+    cm_unlock();
+    cm_status status = cm_blocks_free(&blocks);
+    cm_freeing_end();
+    cm_freeing_await();
+    return status;
 }

@@ -11,15 +11,14 @@ cm_block *cm_scratch_take(const cm_queue *queue, size_t size);
 /* Notes that the work queued so far uses the block, and passes `status` on. */
 cm_status cm_scratch_mark(cm_block *block, const cm_queue *queue, cm_status status);
 
-/* Gives it back with the uses that it has. This frees nothing, since that would wait for the
+/* Gives it back with its pending work. This frees nothing, since that would wait for the
  * device. NULL is fine. */
 void cm_scratch_give(cm_block *block);
 
 /* Marks it and gives it back. NULL is fine. */
 cm_status cm_scratch_give_after(cm_block *block, const cm_queue *queue, cm_status status);
 
-/* Frees all that was given back, and tells whether there was any. A wait that fails is added to
- * `status`, which may be NULL. */
-bool cm_scratch_trim(cm_status *status);
+/* Frees all that was given back. */
+cm_status cm_scratch_trim(void);
 
 #endif

@@ -1,6 +1,4 @@
-/* A slab is one allocation, cut into up to 64 slots of one size. Small pinned blocks share slabs
- * because a registration is slow. Device blocks share them where CUDA would waste much of a granule
- * on each. The budget is charged for a device slab as a whole. */
+/* Pinned pages, and slabs: allocations that are cut into slots of one size. */
 #ifndef CM_MEMORY_SLAB_H
 #define CM_MEMORY_SLAB_H
 
@@ -16,11 +14,12 @@ enum {
 
 typedef struct cm_slab cm_slab;
 
+/* CM_ERROR_HOST_MEMORY without the pages, and CM_ERROR_UNSUPPORTED if they cannot be pinned. */
+cm_status cm_pages_allocate(int device, size_t size, cm_place *out);
+void cm_pages_free(int device, void *memory, size_t size);
+
 /* Whether the library's own blocks of that kind and size lie in slabs. */
 bool cm_slabs_serve(cm_block_kind kind, size_t size);
-
-/* What the next such device block would take from the budget: nothing, if a slot is free. */
-size_t cm_slabs_next_charge(int device, size_t size);
 
 /* Gives such a block its `place` and `slab`. It fails as cm_pages_allocate() or the device does. */
 cm_status cm_slab_allocate(cm_block *block);
@@ -29,6 +28,11 @@ cm_status cm_slab_allocate(cm_block *block);
 bool cm_slab_take_larger(cm_block *block);
 
 void cm_slab_free(cm_block *block);
+
+/* ---- With the lock held ---- */
+
+/* What the next device block of any size would take from the budget: nothing, if a slot is free. */
+size_t cm_slabs_next_charge(int device, size_t size);
 
 /* What no block occupies of a slab counts as in use while a buffer has one of its slots, or as
  * staging memory. The second gives that share of a counter. */

@@ -1,18 +1,104 @@
+/* Where the memory of a block comes from, and how it goes back: the device, pinned pages, the heap,
+ * a slab of the first two, the program's allocator, or memory that the program has wrapped. The
+ * last two are *foreign*: the library has to find out where they lie, and may pin them. */
 #include "memory/sources.h"
 
 #include "base/error.h"
 #include "base/fault.h"
 #include "base/heap.h"
 #include "base/lock.h"
-#include "base/totals.h"
+#include "geometry/addresses.h"
 #include "memory/budget.h"
-#include "memory/foreign.h"
-#include "memory/pages.h"
 #include "memory/reservations.h"
 #include "memory/slab.h"
-#include "memory/withheld.h"
 
 #include <stdlib.h>
+
+/* ---- Foreign memory ---- */
+
+/* What the library has pinned of it. That ends with its block, so no other may count on it. */
+static void *registrations;
+static _Atomic uint64_t registrations_made;
+
+static void forget_registration(cm_block *block)
+{
+    cm_lock();
+    cm_addresses_remove(&registrations, block->registration);
+    cm_unlock();
+    free(block->registration);
+    block->registration = NULL;
+}
+
+static void try_to_pin(cm_block *block)
+{
+    cm_span *addresses = cm_reallocate(NULL, sizeof *addresses);
+    if (!addresses)
+        return;
+    *addresses = cm_addresses(block->place.address, block->size);
+    cm_lock();
+    bool is_new = cm_addresses_insert(&registrations, addresses);
+    registrations_made += is_new;
+    cm_unlock();
+    if (!is_new) {
+        free(addresses);
+        return;
+    }
+    block->registration = addresses;
+    if (cm_backend->pin(block->device, block->place.address, block->size, &block->place) != CM_OK)
+        forget_registration(block);
+}
+
+/* If another thread pins memory meanwhile, the back end may have seen that, and is asked again. */
+static cm_status locate_host(cm_block *block, void *memory)
+{
+    cm_memory_kind kind;
+    cm_status status;
+    uint64_t made;
+    do {
+        cm_lock();
+        made = registrations_made;
+        bool is_ours = cm_addresses_find(&registrations, cm_addresses(memory, block->size));
+        cm_unlock();
+        kind = CM_MEMORY_PAGEABLE;
+        block->place = cm_pageable_place(memory);
+        status = is_ours ? CM_OK : cm_backend->locate(memory, block->size, &block->place, &kind);
+    } while (block->place.mapped && made != registrations_made);
+    if (kind == CM_MEMORY_DEVICE || kind == CM_MEMORY_MANAGED)
+        return cm_fail(CM_ERROR_INVALID, "%p is device memory, not host memory", memory);
+    return status;
+}
+
+/* Sets the place of a block whose size and device are set. */
+static cm_status attach_foreign(cm_block *block, cm_side side, void *memory, bool pin)
+{
+    if (block->size == 0) {
+        block->place = (cm_place){memory, memory ? memory : cm_no_bytes(),
+                                  side == CM_HOST ? CM_NO_DEVICE : block->device, false};
+        return CM_OK;
+    }
+    if (side == CM_DEVICE)
+        return cm_backend->adopt(block->device, memory, block->size, &block->place,
+                                 &block->adopted);
+    CM_TRY(locate_host(block, memory));
+    if (pin && !block->place.mapped)
+        try_to_pin(block);
+    if (pin && !block->place.mapped)
+        cm_total_add(CM_COUNT_PIN_FAILURES, 1);
+    return CM_OK;
+}
+
+void cm_foreign_detach(cm_block *block)
+{
+    if (block->adopted)
+        cm_backend->disown(block->device, block->place.address);
+    block->adopted = false;
+    if (block->registration) {
+        cm_backend->unpin(block->device, block->place.address);
+        forget_registration(block);
+    }
+}
+
+/* ---- The program's allocators ---- */
 
 static cm_allocator allocators[CM_BLOCK_WRAPPED + 1];
 
@@ -56,11 +142,31 @@ static cm_status allocate_from_caller(cm_block *block)
         (uintptr_t)memory % CM_ALIGNMENT
             ? cm_fail(CM_ERROR_INVALID, "the %s allocator returned %p, which is not aligned to 256",
                       cm_side_name(side), (void *)memory)
-            : cm_foreign_attach(block, side, memory, true);
+            : attach_foreign(block, side, memory, true);
     if (status != CM_OK)
         cm_backend->run_on_device(block->device, call_deallocate, block);
     return status;
 }
+
+static cm_status allocate_from_caller_within_budget(cm_block *block)
+{
+    if (block->kind != CM_BLOCK_DEVICE)
+        return allocate_from_caller(block);
+    CM_TRY(cm_budget_charge(block->device, block->size));
+    cm_status status = allocate_from_caller(block);
+    if (status != CM_OK)
+        cm_budget_refund(block->device, block->size);
+    return status;
+}
+
+static void return_to_caller(cm_block *block)
+{
+    cm_backend->run_on_device(block->device, call_deallocate, block);
+    if (block->kind == CM_BLOCK_DEVICE)
+        cm_budget_refund(block->device, block->size);
+}
+
+/* ---- The library's own memory ---- */
 
 static cm_status allocate_pageable(cm_block *block)
 {
@@ -90,16 +196,7 @@ static cm_status allocate_on_device(cm_block *block)
     return status == CM_ERROR_DEVICE_MEMORY && cm_slab_take_larger(block) ? CM_OK : status;
 }
 
-static cm_status allocate_from_caller_within_budget(cm_block *block)
-{
-    if (block->kind != CM_BLOCK_DEVICE)
-        return allocate_from_caller(block);
-    CM_TRY(cm_budget_charge(block->device, block->size));
-    cm_status status = allocate_from_caller(block);
-    if (status != CM_OK)
-        cm_budget_refund(block->device, block->size);
-    return status;
-}
+/* ---- Blocks ---- */
 
 static cm_status allocate(cm_block *block)
 {
@@ -115,13 +212,6 @@ static cm_status allocate(cm_block *block)
     default:
         return allocate_pinned(block);
     }
-}
-
-static void return_to_caller(cm_block *block)
-{
-    cm_backend->run_on_device(block->device, call_deallocate, block);
-    if (block->kind == CM_BLOCK_DEVICE)
-        cm_budget_refund(block->device, block->size);
 }
 
 static void deallocate(cm_block *block)
@@ -160,19 +250,11 @@ static cm_status keep(cm_block *block, cm_block **out)
     return CM_OK;
 }
 
-size_t cm_block_next_charge(int device, size_t size)
-{
-    return cm_slabs_serve(CM_BLOCK_DEVICE, size) ? cm_slabs_next_charge(device, size)
-                                                 : cm_budget_footprint(size);
-}
-
 cm_status cm_block_create(cm_block_kind kind, int device, size_t size, cm_block **out)
 {
     cm_block block = {.size = size, .device = device, .kind = kind};
-    cm_status status = allocate(&block);
-    if (status == CM_OK)
-        status = keep(&block, out);
-    CM_TRY(status);
+    CM_TRY(allocate(&block));
+    CM_TRY(keep(&block, out));
     if (kind == CM_BLOCK_STAGING)
         cm_total_add(CM_COUNT_STAGING_BYTES, size);
     else
@@ -183,40 +265,21 @@ cm_status cm_block_create(cm_block_kind kind, int device, size_t size, cm_block 
 cm_status cm_block_reserve(int device, size_t size, cm_block **out)
 {
     cm_block block = {.device = device, .kind = CM_BLOCK_DEVICE};
-    CM_TRY(cm_reservation_create(device, size, &block.place, &block.reservation));
+    CM_TRY(cm_reservation_create(device, size, true, &block.place, &block.reservation));
     return keep(&block, out);
-}
-
-cm_status cm_block_extend(cm_block *block, size_t size)
-{
-    CM_TRY(cm_reservation_map(block->reservation, size));
-    cm_lock();
-    block->size = cm_reservation_mapped(block->reservation);
-    cm_unlock();
-    cm_total_add(CM_COUNT_BACKEND_ALLOCATIONS, 1);
-    return CM_OK;
-}
-
-void cm_block_cut(cm_block *block, size_t size)
-{
-    cm_lock();
-    block->size = cm_reservation_fit(block->reservation, size);
-    cm_unlock();
-    cm_reservation_unmap(block->reservation, size);
 }
 
 cm_status cm_block_wrap(cm_side side, int device, void *memory, size_t size, bool pin,
                         cm_block **out)
 {
     cm_block block = {.size = size, .device = device, .kind = CM_BLOCK_WRAPPED};
-    CM_TRY(cm_foreign_attach(&block, side, memory, pin));
+    CM_TRY(attach_foreign(&block, side, memory, pin));
     return keep(&block, out);
 }
 
 cm_status cm_block_await(cm_block *block)
 {
-    bool is_idle =
-        !block->has_unseen_work && cm_pending_await(&block->pending, NULL) == CM_OK;
+    bool is_idle = !block->has_unseen_work && cm_pending_await(&block->pending, NULL) == CM_OK;
     cm_status status = is_idle ? CM_OK : cm_wait_for_all_devices();
     if (status != CM_OK && !cm_backend->work_is_over(block->device))
         return status;
@@ -227,19 +290,12 @@ cm_status cm_block_await(cm_block *block)
     return CM_OK;
 }
 
-/* Borrowed memory cannot be held back. */
-cm_status cm_block_destroy(cm_block *block)
+void cm_block_destroy(cm_block *block)
 {
     cm_owner *owner = block->kind == CM_BLOCK_WRAPPED ? block->owner : NULL;
-    cm_status status = cm_block_await(block);
-    if (status != CM_OK && (owner || block->kind != CM_BLOCK_WRAPPED)) {
-        cm_withhold(block);
-        return status;
-    }
     cm_lock();
     cm_pending_free(&block->pending);
     cm_unlock();
-    cm_lease_end(block);
     deallocate(block);
     if (owner)
         owner->on_free(block->place.address, owner->user);
@@ -247,5 +303,4 @@ cm_status cm_block_destroy(cm_block *block)
         cm_total_subtract(CM_COUNT_STAGING_BYTES, block->size);
     free(owner);
     free(block);
-    return status;
 }

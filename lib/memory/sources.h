@@ -10,26 +10,24 @@
 void cm_block_set_allocator(cm_side side, const cm_allocator *allocator);
 bool cm_block_has_allocator(cm_block_kind kind);
 
-/* What the next device block of this size would take from the budget. */
-size_t cm_block_next_charge(int device, size_t size);
-
 cm_status cm_block_create(cm_block_kind kind, int device, size_t size, cm_block **out);
 
 /* A stable block of no bytes, with addresses for `size`. */
 cm_status cm_block_reserve(int device, size_t size, cm_block **out);
 
-/* Make a stable block large enough for `size`, and no larger than that needs. Both pause. */
-cm_status cm_block_extend(cm_block *block, size_t size);
-void cm_block_cut(cm_block *block, size_t size);
-
-/* A block over the caller's memory. Device memory may turn out to be on another device. */
+/* A block over the caller's memory. Device memory may turn out to be on another device. Failing to
+ * pin is no error. */
 cm_status cm_block_wrap(cm_side side, int device, void *memory, size_t size, bool pin,
                         cm_block **out);
+
+/* Unpins the caller's memory, so that it may be freed before the block is. */
+void cm_foreign_detach(cm_block *block);
 
 /* Waits until no work can touch the block. */
 cm_status cm_block_await(cm_block *block);
 
-/* Waits first, and withholds the block if that fails. Like making a block, this pauses. */
-cm_status cm_block_destroy(cm_block *block);
+/* For a block that no work touches, and that has no lease. It calls the on_free of wrapped memory.
+ */
+void cm_block_destroy(cm_block *block);
 
 #endif

@@ -44,6 +44,18 @@ void cm_pending_collect(const cm_pending *pending, const cm_footprint *bytes, bo
         cm_events_add(out, pending->items[(2 * cm_event_clock() + i) % pending->count].event, true);
 }
 
+void cm_pending_collect_queries(const cm_pending *pending, cm_events *out)
+{
+    const cm_event *later = NULL;
+    for (uint32_t i = pending->count; i-- > 0;) {
+        cm_event *event = pending->items[i].event;
+        if (!cm_event_has_passed(event) && !(later && cm_event_follows(later, event))) {
+            cm_events_add(out, event, true);
+            later = event;
+        }
+    }
+}
+
 static void retire(cm_work *work)
 {
     cm_event_drop(work->event);

@@ -36,6 +36,9 @@ static inline bool cm_pending_precedes(const cm_pending *pending, const cm_queue
 void cm_pending_collect(const cm_pending *pending, const cm_footprint *bytes, bool writes,
                         const cm_queue *queue, cm_events *out);
 
+/* Collects the events that would show it to have finished, only to be asked about. */
+void cm_pending_collect_queries(const cm_pending *pending, cm_events *out);
+
 void cm_pending_append(cm_pending *pending, const cm_footprint *bytes, bool writes, cm_event *event,
                        uint64_t ordered_at);
 

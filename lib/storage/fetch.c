@@ -12,6 +12,12 @@ enum {
     EXACT_RUNS = 8
 };
 
+#define SHORTEST_PORTION (16 * CM_MIB) /* long enough to hide the gap between two copies */
+
+enum {
+    MOST_PORTIONS = 32
+};
+
 typedef struct job {
     cm_block *target, *source; /* with no source, it writes zeros */
     const cm_queue *queue;
@@ -134,8 +140,9 @@ static void find_stale(job *work, cm_storage *storage, cm_side side)
     }
 }
 
+/* With `uncounted`, it adds the bytes that it has moved there, and counts no transfer. */
 static cm_status copy_stale(cm_storage *storage, cm_side side, cm_span span, const cm_queue *queue,
-                            bool syncs)
+                            bool syncs, size_t *uncounted)
 {
     job work = {.queue = queue, .span = span};
     cm_events events;
@@ -152,7 +159,9 @@ static cm_status copy_stale(cm_storage *storage, cm_side side, cm_span span, con
 
     cm_lock();
     add_pending(&work);
-    if (status == CM_OK)
+    if (status == CM_OK && uncounted)
+        *uncounted += work.moved;
+    else if (status == CM_OK)
         cm_traffic_moved(&storage->owner->traffic, &work.target->place, &work.source->place, span,
                          work.moved);
     if (status == CM_OK && syncs)
@@ -163,12 +172,32 @@ static cm_status copy_stale(cm_storage *storage, cm_side side, cm_span span, con
 
 cm_status cm_copy_stale(cm_storage *storage, cm_side side, cm_span span, const cm_queue *queue)
 {
-    return copy_stale(storage, side, span, queue, false);
+    return copy_stale(storage, side, span, queue, false, NULL);
 }
 
 cm_status cm_fetch(cm_storage *storage, cm_side side, cm_span span, const cm_queue *queue)
 {
-    return copy_stale(storage, side, span, queue, true);
+    return copy_stale(storage, side, span, queue, true, NULL);
+}
+
+/* Powers of two make the portions of a block's successive owners end at the same offsets. A
+ * pageable shadow gains nothing by them, since the host waits for each. */
+cm_status cm_fetch_in_portions(cm_storage *storage, cm_side side, const cm_queue *queue)
+{
+    cm_span whole = cm_whole(storage);
+    size_t size = storage->host_block->place.mapped ? SHORTEST_PORTION : whole.end, moved = 0;
+    while (size * MOST_PORTIONS < whole.end)
+        size *= 2;
+    for (size_t start = 0; start < whole.end; start += size)
+        CM_TRY(copy_stale(storage, side, cm_span_head((cm_span){start, whole.end}, size), queue,
+                          false, &moved));
+
+    cm_lock();
+    cm_traffic_moved(&storage->owner->traffic, &cm_side_block(storage, side)->place,
+                     &cm_side_block(storage, cm_other(side))->place, whole, moved);
+    cm_ranges_set(&storage->ranges, whole, cm_stale_on(storage, side), CM_BOTH);
+    cm_unlock();
+    return CM_OK;
 }
 
 cm_status cm_write_zeros(cm_block *block, cm_span span, const cm_queue *queue)

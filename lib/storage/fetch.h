@@ -16,6 +16,10 @@ cm_status cm_copy_stale(cm_storage *storage, cm_side side, cm_span span, const c
 /* The same, and they become synced. Unless `span` is all, the caller has reserved that change. */
 cm_status cm_fetch(cm_storage *storage, cm_side side, cm_span span, const cm_queue *queue);
 
+/* The same for all bytes, with an event for each portion. So the next owner of a block that is
+ * being spilled can start its upload long before the download has ended. */
+cm_status cm_fetch_in_portions(cm_storage *storage, cm_side side, const cm_queue *queue);
+
 /* It may write over bytes whose state is `expendable` too, and leaves the states to the caller. */
 cm_status cm_zero_unwritten(cm_storage *storage, cm_side side, cm_span span, cm_states expendable,
                             const cm_queue *queue);

@@ -58,9 +58,22 @@ SUITE_TEST(no_size_wastes_more_than_an_eighth_of_the_device)
         }
 }
 
+/* CUDA IPC opens only memory that is an allocation of its own, and a halo has that many messages.
+ */
+SUITE_TEST(a_moderate_number_of_buffers_get_an_allocation_each)
+{
+    if (!on_gpu())
+        restart_with("sim_memory", "16GiB");
+    assert_ok(cm_trim());
+    for (size_t i = 1; i <= MANY; i++) {
+        new_buffer(AWKWARD);
+        assert_int_equal(held_bytes(), i * 2 * MIB);
+    }
+}
+
 SUITE_TEST(the_counter_has_what_the_device_loses)
 {
-    assert_ok(cm_trim());
+    restart_with("device_budget", "256MiB"); /* so that slabs are shared early */
     new_buffer(AWKWARD);
     assert_int_equal(held_bytes(), 2 * MIB);
     cm_buffer *buffers[MANY];

@@ -24,6 +24,13 @@ static void warm_up(void)
     assert_ok(cm_trim());
 }
 
+/* Buffers share slabs only once much has been wasted. */
+static void waste_what_is_tolerated(void)
+{
+    for (int i = 0; i < 450; i++)
+        new_buffer(1350000);
+}
+
 BARE_TEST(no_size_wastes_more_than_an_eighth_and_the_counter_knows)
 {
     const size_t sizes[] = {66000,   150000,  400000,  530000,  700000,  1048580,
@@ -32,12 +39,15 @@ BARE_TEST(no_size_wastes_more_than_an_eighth_and_the_counter_knows)
     warm_up();
     foreach (size, sizes) {
         note("%zu bytes", *size);
+        waste_what_is_tolerated();
         const size_t before = free_memory(), count = 512 * MIB / *size;
+        const size_t counted = cm_count(NULL, CM_COUNT_DEVICE_BYTES);
         for (size_t i = 0; i < count; i++)
             new_buffer(*size);
         const size_t lost = before - free_memory();
         assert_in_range(lost, count * *size - 2 * MIB, count * *size / 7 * 8 + slack);
-        assert_in_range(cm_count(NULL, CM_COUNT_DEVICE_BYTES), lost - lost / 20, lost + 4 * MIB);
+        assert_in_range(cm_count(NULL, CM_COUNT_DEVICE_BYTES) - counted, lost - lost / 20,
+                        lost + 4 * MIB);
         release_owned();
         assert_ok(cm_trim());
     }

@@ -34,22 +34,29 @@ BARE_TEST(a_second_process_reads_a_buffer_and_a_range_of_it)
     assert_int_equal(assert_reader_finds(buffer, range, 12346), 3 * MIB);
 }
 
-/* Each buffer has a value of its own, so a neighbour's bytes would show. */
-BARE_TEST(a_second_process_reads_a_buffer_in_a_slab)
+/* A handle that is sent without an offset must never open a neighbour in a slab. */
+BARE_TEST(a_whole_buffer_is_at_the_start_of_its_handle_or_has_none)
 {
     assert_ok(cm_trim());
     assert_cuda(cudaSetDevice(0));
-    for (uint32_t value = 1; value < 64; value++) {
+    cm_buffer *last = NULL;
+    uint32_t last_value = 0;
+    for (uint32_t value = 1; value <= 400; value++) {
         cm_buffer *buffer = new_words(1100000, value, CM_DEVICE);
         cm_access access;
+        cudaIpcMemHandle_t handle;
         shared_bytes shared = {0};
         assert_ok(cm_buffer_acquire_device(buffer, cm_all(), CM_READ, NULL, &access));
-        assert_cuda(share(access.data, &shared));
-        assert_ok(cm_release(&access));
-        if (shared.offset > 0) {
-            assert_reader_finds(buffer, cm_all(), value);
-            return;
+        if (cudaIpcGetMemHandle(&handle, access.data) == cudaSuccess) {
+            assert_cuda(share(access.data, &shared));
+            assert_int_equal(shared.offset, 0);
+            last = buffer;
+            last_value = value;
         }
+        cudaGetLastError();
+        assert_ok(cm_release(&access));
+        assert_words(buffer, cm_all(), value);
     }
-    fail_msg("no buffer came to lie within a slab");
+    assert_in_range(last_value, 100, 399);
+    assert_reader_finds(last, cm_all(), last_value);
 }
