@@ -61,7 +61,7 @@ static void find_needs(cm_operation *operation, cm_use *use)
     operation->needs_bytes |= use->is_stale || use->lacks_zeros;
     operation->needs_memory |=
         !block || (use->counts_skips && !cm_skips_have_count(storage)) ||
-        (use->gets_list_error && !storage->list_error);
+        (use->gets_list_error && !cm_skips_have_error(storage));
     operation->needs_order |=
         use->mode != CM_NO_WORK &&
         (!block || !cm_pending_precedes(&block->pending, queue_of(operation, use)));

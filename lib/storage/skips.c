@@ -127,6 +127,11 @@ bool cm_skips_have_count(const cm_storage *picked)
     return picked->owner->skip_count && totals[picked->device];
 }
 
+bool cm_skips_have_error(const cm_storage *written)
+{
+    return written->list_error && *reported_before(written->list_error) == errors_reported;
+}
+
 uint64_t cm_skips_count(const cm_buffer *buffer)
 {
     if (buffer)

@@ -23,8 +23,9 @@ void cm_skips_stop(void);
 
 /* ---- With the lock held ---- */
 
-/* Whether cm_skips_ensure_count() would have nothing to do. */
+/* Whether cm_skips_ensure_count() and cm_skips_ensure_error() would have nothing to do. */
 bool cm_skips_have_count(const cm_storage *picked);
+bool cm_skips_have_error(const cm_storage *written);
 
 /* For a root handle, or for the process with NULL. */
 uint64_t cm_skips_count(const cm_buffer *buffer);
