@@ -45,11 +45,11 @@ typedef struct column {
     size_t record_size, old_size, new_size;
     cm_side mover;     /* who moves its records; CM_NO_SIDE if only the size changes */
     cm_side home;      /* where they lie: the same, but kernels may work on a spilled shadow */
-    bool is_rewritten; /* they move, and are not all unwritten */
     cm_relocation growth;
 
     cm_block *source;
     cm_block *target;  /* the source itself, a spare, or a block of `growth` */
+    bool is_rewritten; /* its records move, and are not all unwritten */
     bool swaps;        /* the target is a spare that takes the source's place */
     bool copies_back;  /* the target is a spare that does not */
     bool passes_on;    /* a later column's target is the block that this one is done with */
