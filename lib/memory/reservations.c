@@ -130,8 +130,11 @@ static cm_status map_pieces(cm_reservation *reservation, size_t end)
 {
     for (size_t mapped; (mapped = cm_reservation_mapped(reservation)) < end;) {
         size_t next = reservation->grows ? cm_min(cm_reservation_next(reservation), end) : end;
-        if (!cm_array_reserve(&reservation->ends, &reservation->room, reservation->count + 1,
-                              sizeof *reservation->ends))
+        cm_lock();
+        bool has_room = cm_array_reserve(&reservation->ends, &reservation->room,
+                                         reservation->count + 1, sizeof *reservation->ends);
+        cm_unlock();
+        if (!has_room)
             return CM_ERROR_HOST_MEMORY;
         CM_TRY(cm_budget_charge(reservation->device, next - mapped));
         cm_status status =
@@ -140,7 +143,9 @@ static cm_status map_pieces(cm_reservation *reservation, size_t end)
             cm_budget_refund(reservation->device, next - mapped);
             return status;
         }
+        cm_lock();
         reservation->ends[reservation->count++] = next;
+        cm_unlock();
     }
     return CM_OK;
 }
@@ -186,7 +191,9 @@ void cm_reservation_unmap(cm_reservation *reservation, size_t size)
     end_changing_grants();
     while (reservation->count > kept) {
         size_t end = cm_reservation_mapped(reservation);
+        cm_lock();
         size_t start = bytes_of(reservation, --reservation->count);
+        cm_unlock();
         cm_backend->unmap(reservation->device, reservation->start + start, end - start);
         cm_budget_refund(reservation->device, end - start);
     }
