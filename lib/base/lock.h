@@ -9,9 +9,12 @@
 
 extern __attribute__((visibility("hidden"))) pthread_mutex_t cm_mutex;
 
+void cm_lock_when_free(void);
+
 static inline void cm_lock(void)
 {
-    pthread_mutex_lock(&cm_mutex);
+    if (pthread_mutex_trylock(&cm_mutex) != 0)
+        cm_lock_when_free();
 }
 
 static inline void cm_unlock(void)

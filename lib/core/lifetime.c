@@ -88,8 +88,7 @@ static cm_status provide_for_good(cm_storage *storage)
     return cm_submit(&(provision){{.stages = &stages, .uses = &use}, storage}.operation);
 }
 
-/* A temporary is usually used on the stream of the one before, so a busy block is as good as any.
- */
+/* A temporary is usually used on the last one's stream, so a busy block is as good as any. */
 static cm_status provide(cm_storage *storage)
 {
     bool must_stay = storage->exposed || storage->flags & CM_BUFFER_RESIDENT;
@@ -104,10 +103,8 @@ static cm_status provide(cm_storage *storage)
     cm_status status = cm_cache_take_any(CM_BLOCK_DEVICE, storage->device, size, &block);
     if (status != CM_OK) /* checking mode may have blocks to give up */
         return cm_checking() ? provide_for_good(storage) : status;
-    cm_lock();
-    storage->device_block = block;
+    storage->device_block = block; /* no other thread knows the storage yet */
     storage->is_fresh = block->pending.count > 0;
-    cm_unlock();
     return CM_OK;
 }
 
@@ -121,9 +118,7 @@ static cm_status finish(cm_buffer *buffer, cm_status status, cm_buffer **out)
         cm_buffer_decref(buffer);
         return status;
     }
-    cm_lock();
-    cm_traffic_sized(&buffer->traffic, storage->ranges.size);
-    cm_unlock();
+    cm_traffic_sized(&buffer->traffic, cm_span_size(cm_window(buffer)));
     *out = buffer;
     return CM_OK;
 }

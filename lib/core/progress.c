@@ -71,16 +71,18 @@ static cm_status await(cm_buffer *buffer, const cm_region *region, unsigned side
     cm_events events;
     CM_TRY(collect(buffer, region, sides, writes, &events));
     uint64_t start = cm_events_are_empty(&events) ? 0 : cm_nanoseconds();
-    CM_TRY(cm_events_await(&events, NULL));
+    cm_status status = cm_events_wait(&events, NULL);
     uint64_t waited = start ? cm_nanoseconds() - start : 0;
 
     cm_lock();
+    cm_events_settle(&events);
     cm_storage *storage = buffer->root->storage;
     for (cm_side side = CM_HOST; side <= CM_DEVICE; side++)
         if (cm_own_block(storage, side))
             cm_pending_prune(&cm_own_block(storage, side)->pending);
     cm_traffic_waited(&buffer->root->traffic, waited);
-    cm_status status = cm_take_list_error(storage);
+    if (status == CM_OK)
+        status = cm_take_list_error(storage);
     cm_unlock();
     return status;
 }

@@ -59,9 +59,8 @@ static void find_needs(cm_operation *operation, cm_use *use)
     use->lacks_zeros =
         use->zeroes && !storage->exposed && cm_has_states(storage, &use->bytes, CM_NOWHERE);
     operation->needs_bytes |= use->is_stale || use->lacks_zeros;
-    operation->needs_memory |=
-        !block || (use->counts_skips && !cm_skips_have_count(storage)) ||
-        (use->gets_list_error && !cm_skips_have_error(storage));
+    operation->needs_memory |= !block || (use->counts_skips && !cm_skips_have_count(storage)) ||
+                               (use->gets_list_error && !cm_skips_have_error(storage));
     operation->needs_order |=
         use->mode != CM_NO_WORK &&
         (!block || !cm_pending_precedes(&block->pending, queue_of(operation, use)));
@@ -276,8 +275,6 @@ static cm_status begin(cm_operation *operation, cm_events *awaited, bool *has_en
     static uint64_t arrivals;
     cm_status status;
     cm_lock();
-    if (!operation->number)
-        operation->number = ++arrivals;
     while (operation->shortage >= CM_ALONE && cm_operation_that_is_alone() != operation) {
         if (cm_operation_that_is_alone())
             cm_await_change();
@@ -285,6 +282,7 @@ static cm_status begin(cm_operation *operation, cm_events *awaited, bool *has_en
             cm_operation_set_alone(operation);
     }
     while ((status = describe(operation)) == CM_OK && cm_operation_must_wait(operation)) {
+        operation->number = operation->number ? operation->number : ++arrivals;
         operation->is_waiting = true;
         cm_operation_enter(operation);
         cm_await_change();

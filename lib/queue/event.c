@@ -18,17 +18,20 @@ enum {
 
 cm_event cm_unknown_work = {.stream_id = CM_ANY_STREAM};
 
-static uint64_t clock_time;
+/* It ticks under the lock, and may be read without. */
+static _Alignas(CM_CACHE_LINE) _Atomic uint64_t clock_time;
 
 static struct pool {
     cm_event *first;
     size_t count;
 } idle[CM_MAX_DEVICES];
 
-/* The numbers up to which events have passed: of a few recent streams, and of all. */
-static struct progress {
-    uint64_t stream_id, number;
-} progress[STREAMS];
+/* Streams share these by their ids, so threads with streams of their own mostly keep apart. */
+static struct slot {
+    _Alignas(CM_CACHE_LINE) _Atomic(cm_event *) spare; /* the next record needs no lock for it */
+    uint64_t stream_id, passed; /* that stream's events have passed up to this number */
+} slots[STREAMS];
+
 static uint64_t all_have_passed;
 
 uint64_t cm_event_clock(void)
@@ -39,16 +42,25 @@ uint64_t cm_event_clock(void)
 void cm_event_number(cm_event *event)
 {
     if (event)
-        event->number = ++clock_time;
+        atomic_store_explicit(&clock_time, event->number = clock_time + 1, memory_order_release);
 }
 
-/* An event that has not passed may be reused: recording it again leaves earlier waits alone. */
-void cm_event_recycle(cm_event *event)
+static void make_idle(cm_event *event)
 {
     struct pool *pool = &idle[event->device];
     event->next_idle = pool->first;
     pool->first = event;
     pool->count++;
+}
+
+/* An event that has not passed may be reused: recording it again leaves earlier waits alone. */
+void cm_event_recycle(cm_event *event)
+{
+    struct slot *slot = &slots[event->stream_id % STREAMS];
+    if (atomic_load_explicit(&slot->spare, memory_order_relaxed))
+        make_idle(event);
+    else
+        atomic_store_explicit(&slot->spare, event, memory_order_release);
 }
 
 static cm_event *take_idle(struct pool *pool)
@@ -63,16 +75,18 @@ static cm_event *take_idle(struct pool *pool)
 
 bool cm_event_has_passed(const cm_event *event)
 {
-    const struct progress *known = &progress[event->stream_id % STREAMS];
+    const struct slot *slot = &slots[event->stream_id % STREAMS];
     return event->has_passed || event->number <= all_have_passed ||
-           (known->stream_id == event->stream_id && event->number <= known->number);
+           (slot->stream_id == event->stream_id && event->number <= slot->passed);
 }
 
 static void note_progress(uint64_t stream_id, uint64_t number)
 {
-    struct progress *known = &progress[stream_id % STREAMS];
-    if (number > known->number)
-        *known = (struct progress){stream_id, number};
+    struct slot *slot = &slots[stream_id % STREAMS];
+    if (number > slot->passed) {
+        slot->stream_id = stream_id;
+        slot->passed = number;
+    }
 }
 
 static bool grow(cm_events *events)
@@ -104,7 +118,7 @@ void cm_events_add(cm_events *events, cm_event *event, bool only_asks)
         return;
     }
     event->references++;
-    events->items[events->count++] = (cm_awaited){event, only_asks};
+    events->items[events->count++] = (cm_awaited){.event = event, .only_asks = only_asks};
 }
 
 static cm_event *create(int device)
@@ -125,18 +139,28 @@ static void destroy(cm_event *event)
     free(event);
 }
 
-cm_status cm_event_record(const cm_queue *queue, cm_event **out)
+static cm_event *take(const cm_queue *queue)
 {
+    cm_event *spare = atomic_exchange(&slots[queue->id % STREAMS].spare, NULL);
+    if (spare && spare->device == queue->device)
+        return spare;
+
     struct pool *pool = &idle[queue->device];
     cm_lock();
-    uint64_t covers = clock_time;
+    if (spare)
+        make_idle(spare);
     cm_event *event = take_idle(pool);
     cm_event *surplus = pool->count > MOST_IDLE ? take_idle(pool) : NULL;
     cm_unlock();
-
     if (surplus)
         destroy(surplus);
-    event = event ? event : create(queue->device);
+    return event ? event : create(queue->device);
+}
+
+cm_status cm_event_record(const cm_queue *queue, cm_event **out)
+{
+    uint64_t covers = clock_time;
+    cm_event *event = take(queue);
     if (event && cm_backend->record(queue, event->handle) == CM_OK) {
         *event = (cm_event){.stream_id = queue->id,
                             .number = UINT64_MAX,
@@ -154,89 +178,83 @@ cm_status cm_event_record(const cm_queue *queue, cm_event **out)
     return status;
 }
 
-/* What waiting for an event, or asking about it, has shown. */
-typedef enum finding {
-    NOTHING,
-    IS_FOLLOWED,
-    HAS_PASSED
-} finding;
-
-static void note_and_drop(cm_event *event, finding found, const cm_queue *queue)
+void cm_events_settle(cm_events *events)
 {
-    cm_lock();
-    if (found == HAS_PASSED && event->handle) {
-        event->has_passed = true;
-        note_progress(event->stream_id, event->covers);
-    } else if (found == IS_FOLLOWED) {
-        event->follower = queue->id;
+    for (const cm_awaited *next = events->items; next < events->items + events->count; next++) {
+        cm_event *event = next->event;
+        if (next->has_passed && event->handle) {
+            event->has_passed = true;
+            note_progress(event->stream_id, event->covers);
+        }
+        if (next->follower)
+            event->follower = next->follower;
+        cm_event_drop(event);
     }
-    cm_event_drop(event);
-    cm_unlock();
-}
-
-static cm_status ask(cm_event *event, bool hastens, finding *found)
-{
-    bool has_passed = false;
-    if (event->handle)
-        CM_TRY((hastens ? cm_backend->poll : cm_backend->query)(event->handle, &has_passed));
-    *found = has_passed ? HAS_PASSED : NOTHING;
-    return CM_OK;
-}
-
-static cm_status await(cm_event *event, const cm_queue *queue, finding *found)
-{
-    if (!event->handle || !queue) {
-        CM_TRY(event->handle ? cm_backend->synchronize_event(event->handle)
-                             : cm_wait_for_all_devices());
-        *found = HAS_PASSED;
-        return CM_OK;
-    }
-    if (++event->waits % WAITS_PER_QUERY == 0)
-        CM_TRY(ask(event, true, found));
-    if (*found == NOTHING) {
-        CM_TRY(cm_backend->wait(queue, event->handle));
-        *found = IS_FOLLOWED;
-    }
-    return CM_OK;
-}
-
-static void empty(cm_events *events)
-{
     if (events->items != events->few)
         free(events->items);
     cm_events_init(events);
 }
 
+static cm_status settle_after(cm_events *events, cm_status status)
+{
+    if (cm_events_are_empty(events))
+        return status;
+    cm_lock();
+    cm_events_settle(events);
+    cm_unlock();
+    return status;
+}
+
+static cm_status ask(cm_awaited *awaited, bool hastens)
+{
+    cm_backend_event *handle = awaited->event->handle;
+    bool has_passed = false;
+    CM_TRY(handle ? (hastens ? cm_backend->poll : cm_backend->query)(handle, &has_passed) : CM_OK);
+    awaited->has_passed = has_passed;
+    return CM_OK;
+}
+
+static cm_status wait_for(cm_awaited *awaited, const cm_queue *queue)
+{
+    cm_event *event = awaited->event;
+    if (!event->handle || !queue) {
+        CM_TRY(event->handle ? cm_backend->synchronize_event(event->handle)
+                             : cm_wait_for_all_devices());
+        awaited->has_passed = true;
+        return CM_OK;
+    }
+    if (++event->waits % WAITS_PER_QUERY == 0)
+        CM_TRY(ask(awaited, true));
+    CM_TRY(awaited->has_passed ? CM_OK : cm_backend->wait(queue, event->handle));
+    awaited->follower = queue->id;
+    return CM_OK;
+}
+
+cm_status cm_events_wait(cm_events *events, const cm_queue *queue)
+{
+    CM_TRY(events->has_overflowed ? cm_wait_for_all_devices() : CM_OK);
+    for (cm_awaited *next = events->items; next < events->items + events->count; next++)
+        CM_TRY(next->only_asks ? ask(next, false) : wait_for(next, queue));
+    return CM_OK;
+}
+
 cm_status cm_events_await(cm_events *events, const cm_queue *queue)
 {
-    cm_status status = events->has_overflowed ? cm_wait_for_all_devices() : CM_OK;
-    for (const cm_awaited *next = events->items; next < events->items + events->count; next++) {
-        finding found = NOTHING;
-        if (status == CM_OK)
-            status = next->only_asks ? ask(next->event, false, &found)
-                                     : await(next->event, queue, &found);
-        note_and_drop(next->event, found, queue);
-    }
-    empty(events);
-    return status;
+    return settle_after(events, cm_events_wait(events, queue));
 }
 
 cm_status cm_events_poll(cm_events *events, bool hastens, bool *have_passed)
 {
     cm_status status = CM_OK;
     *have_passed = !events->has_overflowed;
-    for (const cm_awaited *next = events->items; next < events->items + events->count; next++) {
-        cm_event *event = next->event;
-        finding found = NOTHING;
-        if (*have_passed && !next->only_asks) {
-            status = hastens && !event->handle ? await(event, NULL, &found)
-                                               : ask(event, hastens, &found);
-            *have_passed = found == HAS_PASSED;
-        }
-        note_and_drop(event, found, NULL);
+    for (cm_awaited *next = events->items; *have_passed && next < events->items + events->count;
+         next++) {
+        if (next->only_asks)
+            continue;
+        status = hastens && !next->event->handle ? wait_for(next, NULL) : ask(next, hastens);
+        *have_passed = next->has_passed;
     }
-    empty(events);
-    return status;
+    return settle_after(events, status);
 }
 
 cm_status cm_queue_follow(const cm_queue *follower, const cm_queue *leader)
@@ -247,21 +265,15 @@ cm_status cm_queue_follow(const cm_queue *follower, const cm_queue *leader)
         return status;
     if (cm_backend->wait(follower, event->handle) != CM_OK)
         status = cm_backend->synchronize_event(event->handle);
-    note_and_drop(event, NOTHING, NULL);
-    return status;
-}
-
-static uint64_t read_clock(void)
-{
     cm_lock();
-    uint64_t now = clock_time;
+    cm_event_drop(event);
     cm_unlock();
-    return now;
+    return status;
 }
 
 cm_status cm_queue_synchronize(const cm_queue *queue)
 {
-    uint64_t start = read_clock();
+    uint64_t start = clock_time;
     CM_TRY(cm_backend->synchronize(queue));
     cm_lock();
     note_progress(queue->id, start);
@@ -271,7 +283,7 @@ cm_status cm_queue_synchronize(const cm_queue *queue)
 
 cm_status cm_wait_for_all_devices(void)
 {
-    uint64_t start = read_clock();
+    uint64_t start = clock_time;
     cm_status status = CM_OK;
     for (int device = 0; device < cm_backend_devices; device++)
         status = cm_first_failure(status, cm_backend->synchronize_device(device));
@@ -284,6 +296,11 @@ cm_status cm_wait_for_all_devices(void)
 
 void cm_events_trim(void)
 {
+    for (struct slot *slot = slots; slot < slots + STREAMS; slot++) {
+        cm_event *spare = atomic_exchange(&slot->spare, NULL);
+        if (spare)
+            destroy(spare);
+    }
     for (struct pool *pool = idle; pool < idle + cm_backend_devices; pool++) {
         cm_lock();
         struct pool taken = *pool;

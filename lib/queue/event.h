@@ -37,6 +37,8 @@ enum {
 typedef struct cm_awaited {
     cm_event *event;
     bool only_asks; /* whether it has passed, so that its work can be forgotten */
+    bool has_passed;
+    uint64_t follower; /* the stream that now waits for it, or 0 */
 } cm_awaited;
 
 typedef struct cm_events {
@@ -88,14 +90,19 @@ bool cm_event_has_passed(const cm_event *event);
 
 void cm_events_add(cm_events *events, cm_event *event, bool only_asks);
 
+/* After cm_events_wait(): keeps what that has found out, and empties the list. */
+void cm_events_settle(cm_events *events);
+
 /* ---- Without it ---- */
 
 /* Marks the work queued so far, and gives a reference. If no event can be had, it waits for that
  * work and gives NULL; and if that fails too, cm_unknown_work. */
 cm_status cm_event_record(const cm_queue *queue, cm_event **out);
 
-/* Makes later work on `queue` wait for all the events, or blocks if that is NULL. Both this and
- * cm_events_poll() empty the list. */
+/* Makes later work on `queue` wait for all the events, or blocks if that is NULL. The first is for
+ * a caller that takes the lock next anyway. The second, like cm_events_poll(), settles them itself.
+ */
+cm_status cm_events_wait(cm_events *events, const cm_queue *queue);
 cm_status cm_events_await(cm_events *events, const cm_queue *queue);
 
 /* Tells whether all have passed. If it `hastens`, as a caller's own test must, the simulated device

@@ -7,17 +7,22 @@
 
 static const cm_span everywhere = {0, SIZE_MAX};
 
-cm_open *cm_unused_opens;
+struct cm_open_list cm_unused_opens[CM_OPEN_LISTS];
 
-cm_open *cm_open_allocate(void)
+cm_open *cm_open_allocate(cm_open **unused)
 {
-    return cm_allocate_zeroed(sizeof(cm_open));
+    cm_open *open = cm_allocate_lines(sizeof *open);
+    if (open)
+        open->unused = unused;
+    return open;
 }
 
 void cm_opens_free_unused(void)
 {
-    for (cm_open *open; (open = cm_unused_opens); free(open))
-        cm_unused_opens = open->next_unused;
+    for (struct cm_open_list *list = cm_unused_opens; list < cm_unused_opens + CM_OPEN_LISTS;
+         list++)
+        for (cm_open *open; (open = list->first); free(open))
+            list->first = open->next_unused;
 }
 
 typedef struct search {

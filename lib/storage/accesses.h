@@ -23,7 +23,7 @@ typedef struct cm_open {
     bool has_lost_old_bytes;
     struct cm_old_run *old_runs; /* if there were several states */
 
-    struct cm_open *next_unused;
+    struct cm_open *next_unused, **unused; /* the second is the list that it returns to */
 } cm_open;
 
 /* Sets of kinds. */
@@ -52,18 +52,29 @@ static inline cm_status cm_require_access_count(size_t count)
     return CM_OK;
 }
 
-extern __attribute__((visibility("hidden"))) cm_open *cm_unused_opens;
+/* Each stream, and on the host each storage, mostly has a list of unused records to itself. So they
+ * stay in the cache of the thread that works with it. */
+enum {
+    CM_OPEN_LISTS = 16
+};
 
-cm_open *cm_open_allocate(void);
+extern __attribute__((visibility("hidden"))) struct cm_open_list {
+    _Alignas(CM_CACHE_LINE) cm_open *first;
+} cm_unused_opens[CM_OPEN_LISTS];
+
+/* For a list that is empty. */
+cm_open *cm_open_allocate(cm_open **unused);
 
 /* NULL if memory runs out. `queue` is NULL on the host. */
 static inline cm_open *cm_open_add(cm_storage *storage, cm_grid bytes, cm_intent intent,
                                    const cm_queue *queue)
 {
-    cm_open *open = cm_unused_opens ? cm_unused_opens : cm_open_allocate();
+    size_t list = queue ? queue->id : (uintptr_t)storage * UINT64_C(0x9E3779B97F4A7C15) >> 32;
+    cm_open **unused = &cm_unused_opens[list % CM_OPEN_LISTS].first;
+    cm_open *open = *unused ? *unused : cm_open_allocate(unused);
     if (!open)
         return NULL;
-    cm_unused_opens = open->next_unused;
+    *unused = open->next_unused;
     open->bounds.span = cm_grid_bounds(&bytes);
     open->bytes.grid = bytes;
     if (queue)
@@ -86,8 +97,8 @@ static inline void cm_open_remove(cm_open *open)
     storage->access_count--;
     if (open->old_states)
         cm_open_forget_old_states(open);
-    open->next_unused = cm_unused_opens;
-    cm_unused_opens = open;
+    open->next_unused = *open->unused;
+    *open->unused = open;
 }
 
 /* Once no access is open anywhere. */

@@ -73,7 +73,7 @@ static cm_status move(job *work, const cm_queue *queue)
  * ever stands behind another thread's kernel. */
 static cm_status run(job *work, cm_events *events)
 {
-    CM_TRY(cm_events_await(events, work->queue));
+    CM_TRY(cm_events_wait(events, work->queue));
     int device = work->target->place.device;
     if (device == CM_NO_DEVICE && work->source)
         device = work->source->place.device;
@@ -158,6 +158,7 @@ static cm_status copy_stale(cm_storage *storage, cm_side side, cm_span span, con
     cm_backend->end_trace();
 
     cm_lock();
+    cm_events_settle(&events);
     add_pending(&work);
     if (status == CM_OK && uncounted)
         *uncounted += work.moved;
@@ -211,6 +212,7 @@ cm_status cm_write_zeros(cm_block *block, cm_span span, const cm_queue *queue)
     cm_status status = run(&work, &events);
 
     cm_lock();
+    cm_events_settle(&events);
     add_pending(&work);
     cm_unlock();
     return status;

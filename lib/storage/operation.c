@@ -3,6 +3,7 @@
 
 #include "base/lock.h"
 #include "geometry/region.h"
+#include "memory/budget.h"
 #include "storage/skips.h"
 
 static size_t running;
@@ -96,6 +97,12 @@ uint32_t cm_count_spans_with(const cm_storage *storage, const cm_footprint *byte
     return found;
 }
 
+/* Only under a budget must one ever run alone. */
+static bool is_counted(const cm_operation *operation)
+{
+    return !operation->is_waiting && cm_has_budget();
+}
+
 void cm_operation_enter(cm_operation *operation)
 {
     CM_EACH_USE(use, operation)
@@ -103,7 +110,8 @@ void cm_operation_enter(cm_operation *operation)
         use->operation = operation;
         cm_list_append(&use->storage->uses, &use->link);
     }
-    running += !operation->is_waiting;
+    if (is_counted(operation))
+        running++;
 }
 
 /* A storage may have been dropped meanwhile, if it was swapped away or is being spilled. */
@@ -115,7 +123,8 @@ void cm_operation_leave(cm_operation *operation)
         if (use->storage->is_dropped)
             cm_storage_defer_end(use->storage);
     }
-    running -= !operation->is_waiting;
+    if (is_counted(operation))
+        running--;
 }
 
 static bool changes_bytes(const cm_use *use)
@@ -140,7 +149,9 @@ bool cm_operation_must_wait(const cm_operation *operation)
         for (const cm_link *link = cm_list_first(others); link; link = cm_list_next(others, link)) {
             const cm_use *other = CM_OWNER(link, cm_use, link);
             const cm_operation *owner = other->operation;
-            if ((!owner->is_waiting || owner->number < operation->number) && conflict(use, other))
+            bool is_earlier =
+                !owner->is_waiting || !operation->number || owner->number < operation->number;
+            if (is_earlier && conflict(use, other))
                 return true;
         }
     }

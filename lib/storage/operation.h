@@ -132,7 +132,7 @@ struct cm_operation {
 
     /* cm_submit() sets the rest. */
     cm_shortage shortage;
-    uint64_t number; /* among all operations, in the order of their arrival */
+    uint64_t number; /* among those that have had to wait, in the order of their arrival; or 0 */
     uint64_t ordered_at;
     int restarts;
     bool is_waiting, needs_memory, needs_order, needs_bytes, has_begun_work;

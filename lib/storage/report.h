@@ -12,7 +12,8 @@ enum {
 
 typedef struct cm_report_row {
     uint64_t counters[CM_TRAFFIC_COUNTERS];
-    uint64_t peak_size, waited_nanoseconds, bounces, spills;
+    _Atomic uint64_t peak_size;
+    uint64_t waited_nanoseconds, bounces, spills;
     char name[CM_MAX_NAME + 1];
 } cm_report_row;
 

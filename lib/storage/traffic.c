@@ -44,8 +44,11 @@ void cm_traffic_moved(cm_traffic *traffic, const cm_place *target, const cm_plac
 
 void cm_traffic_sized(cm_traffic *traffic, size_t size)
 {
-    if (traffic->row)
-        traffic->row->peak_size = cm_max(traffic->row->peak_size, size);
+    if (!traffic->row)
+        return;
+    _Atomic uint64_t *peak = &traffic->row->peak_size;
+    for (uint64_t seen = *peak; seen < size && !atomic_compare_exchange_weak(peak, &seen, size);)
+        continue;
 }
 
 uint64_t cm_nanoseconds(void)

@@ -17,8 +17,8 @@ typedef struct cm_traffic {
 void cm_traffic_moved(cm_traffic *traffic, const cm_place *target, const cm_place *source,
                       cm_span bounds, size_t size);
 
+/* These two need no lock. */
 void cm_traffic_sized(cm_traffic *traffic, size_t size);
-
 uint64_t cm_nanoseconds(void);
 void cm_traffic_waited(cm_traffic *traffic, uint64_t nanoseconds);
 
