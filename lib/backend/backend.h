@@ -6,6 +6,7 @@
 #ifndef CM_BACKEND_BACKEND_H
 #define CM_BACKEND_BACKEND_H
 
+#include "geometry/comparison.h"
 #include "geometry/operand.h"
 #include "geometry/records.h"
 #include "geometry/table.h"
@@ -120,19 +121,12 @@ typedef struct cm_backend_table {
     cm_status (*copy_rect)(const cm_queue *queue, char *target, const cm_grid *target_grid,
                            const char *source, const cm_grid *source_grid);
 
-    /* A copy of bytes that others may be writing. NULL where any copy will do; on the simulated
-     * device, a race detector would object. */
-    cm_status (*peek)(const cm_queue *queue, void *target, const void *source, size_t size);
-
     /* Kernels. The queue's device can reach all their memory, index lists included. */
     cm_status (*fill)(const cm_queue *queue, const cm_operand *target, const cm_pattern *pattern,
                       cm_span window);
     cm_status (*gather)(const cm_queue *queue, const cm_operand *target, const cm_operand *source,
                         cm_span window);
     cm_status (*copy_pieces)(const cm_queue *queue, const cm_pieces *pieces);
-    /* Holds the stream up. NULL on the simulated device, where it is the seed that makes work late.
-     */
-    cm_status (*delay)(const cm_queue *queue, size_t microseconds);
     /* Takes at most CM_MANY_SLOTS. `crosses_bus` says that the bus will set the pace. */
     cm_status (*run_table)(const cm_queue *queue, const cm_table_launch *table, char *const *slots,
                            size_t slot_count, bool crosses_bus);
@@ -142,6 +136,11 @@ typedef struct cm_backend_table {
     cm_status (*mark_records)(const cm_queue *queue, const cm_pairing *pairing);
     cm_status (*pair_records)(const cm_queue *queue, const cm_pairing *pairing);
     cm_status (*move_records)(const cm_queue *queue, const cm_record_moves *moves);
+
+    /* Kernels for checking mode. delay holds the stream up. It is NULL on the simulated device,
+     * where it is the seed that makes work late. */
+    cm_status (*compare)(const cm_queue *queue, const cm_comparisons *comparisons);
+    cm_status (*delay)(const cm_queue *queue, size_t microseconds);
 
     /* Ranges for profilers. */
     void (*begin_trace)(const char *text);

@@ -224,6 +224,7 @@ static bool get_part(const cm_operation *operation, size_t number, cm_part *out)
     const cm_entry *entry = &run->batch->entries.items[number / 2];
     bool combines = entry->combine != CM_COMBINE_REPLACE;
     *out = cm_run_part(run, entry, (int)(number % 2));
+    out->copy = entry->number;
     out->writes = number % 2 == CM_TARGET;
     out->reads = !out->writes || combines;
     out->combine = combines ? (uint8_t)(entry->combine << 4 | entry->type) : 0;

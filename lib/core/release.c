@@ -95,22 +95,24 @@ static cm_status mark_stream(const cm_queue *queue, cm_event **event)
     return is_same ? cm_event_record(queue, event) : CM_OK;
 }
 
-static void check_and_close(release *call, cm_open *open, bool reachable)
+static void check_and_close(release *call, cm_open *const *opens, size_t count, bool reachable)
 {
-    cm_status status = cm_check_release(open, reachable);
+    size_t culprit = 0;
+    cm_status status = cm_check_release(opens, count, reachable, &culprit);
     cm_lock();
-    note_failure(call, status, open);
-    close_access(call, open);
+    note_failure(call, status, opens[culprit]);
+    for (size_t i = 0; i < count; i++)
+        close_access(call, opens[i]);
     cm_unlock();
 }
 
-/* Ends accesses that are all on the stream of `first`, or that need no event if that is NULL. In
- * checking mode there is just one. */
+/* Ends accesses that are all on the stream of `first`, or that need no event if that is NULL. */
 static void end_group(release *call, cm_access *accesses, size_t count, const cm_open *first)
 {
     cm_event *event = NULL;
     cm_status status = first ? mark_stream(&first->queue, &event) : CM_OK;
-    cm_open *to_check = NULL;
+    cm_open *to_check[CM_MOST_CHECKED_RELEASES];
+    size_t check_count = 0;
 
     cm_lock();
     if (status != CM_OK)
@@ -120,15 +122,15 @@ static void end_group(release *call, cm_access *accesses, size_t count, const cm
         cm_open *open = redeem(call, access, event);
         if (open && !cm_checking())
             close_access(call, open);
-        else
-            to_check = open;
+        else if (open)
+            to_check[check_count++] = open;
         *access = (cm_access){0};
     }
     cm_event_drop(event);
     cm_unlock();
 
-    if (to_check)
-        check_and_close(call, to_check, event != &cm_unknown_work);
+    if (check_count > 0)
+        check_and_close(call, to_check, check_count, event != &cm_unknown_work);
 }
 
 static inline const cm_open *find_on_device(const cm_access *access)
@@ -157,7 +159,8 @@ static inline cm_status end_all(cm_access *accesses, size_t count, bool cancels,
     release call = {function, cancels, CM_OK, NULL};
     for (size_t done = 0, size; done < count; done += size) {
         const cm_open *first;
-        size = find_group(accesses + done, cm_checking() ? 1 : count - done, &first);
+        size = cm_checking() ? cm_min(count - done, CM_MOST_CHECKED_RELEASES) : count - done;
+        size = find_group(accesses + done, size, &first);
         end_group(&call, accesses + done, size, first);
     }
     for (cm_storage *storage; (storage = call.ending);) {

@@ -62,10 +62,11 @@ static bool is_out_of_memory(cm_status status)
     return status == CM_ERROR_DEVICE_MEMORY || status == CM_ERROR_HOST_MEMORY;
 }
 
-/* Checking mode keeps dropped blocks for a while, which must not make a call fail. */
+/* The memory that checking mode keeps must not make a call fail. */
 static bool trims_check(cm_status status)
 {
-    return is_out_of_memory(status) && cm_checking() && cm_check_trim(false);
+    return is_out_of_memory(status) && cm_checking() &&
+           (status == CM_ERROR_DEVICE_MEMORY ? cm_check_free_references() : cm_check_trim(false));
 }
 
 static cm_status take_cached(cm_block_kind kind, int device, size_t size, const cm_queue *queue,
@@ -178,7 +179,7 @@ static bool spill_one(spilling *own)
     if (status == CM_OK)
         own->bytes += block->size;
     if (cm_checking()) {
-        status = cm_check_after(&out.operation, status);
+        cm_check_after(&out.operation, status);
         cm_check_trim(false);
     }
     if ((block = cm_blocks_pop(&out.operation.retired)))

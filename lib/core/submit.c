@@ -417,7 +417,7 @@ static cm_status end(cm_operation *operation, cm_status status, uint64_t waited)
     cm_unlock();
 
     if (cm_checking())
-        status = cm_check_after(operation, status);
+        cm_check_after(operation, status);
     cm_give_back_borrowed(operation);
     if (ends_later) {
         cm_lock();

@@ -38,7 +38,6 @@ typedef struct cm_block {
     };
     cm_span *registration;  /* if the library pinned another's memory */
     struct cm_lease *lease; /* once a graph or a tensor has used it */
-    struct cm_watch *watch; /* checking mode's */
     int device;             /* whose context got the memory */
     uint8_t kind;
     bool adopted;

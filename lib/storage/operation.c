@@ -132,9 +132,10 @@ static bool changes_bytes(const cm_use *use)
     return use->mode == CM_WRITES || use->outcome != CM_STAYS || use->is_stale || use->lacks_zeros;
 }
 
+/* Checking mode looks beyond the bytes of a use. */
 static bool conflict(const cm_use *a, const cm_use *b)
 {
-    return a->is_exclusive || b->is_exclusive ||
+    return a->is_exclusive || b->is_exclusive || cm_checking() ||
            (cm_span_overlaps(a->bounds, b->bounds) && (changes_bytes(a) || changes_bytes(b)));
 }
 

@@ -23,6 +23,7 @@ typedef struct cm_part {
     bool writes;      /* a source's bytes; so it is a mistake to write one twice... */
     uint8_t combine;  /* ...unless both parts have the same number here, and it is not 0 */
     bool is_unpadded; /* it is a mistake if its index buffer skips */
+    uint32_t copy; /* its number in a batch */
 } cm_part;
 
 /* Checks a region against its buffer's size. This reads a host list, and so takes no lock. */

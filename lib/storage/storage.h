@@ -66,6 +66,7 @@ struct cm_storage {
     cm_block *list_error;    /* where kernels note a bad index buffer, once one has had to */
     struct cm_exposure *exposures;
     struct cm_forecast *forecast;
+    struct cm_watch *watches; /* checking mode's */
     bool has_lost_writes; /* its wrapped memory could not be brought up to date */
 };
 

@@ -1,6 +1,4 @@
 /* Checking mode finds stray writes, once each, and takes no rightful write for one. */
-#include "heap.h"
-
 #include <checked_field.h>
 #include <errands.h>
 #include <suite.h>
@@ -302,40 +300,103 @@ SUITE_TEST(a_write_between_the_rows_of_a_box_is_reported)
     }
 }
 
-SUITE_TEST(the_sweep_finds_a_write_far_from_any_use)
+SUITE_TEST(small_uses_find_a_write_far_from_them_in_the_end)
 {
     start_checking();
-    const size_t slices = LARGE / (128 * KIB) + 1, offset = LARGE - MIB;
+    const size_t most_uses = LARGE / (32 * KIB), offset = LARGE - MIB;
     foreach (side, sides) {
         make_field(LARGE);
         write_now(*side, released_pointer(*side, cm_range(0, 1), CM_READ) + offset, 1, 8);
         cm_status status = CM_OK;
-        for (size_t i = 0; i < slices && status == CM_OK; i++)
+        for (size_t i = 0; i < most_uses && status == CM_OK; i++)
             status = use(*side);
         assert_reported_once(status, offset);
     }
 }
 
-SUITE_TEST(a_read_access_by_a_list_copies_only_its_start_and_leaves_the_rest_to_the_sweep)
+SUITE_TEST(a_use_compares_its_bytes_wherever_they_are_current)
 {
     start_checking();
-    const size_t slices = LARGE / (128 * KIB) + 1, offset = LARGE - MIB;
-    const int32_t ends[] = {0, LARGE - 1};
-    const cm_region region = cm_indexed(ends, 4, 2, 1);
-    make_field(LARGE);
-    cm_access *access = open_device(field, region, CM_READ, stream);
-    queue_write(CM_DEVICE, (uint8_t *)access->data + 3 * MIB, 1, 8);
-    assert_status(CM_ERROR_CHECK, cm_release(access));
-    assert_message_has("offset 3145728", "read access");
+    const cm_region middle = cm_range(LARGE / 2, 100);
+    foreach (side, sides)
+        foreach (next, sides) {
+            make_field(LARGE);
+            uint8_t *pointer = released_pointer(*side, middle, CM_READ);
+            released_pointer(*next, middle, CM_READ);
+            write_now(*side, pointer + 99, 1, 8);
+            assert_reported_once(try_acquire(field, *next, middle, CM_READ, stream),
+                                 LARGE / 2 + 99);
+        }
+}
 
-    const size_t heap = heap_in_use();
-    access = open_device(field, region, CM_READ, stream);
-    assert_true(heap_in_use() < heap + LARGE / 2);
-    queue_write(CM_DEVICE, (uint8_t *)access->data + offset, 1, 8);
-    cm_status status = cm_release(access);
-    for (size_t i = 0; i < slices && status == CM_OK; i++)
-        status = use(CM_DEVICE);
-    assert_reported_once(status, offset);
+SUITE_TEST(a_read_access_by_a_list_is_compared_over_its_bounding_range)
+{
+    start_checking();
+    const int32_t ends[] = {0, LARGE - 1};
+    make_field(LARGE);
+    cm_access *access = open_device(field, cm_indexed(ends, 4, 2, 1), CM_READ, stream);
+    queue_write(CM_DEVICE, (uint8_t *)access->data + 11 * MIB, 1, 8);
+    assert_status(CM_ERROR_CHECK, cm_release(access));
+    assert_message_has("offset 11534336", "read access");
+    assert_ok(use(CM_DEVICE));
+}
+
+/* Each comparison has a ragged start and end, and there are more than one kernel takes. */
+SUITE_TEST(each_of_many_accesses_is_compared_to_the_byte)
+{
+    enum {
+        COUNT = 21
+    };
+    start_checking();
+    cm_request requests[COUNT];
+    cm_access accesses[COUNT];
+    for (size_t i = 0; i < COUNT; i++) {
+        make_field(i == 2 ? LARGE : SMALL + i);
+        requests[i] = (cm_request){field, CM_READ_WRITE, cm_range(10 + i, 3 * i + 1)};
+    }
+    for (size_t faulty = 0; faulty < COUNT; faulty++) {
+        note("access %zu", faulty);
+        assert_ok(cm_acquire_all(requests, COUNT, stream, accesses));
+        for (size_t i = 0; i < COUNT; i++)
+            queue_write(CM_DEVICE, accesses[i].data, 3 * i + 1 + (i == faulty), 8 + faulty);
+        char place[32];
+        snprintf(place, sizeof place, "at offset %zu of", 11 + 4 * faulty);
+        assert_status(CM_ERROR_CHECK, cm_release_all(accesses, COUNT));
+        assert_message_has(place);
+    }
+}
+
+SUITE_TEST(a_write_beside_several_open_accesses_is_reported)
+{
+    start_checking();
+    foreach (side, sides) {
+        make_field(SMALL);
+        cm_access accesses[10];
+        for (size_t i = 0; i < COUNT_OF(accesses); i++) {
+            assert_ok(acquire_on(field, *side, cm_range(100 + 50 * i, 20), CM_READ_WRITE, stream,
+                                 &accesses[i]));
+            queue_write(*side, accesses[i].data, 20, 8);
+        }
+        queue_write(*side, (uint8_t *)accesses[0].data - 3, 1, 8);
+        assert_reported_once(cm_release_all(accesses, COUNT_OF(accesses)), 97);
+    }
+}
+
+SUITE_TEST(references_make_way_on_a_full_device)
+{
+    needs_sim();
+    restart_with("check", "1", "sim_memory", "16M");
+    stream = new_stream();
+    make_field(5 * MIB);
+    uint8_t *pointer = released_pointer(CM_DEVICE, cm_all(), CM_READ);
+    cm_buffer *other = new_buffer(7 * MIB);
+    assert_ok(try_acquire(other, CM_DEVICE, cm_all(), CM_OVERWRITE, stream));
+    assert_ok(use(CM_DEVICE));
+    drop(other);
+    assert_ok(cm_trim());
+    assert_ok(use(CM_DEVICE));
+    write_now(CM_DEVICE, pointer + 5, 1, 8);
+    assert_reported_once(use(CM_DEVICE), 5);
 }
 
 static bool streams_can_lag(void)
@@ -415,40 +476,6 @@ SUITE_TEST(exposed_and_wrapped_memory_may_be_written_at_any_time)
             assert_ok(use(*side));
         }
     }
-}
-
-BARE_TEST(checks_do_not_wait_for_work_on_other_bytes)
-{
-    start_checking();
-    make_field(SMALL);
-    foreach (side, sides)
-        assert_ok(use(*side));
-    cm_stream gated = new_gated_stream();
-    assert_ok(cm_buffer_fill(field, cm_range(500, 100), &(uint8_t){8}, 1, gated));
-    cm_access *access = open_device(field, cm_range(500, 200), CM_READ_WRITE, gated);
-    kernel_transform(gated, access->data, cm_range(0, 200), 1, 1);
-    foreach (side, sides)
-        assert_ok(use(*side));
-    assert_int_equal(byte_at(499), 7);
-    assert_gate_closed();
-    open_gate();
-    assert_ok(cm_release(access));
-    assert_int_equal(byte_at(599), 9);
-    assert_int_equal(byte_at(600), 8);
-}
-
-BARE_TEST(a_read_access_does_not_wait_to_poison_bytes_that_queued_work_reads)
-{
-    needs_sim();
-    start_checking();
-    make_field(SMALL);
-    cm_buffer *copy = new_buffer(4);
-    cm_stream gated = new_gated_stream();
-    assert_ok(cm_buffer_copy(copy, cm_all(), field, cm_range(500, 4), gated));
-    assert_ok(try_acquire(field, CM_DEVICE, cm_all(), CM_READ, stream));
-    assert_gate_closed();
-    open_gate();
-    assert_words(copy, cm_all(), 0x07070707);
 }
 
 static cm_status host_function_status;

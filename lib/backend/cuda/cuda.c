@@ -77,6 +77,7 @@ const cm_backend_table cm_cuda_backend = {
     .fill = cm_cuda_fill,
     .gather = cm_cuda_gather,
     .copy_pieces = cm_cuda_copy_pieces,
+    .compare = cm_cuda_compare,
     .delay = cm_cuda_delay,
     .run_table = cm_cuda_run_table,
     .begin_trace = begin_trace,

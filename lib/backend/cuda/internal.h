@@ -47,6 +47,7 @@ cm_status cm_cuda_fill(const cm_queue *queue, const cm_operand *target, const cm
 cm_status cm_cuda_gather(const cm_queue *queue, const cm_operand *target, const cm_operand *source,
                          cm_span window);
 cm_status cm_cuda_copy_pieces(const cm_queue *queue, const cm_pieces *pieces);
+cm_status cm_cuda_compare(const cm_queue *queue, const cm_comparisons *comparisons);
 cm_status cm_cuda_delay(const cm_queue *queue, size_t microseconds);
 cm_status cm_cuda_run_table(const cm_queue *queue, const cm_table_launch *table, char *const *slots,
                             size_t slot_count, bool crosses_bus);

@@ -122,6 +122,28 @@ KERNEL cm_copy_pieces(ARGUMENT cm_pieces pieces, size_t lanes)
     });
 }
 
+// The comparisons share the blocks equally. A block notes its finding once, since that crosses the
+// bus.
+KERNEL cm_compare(ARGUMENT cm_comparisons comparisons)
+{
+    unsigned blocks = gridDim.x / (unsigned)comparisons.count;
+    const cm_comparison &comparison = comparisons.items[blockIdx.x / blocks];
+    __shared__ unsigned long long lowest;
+    if (threadIdx.x == 0)
+        lowest = CM_NO_DIFFERENCE;
+    __syncthreads();
+
+    size_t word = comparison.span.start / 8 + (size_t)(blockIdx.x % blocks) * blockDim.x + threadIdx.x;
+    size_t found = CM_NO_DIFFERENCE;
+    for (; word * 8 < comparison.span.end; word += (size_t)blocks * blockDim.x)
+        found = min(found, cm_compare_word(&comparison, word * 8));
+    if (found != CM_NO_DIFFERENCE)
+        atomicMin(&lowest, (unsigned long long)found);
+    __syncthreads();
+    if (threadIdx.x == 0 && lowest != CM_NO_DIFFERENCE)
+        atomicMin(comparison.lowest, lowest);
+}
+
 static __device__ uint64_t nanoseconds()
 {
     uint64_t now;

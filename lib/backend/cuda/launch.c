@@ -124,6 +124,18 @@ cm_status cm_cuda_copy_pieces(const cm_queue *queue, const cm_pieces *pieces)
                   (const void *[]){pieces, &lanes});
 }
 
+/* Each comparison gets as many blocks as the largest needs. */
+cm_status cm_cuda_compare(const cm_queue *queue, const cm_comparisons *comparisons)
+{
+    _Static_assert(sizeof *comparisons <= 4096, "the arguments of a kernel have a limit");
+    size_t largest = sizeof(cm_any_word);
+    for (size_t i = 0; i < comparisons->count; i++)
+        largest = cm_max(largest, cm_span_size(comparisons->items[i].span));
+    return launch(queue, CM_KERNEL_COMPARE,
+                  comparisons->count * blocks_for(queue, largest, sizeof(cm_any_word), false),
+                  (const void *[]){comparisons});
+}
+
 cm_status cm_cuda_delay(const cm_queue *queue, size_t microseconds)
 {
     return launch(queue, CM_KERNEL_DELAY, 1, (const void *[]){&microseconds});

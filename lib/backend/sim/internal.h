@@ -69,7 +69,7 @@ cm_status cm_sim_require_reach(const cm_queue *queue, const void *memory);
 cm_status cm_sim_copy_rect(const cm_queue *queue, char *target, const cm_grid *target_grid,
                            const char *source, const cm_grid *source_grid);
 cm_status cm_sim_copy(const cm_queue *queue, void *target, const void *source, size_t size);
-cm_status cm_sim_peek(const cm_queue *queue, void *target, const void *source, size_t size);
+cm_status cm_sim_compare(const cm_queue *queue, const cm_comparisons *comparisons);
 cm_status cm_sim_copy_several(const cm_queue *queue, char *target, const char *source,
                               const cm_piece *pieces, size_t count);
 cm_status cm_sim_gather(const cm_queue *queue, const cm_operand *target, const cm_operand *source,

@@ -39,27 +39,17 @@ cm_status cm_sim_copy_several(const cm_queue *queue, char *target, const char *s
     return CM_OK;
 }
 
-typedef struct peek_task {
-    char *target;
-    const volatile char *source; /* or the compiler would call memcpy(), which detectors see */
-    size_t size;
-} peek_task;
-
-__attribute__((no_sanitize("thread"))) static void run_peek(void *argument)
+static void run_comparisons(void *argument)
 {
-    typedef char word __attribute__((vector_size(16), aligned(1), may_alias));
-    const peek_task task = *(const peek_task *)argument;
-    size_t i = 0;
-    for (; i + sizeof(word) <= task.size; i += sizeof(word))
-        *(word *)(task.target + i) = *(const volatile word *)(task.source + i);
-    for (; i < task.size; i++)
-        task.target[i] = task.source[i];
+    const cm_comparisons *comparisons = argument;
+    for (size_t i = 0; i < comparisons->count; i++)
+        cm_loop_compare(&comparisons->items[i]);
 }
 
-cm_status cm_sim_peek(const cm_queue *queue, void *target, const void *source, size_t size)
+cm_status cm_sim_compare(const cm_queue *queue, const cm_comparisons *comparisons)
 {
-    peek_task task = {target, source, size};
-    return cm_sim_enqueue(queue, run_peek, &task, sizeof task);
+    size_t size = offsetof(cm_comparisons, items) + comparisons->count * sizeof(cm_comparison);
+    return cm_sim_enqueue(queue, run_comparisons, (void *)comparisons, size);
 }
 
 cm_status cm_sim_require_reach(const cm_queue *queue, const void *memory)
