@@ -204,7 +204,7 @@ static cm_status expose_wrapped(cm_storage *storage, cm_side side, int device)
     cm_lock();
     cm_status status = cm_sharing_prepare(storage);
     if (status == CM_OK) {
-        storage->device = storage->owner->device = device;
+        storage->owner->device = storage->device = device;
         storage->exposed = (uint8_t)side;
         cm_ranges_set(&storage->ranges, cm_whole(storage), CM_ANY_STATE,
                       cm_newer_on(storage, side));
