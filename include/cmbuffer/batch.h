@@ -14,7 +14,6 @@
  * A batch is one kernel, once its unwritten sources have their zeros. It may go copy by copy if:
  * - its memory is pageable, or not all on the stream's device;
  * - a source is not all current on one side, or overlaps a target;
- * - two of its buffers share memory;
  * - it combines into host memory through an index buffer; or
  * - its regions cross each other very often.
  *

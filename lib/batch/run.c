@@ -145,7 +145,6 @@ static cm_status resolve(cm_operation *operation)
     batch_call *call = (batch_call *)operation;
     cm_run *run = &call->run;
     run->culprit = (cm_culprit){0};
-    operation->use_count = 0;
     if (!call->plan) {
         cm_batch_clear(&call->own_batch);
         CM_TRY(cm_batch_make(&call->own_batch, call->copies, call->count, &run->culprit));
