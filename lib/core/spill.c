@@ -281,7 +281,8 @@ static cm_status take_within_budget(const need *wanted, cm_block **out)
             break;
     }
     cm_lock();
-    if (cm_operation_that_is_alone())
+    const cm_operation *alone = cm_operation_that_is_alone();
+    if (alone && alone->shortage == CM_ALONE)
         full_device = wanted->device;
     cm_unlock();
     return CM_ERROR_DEVICE_MEMORY;

@@ -1,5 +1,6 @@
 /* A range of device addresses, and the *pieces* of memory that are mapped to them from the start
- * on. One thread at a time changes a reservation. Others may ask for its sizes, with the lock held. */
+ * on. One thread at a time changes a reservation. Others may ask for its sizes, with the lock held.
+ */
 #ifndef CM_MEMORY_RESERVATIONS_H
 #define CM_MEMORY_RESERVATIONS_H
 

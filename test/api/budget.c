@@ -576,6 +576,42 @@ SUITE_TEST(threads_spill_each_others_buffers)
     assert_within_budget();
 }
 
+static cm_status use_temporaries(void *stream)
+{
+    for (size_t i = 0; i < ROUNDS; i++) {
+        cm_buffer *temporary;
+        TRY(cm_buffer_create(SIZE, NULL, &temporary));
+        cm_status status = cm_buffer_fill(temporary, cm_all(), "x", 1, stream);
+        if (status == CM_OK)
+            status = cm_buffer_prefetch(temporary, cm_all(), CM_DEVICE, stream);
+        cm_buffer_decref(temporary);
+        TRY(status);
+    }
+    return CM_OK;
+}
+
+SUITE_TEST(memory_that_another_thread_is_taking_or_dropping_refuses_no_call)
+{
+    set_budget(SIZE);
+    errand *errands[THREADS];
+    foreach (task, errands)
+        *task = start_errand(use_temporaries, new_stream());
+    foreach (task, errands)
+        finish_errand(*task);
+    assert_within_budget();
+}
+
+SUITE_TEST(a_buffer_that_a_host_release_has_ended_makes_room)
+{
+    set_budget(FIELD);
+    cm_buffer *next = new_words(FIELD, 1, CM_DEVICE), *ended = new_words(FIELD, 2, CM_DEVICE);
+    cm_access *reading = open_host(ended, cm_all(), CM_READ);
+    drop(ended);
+    assert_ok(cm_release(reading));
+    device_add(next, cm_all(), 1, NULL);
+    assert_words(next, cm_all(), 2);
+}
+
 static atomic_bool is_allocating;
 
 static void *allocate_slowly(size_t size, int device, void *user)
