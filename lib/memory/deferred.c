@@ -101,6 +101,8 @@ bool cm_lease_hides_work(const cm_block *block)
 static void forget_lease(cm_block *block)
 {
     cm_lease *lease = block->lease;
+    if (!lease)
+        return;
     block->has_unseen_work |= lease->hides_work;
     block->lease = NULL;
     lease->deferred = NULL;
@@ -161,8 +163,7 @@ static bool defer_if_leased(cm_block *block)
         add(&leased, block);
         return true;
     }
-    if (block->lease)
-        forget_lease(block);
+    forget_lease(block);
     return false;
 }
 
