@@ -108,12 +108,8 @@ static cm_status provide(cm_storage *storage)
     return CM_OK;
 }
 
-static cm_status finish(cm_buffer *buffer, cm_status status, cm_buffer **out)
+static cm_status hand_over(cm_buffer *buffer, cm_status status, cm_buffer **out)
 {
-    cm_storage *storage = buffer->storage;
-    bool is_lazy = storage->flags & CM_BUFFER_LAZY_DEVICE && !cm_is_single_copy(storage);
-    if (status == CM_OK && !is_lazy && !cm_side_block(storage, CM_DEVICE))
-        status = provide(storage);
     if (status != CM_OK) {
         cm_buffer_decref(buffer);
         return status;
@@ -121,6 +117,16 @@ static cm_status finish(cm_buffer *buffer, cm_status status, cm_buffer **out)
     cm_traffic_sized(&buffer->traffic, cm_span_size(cm_window(buffer)));
     *out = buffer;
     return CM_OK;
+}
+
+/* Not after provide(): from then on, another thread may be spilling the device side. */
+static cm_status finish(cm_buffer *buffer, cm_status status, cm_buffer **out)
+{
+    cm_storage *storage = buffer->storage;
+    bool is_lazy = storage->flags & CM_BUFFER_LAZY_DEVICE && !cm_is_single_copy(storage);
+    if (status == CM_OK && !is_lazy && !cm_side_block(storage, CM_DEVICE))
+        status = provide(storage);
+    return hand_over(buffer, status, out);
 }
 
 static cm_status create(size_t size, const cm_buffer_options *options, cm_buffer **out)
@@ -159,7 +165,8 @@ cm_status cm_create_like(const cm_buffer *model, bool *is_unwritten, cm_buffer *
 
     cm_buffer *buffer;
     CM_TRY(begin(cm_name_of(model), cm_span_size(window), device, flags, true, &buffer));
-    return finish(buffer, lives_on_device ? provide(buffer->storage) : CM_OK, out);
+    return lives_on_device ? hand_over(buffer, provide(buffer->storage), out)
+                           : finish(buffer, CM_OK, out);
 }
 
 static cm_status reserve_addresses(cm_storage *storage, size_t max_size)
