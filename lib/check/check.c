@@ -295,20 +295,17 @@ static cm_status release_in_turn(cm_operation *operation, cm_open *const *opens,
     return report_first(operation, opens);
 }
 
-/* It takes its turn as an operation does. With the number 0, it goes before those that wait. */
+/* It takes its turn as an operation does. */
 static cm_status release_on_device(cm_open *const *opens, size_t count, bool reachable,
                                    size_t *culprit)
 {
     cm_use uses[CM_MOST_CHECKED_RELEASES];
-    cm_operation operation = {.uses = uses, .is_waiting = true};
+    cm_operation operation = {.uses = uses};
     cm_lock();
     for (size_t i = 0; i < count; i++)
         cm_add_exclusive(&operation, opens[i]->storage, opens[i]->side, CM_NO_WORK);
-    while (cm_operation_must_wait(&operation)) {
-        cm_operation_enter(&operation);
-        cm_await_change();
-        cm_operation_leave(&operation);
-    }
+    while (cm_operation_must_wait(&operation))
+        cm_operation_wait(&operation);
     operation.is_waiting = false;
     cm_operation_enter(&operation);
     cm_unlock();

@@ -272,7 +272,6 @@ static bool is_idle(const cm_operation *operation)
  * can go on meanwhile. That is CM_AGAIN, with the events in `awaited`. */
 static cm_status begin(cm_operation *operation, cm_events *awaited, bool *has_ended)
 {
-    static uint64_t arrivals;
     cm_status status;
     cm_lock();
     while (operation->shortage >= CM_ALONE && cm_operation_that_is_alone() != operation) {
@@ -281,13 +280,8 @@ static cm_status begin(cm_operation *operation, cm_events *awaited, bool *has_en
         else
             cm_operation_set_alone(operation);
     }
-    while ((status = describe(operation)) == CM_OK && cm_operation_must_wait(operation)) {
-        operation->number = operation->number ? operation->number : ++arrivals;
-        operation->is_waiting = true;
-        cm_operation_enter(operation);
-        cm_await_change();
-        cm_operation_leave(operation);
-    }
+    while ((status = describe(operation)) == CM_OK && cm_operation_must_wait(operation))
+        cm_operation_wait(operation);
     if (operation->is_waiting) /* others may have been waiting behind it */
         cm_announce_change();
     operation->is_waiting = false;

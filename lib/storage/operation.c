@@ -159,6 +159,16 @@ bool cm_operation_must_wait(const cm_operation *operation)
     return false;
 }
 
+void cm_operation_wait(cm_operation *operation)
+{
+    static uint64_t arrivals;
+    operation->number = operation->number ? operation->number : ++arrivals;
+    operation->is_waiting = true;
+    cm_operation_enter(operation);
+    cm_await_change();
+    cm_operation_leave(operation);
+}
+
 void cm_operation_set_alone(const cm_operation *operation)
 {
     alone = operation;

@@ -232,6 +232,10 @@ void cm_operation_leave(cm_operation *operation);
 /* Whether another thread's operation must finish first. */
 bool cm_operation_must_wait(const cm_operation *operation);
 
+/* Sleeps until something changes, as cm_await_change() does, and keeps its place in the line. It
+ * leaves `is_waiting` set. */
+void cm_operation_wait(cm_operation *operation);
+
 /* Keeps all other operations from starting, from now until the next call with NULL. */
 void cm_operation_set_alone(const cm_operation *operation);
 const cm_operation *cm_operation_that_is_alone(void);
