@@ -38,6 +38,7 @@ constexpr Entry entries[] = {
     {"heat", rows::heat},
     {"hydro", rows::hydro},
     {"hydro-step", rows::hydro_step},
+    {"checked", rows::checked},
     {"step", rows::step},
     {"halo", rows::halo},
     {"halo-sum", rows::halo_sum},

@@ -7,6 +7,7 @@
 #include <array>
 #include <cstring>
 #include <list>
+#include <optional>
 #include <tuple>
 #include <utility>
 
@@ -485,4 +486,29 @@ void rows::hydro_step(Report &report)
 {
     step_row(report, "hydro-step-30", 0);
     step_row(report, "hydro-step-30-concurrent", CM_STEP_CONCURRENT);
+}
+
+// Each turn starts the library anew, and a first run fills its caches.
+void rows::checked(Report &report)
+{
+    Simulation simulation{Mesh{static_cast<int32_t>(sized(30, 5))}, sized(20, 4)};
+    std::optional<Restart> restart;
+    std::optional<State<WithLibrary>> state;
+    auto run = [&](Seed) { simulation.run(*state, ::step<WithLibrary>); };
+    auto with_check = [&](const Contender &contender, const char *value) {
+        return contender
+            .preparing([&, value](Seed seed) {
+                state.reset();
+                restart.emplace("check", value);
+                state.emplace(simulation.mesh);
+                set_up(*state, seed, simulation.stream);
+                run(seed);
+                set_up(*state, seed, simulation.stream);
+            })
+            .counting(simulation.steps)
+            .running(run)
+            .checking([&](Seed seed) { simulation.check(*state, seed); });
+    };
+    report.row("checked", {with_check(ours(), "1"),
+                           with_check({Kind::reference, "unchecked", 0.02}, "0")});
 }

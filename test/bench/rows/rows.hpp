@@ -4,6 +4,7 @@
 #include "../harness/host.hpp"
 #include "../harness/library.hpp"
 #include "../harness/plain.hpp"
+#include "../harness/restart.hpp"
 #include "../harness/sweep.hpp"
 
 #include <algorithm>
@@ -74,6 +75,7 @@ void pipeline(Report &report);
 void heat(Report &report);
 void hydro(Report &report);
 void hydro_step(Report &report);
+void checked(Report &report);
 void step(Report &report);
 void halo(Report &report);
 void halo_sum(Report &report);

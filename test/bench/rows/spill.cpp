@@ -10,23 +10,9 @@ namespace
 
 constexpr size_t field_count = 12, fitting = 8;
 
-// Restarts the library with a budget, or with 0, without one. No buffer or stream may outlive it.
-class Budget
-{
-public:
-    explicit Budget(size_t size)
-    {
-        ok(cm_shutdown());
-        ok(cm_configure("device_budget", size ? (std::to_string(size) + "B").c_str() : nullptr));
-    }
-    Budget(const Budget &) = delete;
-    Budget &operator=(const Budget &) = delete;
-
-    ~Budget()
-    {
-        cm_shutdown();
-        cm_configure("device_budget", nullptr);
-    }
+// With 0, there is no budget.
+struct Budget : Restart {
+    explicit Budget(size_t size) : Restart("device_budget", size ? std::to_string(size) + "B" : "") {}
 };
 
 enum class Order {
