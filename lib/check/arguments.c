@@ -1,6 +1,6 @@
-/* The mistakes that show in an operation's arguments: reading what was never written, a transfer over
- * newer bytes, and index buffers that skip or repeat. Without memory, or if the device fails, a list
- * goes unchecked. */
+/* The mistakes that show in an operation's arguments: reading what was never written, a transfer
+ * over newer bytes, and index buffers that skip or repeat. Without memory, or if the device fails,
+ * a list goes unchecked. */
 #include "check/arguments.h"
 
 #include "base/array.h"
@@ -141,8 +141,11 @@ static void list_rows(rows *written, const cm_part *part, size_t number)
     for (size_t position = 0, width = 0; position < shape.size; position += width) {
         size_t offset = cm_shape_locate(&shape, position, &width);
         if (offset != CM_SKIPPED)
-            written->items[written->count++] = (row){part->storage, {offset, offset + width}, number,
-                                                     part->combine, !part->list_storage};
+            written->items[written->count++] = (row){part->storage,
+                                                     {offset, offset + width},
+                                                     number,
+                                                     part->combine,
+                                                     !part->list_storage};
     }
 }
 

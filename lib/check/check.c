@@ -1,7 +1,7 @@
-/* Checking mode: what is compared when, and how a mistake is reported. Before an operation, the bytes
- * that it will use are compared with their references. After it, the references take in what it has
- * written. A release compares its region and what lies around it. All of this waits for the device
- * wherever that is simpler. */
+/* Checking mode: what is compared when, and how a mistake is reported. Before an operation, the
+ * bytes that it will use are compared with their references. After it, the references take in what
+ * it has written. A release compares its region and what lies around it. All of this waits for the
+ * device wherever that is simpler. */
 #include "check/check.h"
 
 #include "base/fault.h"
@@ -93,14 +93,15 @@ static cm_status report_first(cm_operation *operation, cm_open *const *released)
 
 /* ---- Before an operation ---- */
 
-/* An exclusive use may do anything to either side, unless it only changes records, as a swap does. */
+/* An exclusive use may do anything to either side, unless it only changes records, as a swap does.
+ */
 static bool may_change_all(const cm_operation *operation, const cm_use *use)
 {
     return use->is_exclusive && (operation->has_work || use->is_stale);
 }
 
-/* A use compares its bytes on its own side, and on the other if some are current there. The rest of a
- * large block is paid for by the uses and releases that come in between. */
+/* A use compares its bytes on its own side, and on the other if some are current there. The rest of
+ * a large block is paid for by the uses and releases that come in between. */
 static cm_span span_to_compare(const cm_operation *operation, const cm_use *use, cm_watch *watch)
 {
     const cm_storage *storage = use->storage;
@@ -109,8 +110,9 @@ static cm_span span_to_compare(const cm_operation *operation, const cm_use *use,
         watch->credit = 0;
         return everything;
     }
-    bool has_bytes = use->side == watch->side || cm_is_single_copy(storage) ||
-                     cm_ranges_find(&storage->ranges, use->bounds, cm_current_on(storage, watch->side));
+    bool has_bytes =
+        use->side == watch->side || cm_is_single_copy(storage) ||
+        cm_ranges_find(&storage->ranges, use->bounds, cm_current_on(storage, watch->side));
     return has_bytes && !use->is_exclusive && !watch->is_retired ? around(use->bounds)
                                                                  : (cm_span){0, 0};
 }
@@ -166,7 +168,8 @@ static void poison_new_stale_bytes(const cm_operation *operation)
     CM_EACH_USE (use, operation)
         for (cm_side side = CM_HOST; side <= CM_DEVICE; side++) {
             cm_watch *watch = cm_watch_of(use->storage, side);
-            if (watch && (may_change_all(operation, use) || (use->changes_state && side != use->side)))
+            if (watch &&
+                (may_change_all(operation, use) || (use->changes_state && side != use->side)))
                 cm_watch_poison(&jobs, watch, use->storage,
                                 use->is_exclusive ? everything : use->bounds, operation);
         }
@@ -181,9 +184,9 @@ static bool is_another_on_device(cm_open *open, const void *context)
            cm_span_overlaps(open->bounds.span, own->bounds.span);
 }
 
-/* Holds up the stream of new device accesses, so that a kernel on another stream runs too early. One
- * that reads then finds poison, and what one writes is found by a comparison behind the delay. An
- * injected fault could keep hidden bytes from coming back, on a device that lives on. */
+/* Holds up the stream of new device accesses, so that a kernel on another stream runs too early.
+ * One that reads then finds poison, and what one writes is found by a comparison behind the delay.
+ * An injected fault could keep hidden bytes from coming back, on a device that lives on. */
 static void delay_accesses(const cm_operation *operation)
 {
     static _Atomic uint64_t delays;
@@ -208,8 +211,8 @@ static void delay_accesses(const cm_operation *operation)
         return;
     cm_jobs_run(&now);
     if (cm_backend->delay)
-        cm_backend->delay(queue, delays++ < LONG_DELAYS ? LONG_DELAY_MICROSECONDS
-                                                                  : DELAY_MICROSECONDS);
+        cm_backend->delay(queue,
+                          delays++ < LONG_DELAYS ? LONG_DELAY_MICROSECONDS : DELAY_MICROSECONDS);
     cm_jobs_queue(&later, queue);
 }
 

@@ -1,5 +1,5 @@
-/* Checking mode. The core calls it only if cm_checking(), and with the lock free. In this mode no two
- * operations use one storage at the same time. */
+/* Checking mode. The core calls it only if cm_checking(), and with the lock free. In this mode no
+ * two operations use one storage at the same time. */
 #ifndef CM_CHECK_CHECK_H
 #define CM_CHECK_CHECK_H
 
@@ -16,14 +16,15 @@ enum {
 };
 
 /* For accesses that are being released, and are still open. Those on the device share a stream, and
- * their work is pending, unless that was not `reachable`. If all are on the host, this neither calls
- * the back end nor waits for an operation. A failure is about opens[*culprit]. */
+ * their work is pending, unless that was not `reachable`. If all are on the host, this neither
+ * calls the back end nor waits for an operation. A failure is about opens[*culprit]. */
 cm_status cm_check_release(cm_open *const *opens, size_t count, bool reachable, size_t *culprit);
 
 /* Takes a handle whose life is over, in place of free(). A root still has its storage. */
 void cm_check_free(cm_buffer *buffer);
 
-/* Gives up the blocks that it keeps, and tells whether there were any; `for_good`, the handles too. */
+/* Gives up the blocks that it keeps, and tells whether there were any; `for_good`, the handles too.
+ */
 bool cm_check_trim(bool for_good);
 
 /* The same for its own device memory, which no budget counts: for a device that is really full. */

@@ -1,8 +1,8 @@
 /* Each block of a storage has a *watch*. It keeps known bytes past the end, the *guard*, and poison
  * in the bytes that are stale or unwritten. Once the program has had a pointer to the block, the
- * watch also has a *reference*: a copy, in the same kind of memory. A byte that differs from it, and
- * that no open access may write, was written by mistake. Comparing also copies, so a rightful write
- * reaches the reference at its release at the latest, and a stray one is found once.
+ * watch also has a *reference*: a copy, in the same kind of memory. A byte that differs from it,
+ * and that no open access may write, was written by mistake. Comparing also copies, so a rightful
+ * write reaches the reference at its release at the latest, and a stray one is found once.
  *
  * A kernel compares device memory. Host memory is compared under the lock, so that a host release
  * needs no turn. Nothing here fails: without memory a check is left out, and after an error the
@@ -487,7 +487,8 @@ static void update_references(const cm_operation *operation)
             cm_span span = cm_span_intersection(watch->unknown, (cm_span){0, watch->size});
             if (is_first_of_its_storage(use) && cm_watch_compares(watch, use->storage) &&
                 watch->reference_size >= watch->size)
-                add(&jobs, watch, (cm_comparison){watch->reference, memory_of(watch), .span = span});
+                add(&jobs, watch,
+                    (cm_comparison){watch->reference, memory_of(watch), .span = span});
         }
     cm_unlock();
     if (jobs.count > 0 && run(&jobs)) {

@@ -12,7 +12,7 @@
 typedef struct cm_watch {
     struct cm_watch *next; /* of the same storage, newest first */
     cm_block *block;
-    cm_side side;    /* a single copy counts as the host's */
+    cm_side side; /* a single copy counts as the host's */
     int device;
     bool is_retired; /* the storage has left the block, and the watch owns it */
     bool has_guard;
@@ -24,7 +24,8 @@ typedef struct cm_watch {
     cm_span unknown; /* where the reference is out of date through the library's own doing */
     size_t credit;   /* once it reaches the size, a use compares everything */
 
-    /* The lowest offset of a stray write that has yet to be reported. Kernels need pinned memory. */
+    /* The lowest offset of a stray write that has yet to be reported. Kernels need pinned memory.
+     */
     unsigned long long found_on_host;
     cm_block *found_on_device;
 } cm_watch;

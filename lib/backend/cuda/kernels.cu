@@ -133,7 +133,8 @@ KERNEL cm_compare(ARGUMENT cm_comparisons comparisons)
         lowest = CM_NO_DIFFERENCE;
     __syncthreads();
 
-    size_t word = comparison.span.start / 8 + (size_t)(blockIdx.x % blocks) * blockDim.x + threadIdx.x;
+    size_t word =
+        comparison.span.start / 8 + (size_t)(blockIdx.x % blocks) * blockDim.x + threadIdx.x;
     size_t found = CM_NO_DIFFERENCE;
     for (; word * 8 < comparison.span.end; word += (size_t)blocks * blockDim.x)
         found = min(found, cm_compare_word(&comparison, word * 8));

@@ -509,6 +509,6 @@ void rows::checked(Report &report)
             .running(run)
             .checking([&](Seed seed) { simulation.check(*state, seed); });
     };
-    report.row("checked", {with_check(ours(), "1"),
-                           with_check({Kind::reference, "unchecked", 0.02}, "0")});
+    report.row("checked",
+               {with_check(ours(), "1"), with_check({Kind::reference, "unchecked", 0.02}, "0")});
 }

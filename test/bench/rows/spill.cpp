@@ -12,7 +12,9 @@ constexpr size_t field_count = 12, fitting = 8;
 
 // With 0, there is no budget.
 struct Budget : Restart {
-    explicit Budget(size_t size) : Restart("device_budget", size ? std::to_string(size) + "B" : "") {}
+    explicit Budget(size_t size) : Restart("device_budget", size ? std::to_string(size) + "B" : "")
+    {
+    }
 };
 
 enum class Order {
