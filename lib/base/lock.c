@@ -3,8 +3,8 @@
 #include "base/sizes.h"
 
 enum {
-    TRIES = 200,
-    LONGEST_BACKOFF = 16
+    TRIES = 24,
+    LONGEST_BACKOFF = 256
 };
 
 _Alignas(CM_CACHE_LINE) pthread_mutex_t cm_mutex = PTHREAD_MUTEX_INITIALIZER;
