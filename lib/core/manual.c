@@ -93,24 +93,48 @@ static cm_status resolve_marking(cm_operation *operation)
 }
 
 /* On the device, the work that the caller has queued is recorded as this operation's own. */
+static cm_use *add_marked(cm_copying *call, cm_storage *storage, cm_side side, cm_span span)
+{
+    cm_mode mode = call->sides[CM_TARGET] == CM_HOST ? CM_NO_WORK : CM_WRITES;
+    cm_use *use = cm_add_use(&call->operation, storage, side, cm_footprint_of(span), mode);
+    use->outcome = CM_BECOMES_NEWER;
+    call->use_counts[CM_TARGET]++;
+
+    use->keeps_values = cm_is_exposed(storage, side);
+    return use;
+}
+
+/* True if there is no room for another. */
+static bool mark_sharer(cm_storage *other, cm_side side, cm_span span, void *context)
+{
+    cm_copying *call = context;
+    if (call->operation.use_count == sizeof call->uses / sizeof *call->uses)
+        return true;
+    add_marked(call, other, side, span);
+    return false;
+}
+
+/* The write has reached every buffer that shares the memory. */
 static cm_status describe_marking(cm_operation *operation)
 {
     cm_copying *call = (cm_copying *)operation;
     cm_side side = call->sides[CM_TARGET];
     CM_TRY(cm_copying_bind(call));
-    const cm_storage *storage = call->parts[CM_TARGET].storage;
-    if (call->parts[CM_TARGET].shape.size == 0)
+    cm_storage *storage = call->parts[CM_TARGET].storage;
+    cm_span span = call->parts[CM_TARGET].shape.bounds;
+    if (span.start == span.end)
         return CM_OK;
     if (side == CM_DEVICE ? !cm_lives_on_device(storage) : !storage->host_block)
         return cm_fail(CM_ERROR_INVALID, "there is no %s side to have been modified",
                        cm_side_name(side));
 
     const cm_block *block = cm_side_block(storage, side);
-    cm_use *use = cm_copying_add_target(call, side, CM_BECOMES_NEWER);
+    cm_use *use = add_marked(call, storage, side, span);
     use->zeroes = !block || !cm_is_leased(block); /* or a graph may have written them */
     use->fetches = side == CM_DEVICE && storage->has_spilled;
-    use->mode = side == CM_HOST ? CM_NO_WORK : CM_WRITES;
-    return CM_OK;
+    return cm_sharing_visit(storage, side, span, mark_sharer, call)
+               ? cm_sharing_allow_write(storage)
+               : CM_OK;
 }
 
 cm_status cm_buffer_mark_modified(cm_buffer *buffer, cm_region range, cm_side side,

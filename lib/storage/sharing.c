@@ -82,40 +82,51 @@ cm_status cm_sharing_allow_write(cm_storage *storage)
     return CM_OK;
 }
 
-typedef struct newcomer {
-    const cm_exposure *exposure;
-    cm_events *writes;
-} newcomer;
+typedef struct search {
+    cm_exposure own;
+    cm_sharer_visit *visit;
+    void *context;
+} search;
 
-static bool is_out_of_date(cm_interval *addresses, const void *context)
+static bool visit_if_shared(cm_interval *addresses, const void *context)
 {
-    const newcomer *next = context;
-    if (!overlaps(addresses, next->exposure))
+    const search *wanted = context;
+    if (!overlaps(addresses, &wanted->own))
         return false;
     const cm_exposure *other = CM_OWNER(addresses, cm_exposure, addresses);
-    const cm_storage *storage = other->storage;
-    cm_span shared = cm_span_intersection(addresses->span, next->exposure->addresses.span);
+    cm_span shared = cm_span_intersection(addresses->span, wanted->own.addresses.span);
     shared = (cm_span){shared.start - addresses->span.start, shared.end - addresses->span.start};
-    shared = cm_span_intersection(shared, cm_whole(storage));
+    return wanted->visit(other->storage, other->side,
+                         cm_span_intersection(shared, cm_whole(other->storage)), wanted->context);
+}
 
-    cm_footprint bytes = cm_footprint_of(shared);
-    cm_pending_collect(&cm_own_block(storage, other->side)->pending, &bytes, false, NULL,
-                       next->writes);
-    return cm_is_stale(storage, other->side, shared) ||
-           cm_opens_allow_call(storage, other->side, &bytes, false) != CM_OK;
+bool cm_sharing_visit(const cm_storage *storage, cm_side side, cm_span span, cm_sharer_visit *visit,
+                      void *context)
+{
+    if (!storage->may_share || !cm_is_exposed(storage, side))
+        return false;
+    cm_span addresses = cm_place_addresses(&cm_side_block(storage, side)->place, span);
+    search wanted = {{{.span = addresses}, (cm_storage *)storage, side}, visit, context};
+    return cm_intervals_find(exposures, addresses, visit_if_shared, &wanted);
+}
+
+static bool is_out_of_date(cm_storage *other, cm_side side, cm_span span, void *writes)
+{
+    cm_footprint bytes = cm_footprint_of(span);
+    cm_pending_collect(&cm_own_block(other, side)->pending, &bytes, false, NULL, writes);
+    if (!cm_is_stale(other, side, span) && cm_opens_allow_call(other, side, &bytes, false) == CM_OK)
+        return false;
+    cm_note_cause(0,
+                  "the memory is out of date, or being written, in the buffer %s; make a view of "
+                  "that instead",
+                  cm_quote(other->owner->name).text);
+    return true;
 }
 
 cm_status cm_sharing_join(cm_storage *storage, cm_side side, cm_events *writes)
 {
     cm_sharing_update(storage);
-    const cm_exposure *own = &storage->exposures[side - CM_HOST];
-    cm_interval *found =
-        cm_intervals_find(exposures, own->addresses.span, is_out_of_date, &(newcomer){own, writes});
-    if (!found)
-        return CM_OK;
-    const cm_buffer *other = CM_OWNER(found, cm_exposure, addresses)->storage->owner;
-    return cm_fail(CM_ERROR_INVALID,
-                   "the memory is out of date, or being written, in the buffer %s; "
-                   "make a view of that instead",
-                   cm_quote(other->name).text);
+    return cm_sharing_visit(storage, side, cm_whole(storage), is_out_of_date, writes)
+               ? CM_ERROR_INVALID
+               : CM_OK;
 }

@@ -16,6 +16,12 @@ void cm_sharing_forget(cm_storage *storage);
 
 cm_status cm_sharing_allow_write(cm_storage *storage);
 
+/* Calls `visit` for the bytes of each other storage that are these bytes of an exposed side. It
+ * stops, and gives true, as soon as that does. */
+typedef bool cm_sharer_visit(cm_storage *other, cm_side side, cm_span span, void *context);
+bool cm_sharing_visit(const cm_storage *storage, cm_side side, cm_span span, cm_sharer_visit *visit,
+                      void *context);
+
 /* For a new storage that wraps memory on `side`: refuses it if another has newer bytes elsewhere,
  * and collects the writes that others have queued there. */
 cm_status cm_sharing_join(cm_storage *storage, cm_side side, cm_events *writes);

@@ -251,19 +251,31 @@ LOAN_TEST(sharing_follows_a_swap)
     assert_shares(cm_buffer_fill(other, cm_all(), "x", 1, NULL));
 }
 
-LOAN_TEST(a_write_to_shared_memory_cannot_be_declared_to_one_buffer_but_each_can_transfer_it)
+LOAN_TEST(the_program_may_write_shared_memory_itself_and_say_so)
 {
     (void)kind;
     cm_buffer *buffers[] = {lent->buffer, new_wrap(lent->side, lent->memory, SIZE, 0)};
     const uint8_t *bytes = new_noise(SIZE);
     assert_ok(cm_memcpy(lent->memory, bytes, SIZE, CM_COPY_DEFAULT));
-    assert_shares(cm_buffer_mark_modified(buffers[0], cm_all(), lent->side, NULL));
+    assert_ok(cm_buffer_mark_modified(buffers[0], cm_all(), lent->side, NULL));
+    assert_ok((lent->side == CM_HOST ? cm_buffer_host_to_device
+                                     : cm_buffer_device_to_host)(buffers[1], cm_all(), NULL));
     foreach (buffer, buffers) {
-        assert_ok((lent->side == CM_HOST ? cm_buffer_host_to_device
-                                         : cm_buffer_device_to_host)(*buffer, cm_all(), NULL));
         assert_holds(*buffer, bytes);
         assert_shares(cm_buffer_mark_modified(*buffer, cm_all(), lent->other, NULL));
     }
+}
+
+LOAN_TEST(a_write_that_is_declared_to_one_buffer_reaches_all_that_share_it)
+{
+    (void)kind;
+    cm_buffer *second = new_wrap(lent->side, lent->memory + HALF, HALF, 0);
+    assert_ok(cm_buffer_prefetch(second, cm_all(), lent->other, NULL));
+    assert_ok(cm_buffer_wait(second, cm_all()));
+    const uint8_t *bytes = new_noise(SIZE);
+    assert_ok(cm_memcpy(lent->memory, bytes, SIZE, CM_COPY_DEFAULT));
+    assert_ok(cm_buffer_mark_modified(lent->buffer, cm_all(), lent->side, NULL));
+    assert_holds(second, bytes + HALF);
 }
 
 LOAN_TEST(memory_that_is_stale_or_being_written_cannot_be_wrapped_again)

@@ -229,11 +229,14 @@ static void end_plan(kept_plan *kept)
 {
     if (!kept->plan)
         return;
+    handle *handles[MOST_HANDLES];
+    const size_t handle_count = distinct_handles(&kept->batch, handles);
+    for (size_t i = 0; i < handle_count; i++)
+        hear_failures_of(handles[i]);
     journal("destroy p%td", kept - world.plans);
     CALL((cm_plan_destroy(kept->plan), CM_OK));
     kept->plan = NULL;
-    handle *handles[MOST_HANDLES];
-    for (size_t i = distinct_handles(&kept->batch, handles); i > 0; i--)
+    for (size_t i = handle_count; i > 0; i--)
         handle_unreference(handles[i - 1]);
     for (size_t k = 0; k < kept->batch.count; k++) {
         const struct copy *copy = &kept->batch.copies[k];

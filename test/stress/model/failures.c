@@ -40,6 +40,15 @@ void wait_for_all_of(handle *buffer)
     must(status);
 }
 
+/* Before a drop, since a failure that outlives its buffer would meet any other. */
+void hear_failures_of(handle *buffer)
+{
+    if (storage_of(buffer)->failures.most == 0)
+        return;
+    must(cm_device_synchronize(cm_buffer_device(buffer->buffer)));
+    wait_for_all_of(buffer);
+}
+
 void failure_reported(failures *pending)
 {
     pending->most--;

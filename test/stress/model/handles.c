@@ -115,6 +115,7 @@ void handle_drop(handle **slot)
 {
     handle *buffer = *slot;
     *slot = NULL;
+    hear_failures_of(buffer);
     journal("decref b%u", buffer->id);
     CALL((cm_buffer_decref(buffer->buffer), CM_OK));
     handle_unreference(buffer);

@@ -288,6 +288,7 @@ fault_outcome calls_outcome(void);
 
 /* failures.c */
 bool passes_the_end(const shape *where);
+void hear_failures_of(handle *buffer);
 void bad_list_met(handle *buffer, bool certainly);
 void follow_lists(handle *target, const shape *to, const shape *from, bool succeeded);
 void may_report(handle *buffer, const shape *where);
