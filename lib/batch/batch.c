@@ -394,8 +394,7 @@ cm_status cm_batch_make(cm_batch *batch, const cm_copy *copies, size_t count, cm
 
     CM_TRY(add_entries(batch, copies, count, culprit));
     CM_TRY(batch->has_host_lists ? skip_repeats(batch, culprit) : CM_OK);
-    CM_TRY(find_bytes(batch));
-    return cm_batch_find_overlaps(batch, culprit);
+    return find_bytes(batch);
 }
 
 cm_status cm_batch_add_table(cm_batch *batch, cm_buffer *table)

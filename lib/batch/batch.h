@@ -89,12 +89,9 @@ typedef struct cm_batch {
     size_t place_count;
 } cm_batch;
 
-/* Fills a zeroed batch. Whatever the status, cm_batch_clear() follows. */
+/* Fills a zeroed batch, which cm_batch_find_overlaps() must then check. Whatever the status,
+ * cm_batch_clear() follows. */
 cm_status cm_batch_make(cm_batch *batch, const cm_copy *copies, size_t count, cm_culprit *culprit);
-
-/* The last step of that, in overlap.c. It refuses two copies that write one byte and an index
- * buffer within a target, and marks the entries whose sources are overwritten. */
-cm_status cm_batch_find_overlaps(cm_batch *batch, cm_culprit *culprit);
 
 /* Points the entries to the batch's own copies of their host lists. */
 cm_status cm_batch_keep_lists(cm_batch *batch);

@@ -6,7 +6,7 @@
  * Does a source lie within a target? It must then be saved before anything is written.
  *
  * Both take time, so each has quick tests that settle the usual batches. */
-#include "batch/batch.h"
+#include "batch/overlap.h"
 
 #include <stdlib.h>
 #include <string.h>

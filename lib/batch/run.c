@@ -4,10 +4,11 @@
  * no source is overwritten, the work is one launch over the batch's table. A plan keeps that table
  * on the device, and cm_copy_all() writes it anew into pinned memory. Any other batch goes copy by
  * copy; see serial.c. */
-#include "batch/run.h"
-
 #include "base/lock.h"
 #include "base/totals.h"
+#include "batch/overlap.h"
+#include "batch/serial.h"
+#include "batch/sums.h"
 #include "core/borrow.h"
 #include "core/lifetime.h"
 #include "core/submit.h"
@@ -148,6 +149,7 @@ static cm_status resolve(cm_operation *operation)
     if (!call->plan) {
         cm_batch_clear(&call->own_batch);
         CM_TRY(cm_batch_make(&call->own_batch, call->copies, call->count, &run->culprit));
+        CM_TRY(cm_batch_find_overlaps(&call->own_batch, &run->culprit));
     }
     CM_TRY(cm_identify(call->stream, run->batch->members.items->buffer, &run->queue));
     return find_room(call);
@@ -555,6 +557,7 @@ static cm_status make_plan(cm_plan *plan, const cm_copy *copies, size_t count, c
         cm_buffer_incref(member->buffer);
     if (status != CM_OK || batch->entries.count == 0)
         return status;
+    CM_TRY(cm_batch_find_overlaps(batch, culprit));
 
     cm_lock();
     status = require_storages(batch, culprit);

@@ -4,10 +4,11 @@
  * There are two passes. The first saves some sources to temporaries beside their targets: those
  * that are overwritten, and those that are combined, since only a table's jobs can combine and they
  * need both operands within reach. The second writes the targets, in the caller's order. */
-#include "batch/run.h"
+#include "batch/serial.h"
 
 #include "base/lock.h"
 #include "base/totals.h"
+#include "batch/sums.h"
 #include "core/borrow.h"
 #include "geometry/combine.h"
 #include "geometry/region.h"

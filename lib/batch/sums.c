@@ -7,7 +7,7 @@
  * targets are boxes of one array, as in a halo, they are cut axis by axis into smaller boxes, each
  * of which is a job. Otherwise they are cut row by row, and the short pieces become the cells of a
  * single job. */
-#include "batch/table.h"
+#include "batch/sums.h"
 
 #include <stdlib.h>
 
@@ -434,5 +434,37 @@ cm_status cm_table_add_in_order(cm_table *table, const cm_entry **entries, size_
         status = add_cluster(&cluster);
     }
     free(cluster.sources);
+    return status;
+}
+
+/* ---- A whole batch ---- */
+
+static cm_status add_all(cm_table *table, const cm_batch *batch, const cm_entry **ordered)
+{
+    size_t count = 0;
+    CM_EACH (entry, batch->entries) {
+        if (ordered && entry->combine != CM_COMBINE_REPLACE &&
+            !cm_group_root(batch, entry->ends[CM_TARGET].group)->needs_atomics)
+            ordered[count++] = entry;
+        else
+            CM_TRY(cm_table_add(table, entry));
+    }
+    CM_TRY(cm_table_add_in_order(table, ordered, count));
+    return cm_table_finish(table);
+}
+
+cm_status cm_table_make(cm_table *table, const cm_batch *batch, bool ordered)
+{
+    size_t likely_size =
+        batch->entries.count * (sizeof(cm_job) + sizeof(cm_term) + 3 * sizeof(cm_tile));
+    if (!cm_array_reserve(&table->bytes, &table->room, likely_size, sizeof *table->bytes))
+        return CM_ERROR_HOST_MEMORY;
+    if (!cm_array_reserve(&table->jobs, &table->job_room, batch->entries.count,
+                          sizeof *table->jobs))
+        return CM_ERROR_HOST_MEMORY;
+    const cm_entry **entries =
+        ordered ? cm_reallocate(NULL, batch->entries.count * sizeof(cm_entry *)) : NULL;
+    cm_status status = ordered && !entries ? CM_ERROR_HOST_MEMORY : add_all(table, batch, entries);
+    free(entries);
     return status;
 }

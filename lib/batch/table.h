@@ -20,17 +20,8 @@ typedef struct cm_table {
     cm_placed_list last_lists[2]; /* copies in a row often share one */
 } cm_table;
 
-/* The finished table of a whole batch. Unless it is `ordered`, it combines with atomics. It may be
- * CM_ERROR_UNSUPPORTED, as cm_table_add_in_order() is. */
-cm_status cm_table_make(cm_table *table, const cm_batch *batch, bool ordered);
-
 /* Adds an entry as one job, of kind CM_JOB_COPY or CM_JOB_ATOMIC. */
 cm_status cm_table_add(cm_table *table, const cm_entry *entry);
-
-/* Adds jobs for entries that combine, and whose targets have no index buffer; it reorders the list.
- * If targets overlap so deeply that the table would outgrow them, this is CM_ERROR_UNSUPPORTED,
- * with no cause noted. That never happens to a single entry. */
-cm_status cm_table_add_in_order(cm_table *table, const cm_entry **entries, size_t count);
 
 /* Adds the tiles. Each item of `jobs` then becomes the number of its job's first tile. */
 cm_status cm_table_finish(cm_table *table);

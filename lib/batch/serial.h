@@ -1,7 +1,7 @@
-/* One run of a batch, as an operation. Its first uses are those of the batch's groups, under the
- * same numbers. */
-#ifndef CM_BATCH_RUN_H
-#define CM_BATCH_RUN_H
+/* One run of a batch, as an operation, and doing its work copy by copy. Its first uses are those
+ * of the batch's groups, under the same numbers. */
+#ifndef CM_BATCH_SERIAL_H
+#define CM_BATCH_SERIAL_H
 
 #include "batch/table.h"
 
@@ -35,8 +35,6 @@ static inline void cm_set_list_slots(char **own, const cm_index_list *list, size
     for (int i = 0; i < 2; i++)
         own[CM_SLOT_SKIP_COUNTS + i] = (char *)list->skip_counts[i].mapped;
 }
-
-/* ---- In serial.c ---- */
 
 /* An end as a part of the storage that it has in this run. The sides must exist. */
 cm_part cm_run_part(const cm_run *run, const cm_entry *entry, int which);
