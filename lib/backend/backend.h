@@ -156,9 +156,6 @@ extern int cm_backend_devices;
 /* Ends the message of a start that finds no GPU. */
 #define CM_NO_GPU_ADVICE "; CM_BACKEND=sim simulates a device, which runs no CUDA kernels"
 
-/* Starts the back end that the settings ask for. */
-cm_status cm_backend_start(void);
-
 /* For cm_sim_launch() and cm_sim_set_capturing(). */
 cm_status cm_sim_enqueue_kernel(const cm_queue *queue, void (*kernel)(void *), void *argument);
 cm_status cm_sim_enqueue_copy(const cm_queue *queue, void (*kernel)(void *), const void *argument,

@@ -1,3 +1,6 @@
+/* The runtime is what lies below the buffers: the settings, the back end, its streams and the
+ * worker threads. The first call that needs it starts it, and cm_shutdown() stops it. The calls
+ * that configure it and ask about it are here too. */
 #include "core/runtime.h"
 
 #include "base/error.h"
@@ -36,6 +39,37 @@ static void name_unknown_variables(void)
         fprintf(stderr, "cmbuffer: " CM_UNKNOWN_VARIABLE "\n", name.text);
 }
 
+static cm_status use_backend(const cm_backend_table *backend, uint64_t setting)
+{
+    CM_TRY(backend->start(&cm_backend_devices));
+    cm_backend = backend;
+    cm_settings[CM_SETTING_BACKEND] = setting;
+    return CM_OK;
+}
+
+#ifdef CM_HAVE_CUDA
+static cm_status start_cuda(void)
+{
+    return use_backend(&cm_cuda_backend, CM_BACKEND_CUDA);
+}
+#else
+static cm_status start_cuda(void)
+{
+    return cm_fail(CM_ERROR_NO_DEVICE, "the library was built without CUDA" CM_NO_GPU_ADVICE);
+}
+#endif
+
+static cm_status start_backend(void)
+{
+    uint64_t wanted = cm_settings[CM_SETTING_BACKEND];
+    if (wanted != CM_BACKEND_SIM) {
+        cm_status status = start_cuda();
+        if (status != CM_ERROR_NO_DEVICE || wanted == CM_BACKEND_CUDA)
+            return status;
+    }
+    return use_backend(&cm_sim_backend, CM_BACKEND_SIM);
+}
+
 static cm_status start(void)
 {
     CM_TRY(cm_require_no_fork());
@@ -45,7 +79,7 @@ static cm_status start(void)
     if (cm_settings[CM_SETTING_COPY_THREADS] == CM_AUTOMATIC)
         cm_settings[CM_SETTING_COPY_THREADS] = cm_workers_default_count();
     cm_fork_note_runtime(true);
-    cm_status status = cm_backend_start();
+    cm_status status = start_backend();
     running = status == CM_OK;
     cm_fork_note_runtime(running);
     return status;
