@@ -1,6 +1,8 @@
 #include "base/error.h"
 
+#include <cmbuffer/sim.h>
 #include <stdarg.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -126,4 +128,42 @@ void cm_set_last_error(const char *call, const char *name, const char *cause)
     for (char *letter = failure.message; *letter; letter++)
         if ((unsigned char)*letter < ' ')
             *letter = ' ';
+}
+
+/* ---- Fault injection ---- */
+
+static _Atomic uint64_t failing_step, steps;
+static atomic_bool keeps_failing, reached;
+
+void cm_sim_fail(uint64_t nth, bool persistent)
+{
+    failing_step = 0;
+    if (nth == 0)
+        return;
+    steps = 0;
+    reached = false;
+    keeps_failing = persistent;
+    failing_step = nth;
+}
+
+bool cm_sim_failed(void)
+{
+    return reached;
+}
+
+bool cm_faults_are_on(void)
+{
+    return failing_step != 0;
+}
+
+bool cm_fault(void)
+{
+    uint64_t nth = failing_step;
+    if (nth == 0)
+        return false;
+    uint64_t step = ++steps;
+    if (step < nth || (step > nth && !keeps_failing))
+        return false;
+    reached = true;
+    return true;
 }

@@ -1,10 +1,13 @@
-/* A failure is told in two steps: the code that meets it notes the cause, and the public call that
- * returns it adds its own name. A failure that the library handles thus never shows. */
+/* Failures: their messages, the common checks of arguments, and fault injection for tests.
+ *
+ * A failure is told in two steps: the code that meets it notes the cause, and the public call
+ * that returns it adds its own name. A failure that the library handles thus never shows. */
 #ifndef CM_BASE_ERROR_H
 #define CM_BASE_ERROR_H
 
 #include <cmbuffer/buffer.h>
 #include <cmbuffer/status.h>
+#include <stdbool.h>
 
 #define CM_TRY(expression)                                                                         \
     do {                                                                                           \
@@ -50,5 +53,12 @@ cm_status cm_require_side(cm_side side);
 cm_status cm_require_name(const char *name);
 cm_status cm_require_zeros(const uint64_t *reserved, size_t count);
 #define cm_require(pointer) ((pointer) ? CM_OK : cm_fail(CM_ERROR_INVALID, #pointer " is NULL"))
+
+/* ---- Fault injection ---- */
+
+/* Counts one fallible step, and tells whether cm_sim_fail() wants it to fail. */
+bool cm_fault(void);
+
+bool cm_faults_are_on(void);
 
 #endif

@@ -7,7 +7,6 @@
 #include "batch/batch.h"
 
 #include "geometry/region.h"
-#include "geometry/repeats.h"
 
 #include <inttypes.h>
 #include <stdlib.h>

@@ -4,7 +4,7 @@
 #ifndef CM_BATCH_BATCH_H
 #define CM_BATCH_BATCH_H
 
-#include "base/array.h"
+#include "base/heap.h"
 #include "core/copy.h"
 #include "geometry/table.h"
 

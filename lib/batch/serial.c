@@ -10,7 +10,6 @@
 #include "base/totals.h"
 #include "batch/sums.h"
 #include "core/borrow.h"
-#include "geometry/combine.h"
 #include "geometry/region.h"
 #include "geometry/tile.h"
 #include "storage/fetch.h"

@@ -3,7 +3,7 @@
  * a list goes unchecked. */
 #include "check/arguments.h"
 
-#include "base/array.h"
+#include "base/heap.h"
 #include "base/lock.h"
 #include "transfer/devices.h"
 #include "transfer/move.h"

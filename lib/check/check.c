@@ -4,7 +4,7 @@
  * device wherever that is simpler. */
 #include "check/check.h"
 
-#include "base/fault.h"
+#include "base/error.h"
 #include "base/lock.h"
 #include "check/arguments.h"
 #include "check/watch.h"

@@ -5,7 +5,7 @@
 #ifndef CM_CHECK_WATCH_H
 #define CM_CHECK_WATCH_H
 
-#include "base/array.h"
+#include "base/heap.h"
 #include "geometry/comparison.h"
 #include "storage/operation.h"
 

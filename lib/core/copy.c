@@ -10,7 +10,6 @@
 #include "core/borrow.h"
 #include "core/submit.h"
 #include "geometry/region.h"
-#include "geometry/repeats.h"
 #include "storage/fetch.h"
 
 #include <stdlib.h>
@@ -216,15 +215,14 @@ static void assign_with_host_memory(cm_copying *copy, bool has_lists)
 {
     cm_operation *operation = &copy->operation;
     bool is_all_on_host = !has_lists;
-    CM_EACH_USE(use, operation)
-    is_all_on_host &= cm_is_host_memory(use->storage, use->side);
+    CM_EACH_USE (use, operation)
+        is_all_on_host &= cm_is_host_memory(use->storage, use->side);
     if (!is_all_on_host) {
         operation->waits = !is_buffer(copy, CM_TARGET) || copy->place.mapped ||
                            cm_is_host_memory(copy->uses->storage, copy->uses->side);
         return;
     }
-    CM_EACH_USE(use, operation)
-    {
+    CM_EACH_USE (use, operation) {
         use->by_cpu = true;
         copy->follows_stream |=
             operation->queue && (copy->place.mapped || may_have_unseen_work(use));
@@ -280,10 +278,10 @@ static cm_span addresses_of(const cm_operand *operand)
 /* Whether the copy, or a fetch before it, writes to these addresses. */
 static bool overwrites(cm_copying *copy, cm_span addresses, bool fetches_too)
 {
-    CM_EACH_USE(use, &copy->operation)
-    if ((use->mode == CM_WRITES || (fetches_too && use->is_stale)) &&
-        cm_span_overlaps(cm_place_addresses(&cm_use_block(use)->place, use->bounds), addresses))
-        return true;
+    CM_EACH_USE (use, &copy->operation)
+        if ((use->mode == CM_WRITES || (fetches_too && use->is_stale)) &&
+            cm_span_overlaps(cm_place_addresses(&cm_use_block(use)->place, use->bounds), addresses))
+            return true;
     if (is_buffer(copy, CM_TARGET))
         return false;
     cm_operand target = operand_of(copy, CM_TARGET, 0);

@@ -2,7 +2,6 @@
 #include "base/error.h"
 #include "core/runtime.h"
 #include "geometry/region.h"
-#include "geometry/repeats.h"
 #include "memory/cache.h"
 #include "queue/event.h"
 #include "storage/traffic.h"

@@ -1,4 +1,5 @@
-/* A treap ordered by start, whose priorities are hashes of its members' addresses. */
+/* A set of intervals is a treap: a search tree ordered by start, which stays balanced because
+ * each node has a priority, the hash of its address. */
 #include "geometry/intervals.h"
 
 #include <stdint.h>

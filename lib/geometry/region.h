@@ -1,4 +1,5 @@
-/* From the regions that callers write to shapes. */
+/* From the regions that callers write to shapes: checking a region against its buffer, and
+ * copying its index list where the caller's own will not do. */
 #ifndef CM_GEOMETRY_REGION_H
 #define CM_GEOMETRY_REGION_H
 
@@ -35,5 +36,21 @@ cm_status cm_require_contiguous(const cm_shape *shape);
 cm_status cm_require_writable(const cm_shape *shape);
 
 cm_status cm_require_equal_sizes(const cm_shape *target, const cm_shape *source);
+
+/* ---- Copies of host lists ---- */
+
+/* A list is copied if a call would overwrite it, or if it names a target record more than once. A
+ * kernel writes records in no fixed order, so all but the last mention are taken out, which gives
+ * what a serial loop would. */
+
+/* Where the shape's indices lie; empty if it has none. */
+cm_span cm_list_addresses(const cm_shape *shape);
+
+/* Points the shape to a copy of its host list, which `*copy` owns. */
+cm_status cm_list_copy(cm_shape *shape, void **copy);
+
+/* If the target's list has repeats, this points it to a copy in which they are skipped, and `*copy`
+ * owns that. The source may be NULL, if it has no list. */
+cm_status cm_skip_repeats(cm_shape *target, const cm_shape *source, void **copy);
 
 #endif

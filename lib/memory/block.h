@@ -3,7 +3,7 @@
 #ifndef CM_MEMORY_BLOCK_H
 #define CM_MEMORY_BLOCK_H
 
-#include "base/list.h"
+#include "base/heap.h"
 #include "base/sizes.h"
 #include "base/totals.h"
 #include "queue/pending.h"

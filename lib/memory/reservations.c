@@ -2,9 +2,8 @@
  * they are taken. A stable buffer grows in place this way, and shared slabs are made of it. */
 #include "memory/reservations.h"
 
-#include "base/array.h"
 #include "base/error.h"
-#include "base/list.h"
+#include "base/heap.h"
 #include "base/lock.h"
 #include "base/settings.h"
 #include "memory/budget.h"

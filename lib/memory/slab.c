@@ -8,7 +8,6 @@
 #include "memory/slab.h"
 
 #include "base/error.h"
-#include "base/fault.h"
 #include "base/heap.h"
 #include "base/lock.h"
 #include "base/workers.h"

@@ -4,10 +4,9 @@
 #include "memory/sources.h"
 
 #include "base/error.h"
-#include "base/fault.h"
 #include "base/heap.h"
 #include "base/lock.h"
-#include "geometry/addresses.h"
+#include "geometry/intervals.h"
 #include "memory/budget.h"
 #include "memory/reservations.h"
 #include "memory/slab.h"

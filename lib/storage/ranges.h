@@ -2,7 +2,7 @@
 #ifndef CM_TRACK_RANGES_H
 #define CM_TRACK_RANGES_H
 
-#include "geometry/span.h"
+#include "geometry/grid.h"
 
 #include <cmbuffer/status.h>
 

@@ -10,7 +10,7 @@
 
 #include "base/error.h"
 #include "base/fork.h"
-#include "base/list.h"
+#include "base/heap.h"
 #include "base/settings.h"
 #include "geometry/intervals.h"
 #include "memory/block.h"
@@ -67,7 +67,7 @@ struct cm_storage {
     struct cm_exposure *exposures;
     struct cm_forecast *forecast;
     struct cm_watch *watches; /* checking mode's */
-    bool has_lost_writes; /* its wrapped memory could not be brought up to date */
+    bool has_lost_writes;     /* its wrapped memory could not be brought up to date */
 };
 
 static inline bool cm_checking(void)

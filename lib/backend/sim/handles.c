@@ -3,7 +3,7 @@
 #include "backend/sim/internal.h"
 #include "base/fork.h"
 #include "base/heap.h"
-#include "geometry/addresses.h"
+#include "geometry/intervals.h"
 
 #include <stdlib.h>
 

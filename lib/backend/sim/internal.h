@@ -5,7 +5,6 @@
 #include "backend/backend.h"
 #include "backend/sim/tasks.h"
 #include "base/error.h"
-#include "base/fault.h"
 
 /* One fallible step: CM_ERROR_DEVICE if cm_sim_fail() picks it. */
 static inline cm_status cm_sim_step(const char *what)

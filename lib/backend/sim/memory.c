@@ -1,8 +1,8 @@
 /* Simulated memory: ordinary memory, and a record of what each address range stands for. */
 #include "backend/sim/internal.h"
-#include "base/fault.h"
+#include "base/error.h"
 #include "base/settings.h"
-#include "geometry/addresses.h"
+#include "geometry/intervals.h"
 
 #include <pthread.h>
 #include <stdlib.h>

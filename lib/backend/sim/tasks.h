@@ -3,7 +3,7 @@
 #ifndef CM_BACKEND_SIM_TASKS_H
 #define CM_BACKEND_SIM_TASKS_H
 
-#include "base/list.h"
+#include "base/heap.h"
 
 #include <cmbuffer/status.h>
 #include <pthread.h>
