@@ -18,8 +18,8 @@
  * - In a child that was forked while the runtime ran, calls are ::CM_ERROR_UNSUPPORTED or do
  *   nothing, and a pointer to a pinned shadow faults. A child forked before that may start its own.
  * - Freeing memory, like any wait for the whole device, holds up every thread's launches.
- * - The library never aborts, and leaves the thread's current device as it is. It prints nothing
- *   unasked.
+ * - The library never aborts, and leaves the thread's current device as it is. Unasked, it prints
+ * only the failure of a call that has no status.
  */
 #ifndef CMBUFFER_H
 #define CMBUFFER_H

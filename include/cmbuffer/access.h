@@ -95,7 +95,7 @@ CM_API cm_status cm_release_all(cm_access *accesses, size_t count);
 /** cm_release_all() for device accesses whose work was never queued, as when CUDA refuses a launch.
  * The bytes of a ::CM_OVERWRITE keep their old values. If the shadow that held those was evicted or
  * moved meanwhile, or a side exposed, that is ::CM_ERROR_INVALID, and the accesses still end. A
- * host access is only released. */
+ * host access is only released, which is ::CM_ERROR_INVALID for a ::CM_OVERWRITE. */
 CM_API cm_status cm_cancel_all(cm_access *accesses, size_t count);
 
 /** Makes `side` if needed, starts bringing `range` up to date there, and returns. Unwritten bytes

@@ -61,7 +61,7 @@ CM_API cm_status cm_buffer_create_stable(size_t size, size_t max_size,
  * nor can be, as when two wraps overlap, is staged.
  *
  * The last decref, or the last device release after it, brings `memory` up to date, waits for the
- * work on it and unpins it. If that fails, only cm_last_error() tells. Then `on_free` is called;
+ * work on it and unpins it. A failure is printed on stderr. Then `on_free` is called;
  * later, if the wait failed. A NULL `on_free` borrows. A graph that uses `memory` must end first.
  * Read-only memory must never be written, on either side of the buffer.
  *

@@ -22,8 +22,8 @@ CM_BEGIN_DECLS
  * good on the device side of a stable buffer. */
 CM_API cm_status cm_buffer_pointer(cm_buffer *buffer, cm_side side, void **out);
 
-/** Declares `range` newer on `side`, which must exist. For the device, `stream` is where the
- * writing work was queued; later uses wait for it. */
+/** Declares `range` newer on `side`, which must exist, in every buffer that shares that memory. For
+ * the device, `stream` is where the writing work was queued; later uses wait for it. */
 CM_API cm_status cm_buffer_mark_modified(cm_buffer *buffer, cm_region range, cm_side side,
                                          cm_stream stream);
 
@@ -44,7 +44,7 @@ CM_API cm_status cm_buffer_device_to_host(cm_buffer *buffer, cm_region region, c
  *
  * Any other transfer writes the target side and makes it newer. But a strided or indexed one into
  * an exposed side leaves the state alone, and also writes the other side if that is current and
- * unexposed. */
+ * unexposed, or holds newer bytes. */
 CM_API cm_status cm_buffer_transfer(cm_buffer *target, cm_side target_side, cm_region target_region,
                                     cm_buffer *source, cm_side source_side, cm_region source_region,
                                     cm_stream stream);

@@ -10,8 +10,9 @@
  * No call waits for an `index_buffer` just to check it. An index there that is below the base is
  * padding, and is skipped. One past the end is skipped too, but is a mistake: once that kernel has
  * run, the next host acquire, read, wait or blocking transfer of each buffer that the call wrote
- * fails, once, with ::CM_ERROR_RANGE. That failure follows the contents through a swap, but not
- * through a copy.
+ * fails, once, with ::CM_ERROR_RANGE. That failure follows the contents through a swap. If the
+ * buffer ends first, and no such failure has been reported since the call, it passes to the next
+ * such use of any buffer.
  */
 #ifndef CMBUFFER_REGION_H
 #define CMBUFFER_REGION_H

@@ -306,15 +306,29 @@ SUITE_TEST(a_failed_acquire_opens_and_changes_nothing)
     assert_holds(buffer, tens);
 }
 
-SUITE_TEST(the_failure_ends_with_its_buffer)
+/* As in a halo exchange: gather, copy to a message, and drop. */
+SUITE_TEST(a_failure_that_outlives_its_buffer_meets_the_next_host_use)
 {
-    cm_stream stream = start(), other = new_stream();
+    cm_stream stream = start();
+    for (host_use how = 0; how < HOST_USES; how++) {
+        note("use %d", how);
+        cm_buffer *gathered = new_failed(stream), *message = new_records(ones, 0);
+        assert_ok(cm_buffer_copy(message, cm_all(), gathered, cm_all(), stream));
+        drop(gathered);
+        assert_ok(cm_stream_synchronize(stream));
+        assert_fails_once(message, how, "since dropped");
+    }
+}
+
+SUITE_TEST(a_failure_that_was_reported_ends_with_its_buffer)
+{
+    cm_stream stream = start();
     for (int round = 0; round < 40; round++) {
-        drop(new_failed(stream));
-        cm_buffer *next = new_records(tens, 0);
-        assert_ok(cm_buffer_fill(next, pair(-1, -1), "", 1, other));
-        if (round % 2)
-            assert_ok(cm_stream_synchronize(stream));
-        assert_holds(next, tens);
+        cm_buffer *first = new_failed(stream), *second = new_failed(stream);
+        assert_ok(cm_stream_synchronize(stream));
+        assert_status(CM_ERROR_RANGE, use(first, WAIT));
+        drop(first);
+        drop(second);
+        assert_holds(new_records(tens, 0), tens);
     }
 }

@@ -348,3 +348,19 @@ SUITE_TEST(a_wrap_cannot_grow_back_while_it_shares_memory)
     assert_shares(cm_columns_resize(&(cm_column){second, 4}, 1, SIZE / 4, NULL));
     assert_words(lent->buffer, cm_all(), 1);
 }
+
+SUITE_TEST(a_write_back_that_fails_is_printed)
+{
+    needs_sim();
+    loan *lent = new_loan(0);
+    set_on(CM_DEVICE, lent->buffer, cm_all(), 2);
+    char text[256] = "";
+    FILE *console = stderr;
+    stderr = fmemopen(text, sizeof text - 1, "w");
+    cm_sim_fail(1, true);
+    drop(lent->buffer);
+    cm_sim_fail(0, false);
+    fclose(stderr);
+    stderr = console;
+    assert_non_null(strstr(text, "wrapped memory is left out of date: cm_buffer_decref"));
+}

@@ -90,6 +90,16 @@ SUITE_TEST(marked_bytes_are_newer_and_waited_for)
     assert_moved(buffer, 40, 400);
 }
 
+SUITE_TEST(marking_a_side_that_nothing_can_have_written_shows_no_earlier_data)
+{
+    cm_buffer *earlier = new_buffer(SIZE);
+    device_set(earlier, cm_all(), 1000, NULL);
+    drop(earlier);
+    cm_buffer *buffer = new_buffer(SIZE);
+    assert_ok(cm_buffer_mark_modified(buffer, cm_all(), CM_DEVICE, NULL));
+    assert_words(buffer, cm_all(), 0);
+}
+
 SUITE_TEST(a_mirror_transfer_from_an_exposed_side_always_copies)
 {
     cm_stream stream = new_stream();
@@ -228,6 +238,20 @@ SUITE_TEST(a_sparse_transfer_into_an_exposed_side_leaves_the_state_and_writes_bo
         scatter(bytes, column, dense);
         assert_holds(target, bytes);
     }
+}
+
+SUITE_TEST(a_sparse_transfer_into_a_stale_side_is_kept_when_both_are_exposed)
+{
+    const cm_region column = cm_rect(8, 4, 10, 100);
+    uint8_t *bytes = new_noise(SIZE);
+    uint8_t *dense = new_noise(40);
+    cm_buffer *target = new_placed(bytes, SIZE, ON_DEVICE);
+    pointer_of(target, CM_HOST);
+    pointer_of(target, CM_DEVICE);
+    assert_ok(cm_buffer_transfer(target, CM_HOST, column, new_placed(dense, 40, ON_HOST), CM_HOST,
+                                 cm_all(), NULL));
+    scatter(bytes, column, dense);
+    assert_holds(target, bytes);
 }
 
 /* The source's upload makes the target's bytes current on the device, so they must reach it too. */

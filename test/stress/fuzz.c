@@ -380,9 +380,13 @@ static void fuzz_columns(void)
                             ? follow_list(records, count, picks, rows, removes || status != CM_OK)
                         : removes ? count - rows
                                   : rows;
+    if (count == 0 || left == 0) /* then no read has to wait for the kernel */
+        insist(cm_stream_synchronize(NULL) == CM_OK);
     for (const cm_column *column = columns; column < columns + 2; column++) {
         const size_t size = column->record_size;
         insist(cm_buffer_size(column->buffer) == left * size);
+        if (!is_known && left == 0)
+            (void)cm_buffer_wait(column->buffer, cm_all());
         const cm_status first = cm_buffer_read(column->buffer, cm_all(), found, NULL);
         if (is_known || left > 0)
             insist(first == (is_known ? CM_OK : CM_ERROR_RANGE));
