@@ -1,8 +1,10 @@
-/* The table that both back ends fill. They do the work and nothing else: all policy lives above.
- * A failure notes its cause. No entry harms a graph capture.
+/* The interface to a device, as a table of functions. There are two back ends: CUDA, and a
+ * simulated device for machines without a GPU. They do the work and nothing else: all policy
+ * lives above. A failure notes its cause. No entry harms a graph capture.
  *
- * Once the program has reset a device, and until stop, giving anything back to it does nothing, its
- * events count as done, and other calls fail. Write-combined memory has gone with it. */
+ * Once the program has reset a device, and until the back end stops, giving anything back to it
+ * does nothing, its events count as done, and other calls fail. Write-combined memory has gone
+ * with it. */
 #ifndef CM_BACKEND_BACKEND_H
 #define CM_BACKEND_BACKEND_H
 
@@ -108,7 +110,7 @@ typedef struct cm_backend_table {
     cm_status (*record)(const cm_queue *queue, cm_backend_event *event);
     cm_status (*wait)(const cm_queue *queue, cm_backend_event *event);
     cm_status (*synchronize_event)(cm_backend_event *event);
-    /* query is the library's own look, and never makes work run. poll is a caller's, who must get
+    /* query is the library's own, and never makes work run. poll is for a caller, who must get
      * an answer in the end: the simulated device may run kernels in it, as in a synchronize. */
     cm_status (*query)(cm_backend_event *event, bool *done);
     cm_status (*poll)(cm_backend_event *event, bool *done);

@@ -1,6 +1,9 @@
-/* Pinned memory, ours and CUDA's, leaves holes in a child's address space. malloc() would fill them
- * with new pages, and an old pointer would read zeros. So the parent lists its mappings, and the
- * child reserves those that it lacks: a pointer into one then faults. */
+/* Making a forked child crash if it uses a pointer to pinned memory, rather than read wrong
+ * data.
+ *
+ * Pinned memory, ours and CUDA's, leaves holes in a child's address space. malloc() would fill
+ * them with new pages, and an old pointer would read zeros. So the parent lists its mappings,
+ * and the child reserves those that it lacks: a pointer into one then faults. */
 #include "base/fork.h"
 
 #include <pthread.h>

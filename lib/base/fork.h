@@ -1,5 +1,6 @@
-/* A forked child has none of the parent's threads, pinned memory or CUDA state, and any lock may be
- * held for good. So once the runtime has started, a child's calls must touch nothing. */
+/* Refusing calls in a forked child. It has none of the parent's threads, pinned memory or CUDA
+ * state, and any lock may be held for good. So once the runtime has started, a child's calls
+ * must touch nothing. */
 #ifndef CM_BASE_FORK_H
 #define CM_BASE_FORK_H
 

@@ -1,4 +1,4 @@
-/* The process's counters. */
+/* The counters of the whole process, to which every layer adds. cmbuffer/counters.h lists them. */
 #ifndef CM_BASE_TOTALS_H
 #define CM_BASE_TOTALS_H
 

@@ -107,7 +107,7 @@ typedef struct job {
 
 /* Joining a job takes no lock, or the workers would put each other to sleep on it. */
 static struct {
-    atomic_bool hired, stopping;
+    atomic_bool in_use, stopping;
     _Atomic(job *) job;
     atomic_uint postings, busy;
     pthread_mutex_t lock;
@@ -195,7 +195,7 @@ static void announce(void)
 void cm_workers_split(size_t start, size_t end, size_t grain, cm_task *task, void *context)
 {
     if (end - start <= grain || cm_settings[CM_SETTING_COPY_THREADS] == 1 ||
-        atomic_exchange(&pool.hired, true)) {
+        atomic_exchange(&pool.in_use, true)) {
         task(context, start, end);
         return;
     }
@@ -208,7 +208,7 @@ void cm_workers_split(size_t start, size_t end, size_t grain, cm_task *task, voi
     pool.job = NULL;
     while (pool.busy > 0)
         sched_yield();
-    pool.hired = false;
+    pool.in_use = false;
 }
 
 void cm_workers_stop(void)

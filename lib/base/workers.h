@@ -1,4 +1,5 @@
-/* A few threads for work that one core cannot do at bus speed. They start at first need. */
+/* A pool of threads that share large copies in host memory, which one core cannot do as fast as
+ * the bus. They start at first need. */
 #ifndef CM_BASE_WORKERS_H
 #define CM_BASE_WORKERS_H
 

@@ -1,4 +1,5 @@
-/* DLPack export and import. */
+/* Exchanging arrays with other frameworks through DLPack: exporting an access as a tensor, and
+ * importing a tensor as a buffer. */
 #include <cmbuffer.h>
 
 #include <inttypes.h>
@@ -195,7 +196,7 @@ static cm_status check_dense(const cm_dl_tensor *tensor, int64_t elements)
     return CM_OK;
 }
 
-static bool claims_gpu(const cm_dl_tensor *tensor)
+static bool names_gpu(const cm_dl_tensor *tensor)
 {
     return tensor->device.device_type == CM_DL_CUDA ||
            tensor->device.device_type == CM_DL_CUDA_MANAGED;
@@ -211,7 +212,7 @@ static cm_status check_import(const cm_dl_managed *managed, size_t *size)
 
     const cm_dl_tensor *tensor = &managed->dl_tensor;
     int32_t place = tensor->device.device_type;
-    if (place != CM_DL_CPU && place != CM_DL_CUDA_HOST && !claims_gpu(tensor))
+    if (place != CM_DL_CPU && place != CM_DL_CUDA_HOST && !names_gpu(tensor))
         return cm_fail(CM_ERROR_UNSUPPORTED, "the tensor is on device type %d", place);
     cm_status status = measure(tensor->dtype, tensor->ndim, tensor->shape, size);
     if (status != CM_OK || *size == 0)
@@ -241,7 +242,7 @@ static bool is_for_device(const cm_dl_managed *managed)
 {
     if (managed->deleter == end_export)
         return ((const exported_tensor *)managed->manager_ctx)->side == CM_DEVICE;
-    return claims_gpu(&managed->dl_tensor);
+    return names_gpu(&managed->dl_tensor);
 }
 
 static cm_status wrap_pinned_for_device(const cm_dl_tensor *tensor, void *memory, size_t size,
@@ -249,7 +250,7 @@ static cm_status wrap_pinned_for_device(const cm_dl_tensor *tensor, void *memory
                                         cm_buffer **out)
 {
     options.flags &= ~(uint32_t)(CM_BUFFER_PAGEABLE | CM_BUFFER_WRITE_COMBINED); /* no shadow */
-    if (claims_gpu(tensor) && !(options.flags & CM_BUFFER_ON_DEVICE) && options.device <= 0) {
+    if (names_gpu(tensor) && !(options.flags & CM_BUFFER_ON_DEVICE) && options.device <= 0) {
         options.flags |= CM_BUFFER_ON_DEVICE;
         options.device = tensor->device.device_id;
     }
@@ -290,7 +291,7 @@ cm_status cm_buffer_from_dlpack(struct DLManagedTensorVersioned *tensor,
     CM_TRY(cm_pointer_query(memory, &kind, NULL));
     cm_side side = kind == CM_MEMORY_DEVICE || kind == CM_MEMORY_MANAGED ? CM_DEVICE : CM_HOST;
     bool pinned_for_device = kind == CM_MEMORY_PINNED && is_for_device(managed);
-    if (size && kind == CM_MEMORY_PAGEABLE && claims_gpu(&managed->dl_tensor))
+    if (size && kind == CM_MEMORY_PAGEABLE && names_gpu(&managed->dl_tensor))
         return cm_publish(cm_fail(CM_ERROR_UNSUPPORTED,
                                   "the %s back end does not know GPU memory %p", cm_backend_name(),
                                   (void *)memory),

@@ -1,4 +1,5 @@
-/* Leases on an access's memory, and order among a borrower's streams. */
+/* Calls for bindings that lend a buffer's memory to another framework: a lease keeps the memory
+ * of an access alive, and the other calls order the borrower's streams. */
 #include "base/lock.h"
 #include "core/runtime.h"
 #include "memory/deferred.h"

@@ -1,4 +1,5 @@
-/* Sides that are made when they are first needed, and an operation's temporaries. */
+/* Getting memory for an operation. A storage's sides are allocated when they are first needed,
+ * and temporaries are borrowed until the operation ends. */
 #include "core/borrow.h"
 
 #include "base/lock.h"

@@ -1,7 +1,9 @@
-/* The end of a storage. A host release may run in a stream's host function, where no CUDA call is
- * allowed, so it only puts the end off. Borrowed memory cannot wait for that: it is the caller's
- * again when the last access ends. So it is finished with earlier, at the last decref, or at the
- * last device release after it. */
+/* Freeing a storage once its last reference and its last access have gone.
+ *
+ * A host release may run in a stream's host function, where no CUDA call is allowed, so it
+ * leaves the freeing to a later call. Borrowed memory cannot wait for that: it is the caller's
+ * again when the last access ends. So it is brought up to date and unpinned earlier, at the last
+ * decref, or at the last device release after it. */
 #include "core/ending.h"
 
 #include "base/lock.h"

@@ -270,7 +270,7 @@ cm_status cm_buffer_wrap(cm_side side, void *memory, size_t size, cm_free_fn *on
     return cm_publish(status, __func__, name_in(options));
 }
 
-/* A resize that is under way must not cut the new window off, so this takes its turn. */
+/* A resize that is under way must not cut the new window off, so this is an operation too. */
 typedef struct viewing {
     cm_operation operation;
     cm_buffer *parent, *view;

@@ -1,4 +1,4 @@
-/* The public calls on plain memory, with no buffer. */
+/* The public calls that work on plain pointers rather than buffers, such as cm_memcpy_async(). */
 #include "base/error.h"
 #include "core/runtime.h"
 #include "geometry/region.h"
@@ -44,11 +44,11 @@ static cm_status identify(cm_stream stream, const cm_place *target, const cm_pla
 }
 
 /* Pinned memory is mapped, so it passes for the device's too. */
-static cm_status require_kind(const char *role, const cm_place *place, bool claimed_device)
+static cm_status require_kind(const char *what, const cm_place *place, bool expects_device)
 {
-    if (claimed_device ? !place->mapped : !cm_place_is_host(place))
-        return cm_fail(CM_ERROR_INVALID, "the %s %p is not %s memory", role, (void *)place->address,
-                       claimed_device ? "device" : "host");
+    if (expects_device ? !place->mapped : !cm_place_is_host(place))
+        return cm_fail(CM_ERROR_INVALID, "the %s %p is not %s memory", what, (void *)place->address,
+                       expects_device ? "device" : "host");
     return CM_OK;
 }
 

@@ -1,4 +1,4 @@
-/* The calls that only tell something about a buffer, and have no status. */
+/* The public calls that only tell something about a buffer, such as its size, and cannot fail. */
 #include "base/lock.h"
 #include "base/totals.h"
 #include "memory/slab.h"

@@ -1,4 +1,5 @@
-/* Steps. A step gives a body a name in the report, and calls it. */
+/* Steps. A step wraps a function of the program, its body: running the step calls the body, and
+ * the report counts the runs under the step's name. */
 #include "base/error.h"
 #include "base/fork.h"
 #include "base/heap.h"

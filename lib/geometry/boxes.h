@@ -1,5 +1,6 @@
-/* A set of grids in one buffer, which stands for many regions as exactly as one grid does for one.
- * It never changes, so any number of footprints can share it. */
+/* Sets of grids, and footprints. A footprint says which bytes of a buffer some work touches: one
+ * grid, or for a batch a set of them, its *boxes*. A set never changes, so any number of
+ * footprints can share it. */
 #ifndef CM_GEOMETRY_BOXES_H
 #define CM_GEOMETRY_BOXES_H
 
@@ -30,7 +31,7 @@ bool cm_boxes_equal(const cm_boxes *a, const cm_boxes *b);
 bool cm_boxes_overlap_grid(cm_boxes *boxes, const cm_grid *grid);
 
 /* Comparing two crowds of interleaved grids would take quadratic time. So a series of searches
- * shares a budget, and once that is spent the answer is true. */
+ * shares a budget, and once that is used up the answer is true. */
 size_t cm_boxes_budget(size_t grids);
 bool cm_boxes_search(const cm_boxes *boxes, const cm_grid *grid, size_t *budget);
 

@@ -1,4 +1,5 @@
-/* The operands of copies and fills, and those operations as loops on the calling thread. */
+/* An operand is the source or target of a copy or fill: some memory, and a shape within it. The
+ * loops that copy and fill operands on the calling thread are here too. */
 #ifndef CM_GEOMETRY_OPERAND_H
 #define CM_GEOMETRY_OPERAND_H
 

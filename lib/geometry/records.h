@@ -1,4 +1,5 @@
-/* Moving the records of many columns in the same way. The kernels include this file too. */
+/* The arithmetic of selecting and removing records, as the calls on columns do: many columns
+ * have their records moved in the same way. The kernels include this file too. */
 #ifndef CM_GEOMETRY_RECORDS_H
 #define CM_GEOMETRY_RECORDS_H
 

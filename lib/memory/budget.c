@@ -1,6 +1,6 @@
-/* The ledger of the budget. Each allocation is charged what the device loses by it, before it is
- * made, and is refused if that is too much. Making room is left to the callers: the cache frees
- * what it holds, and core/spill.c moves buffers to the host. */
+/* Counting device memory against the setting device_budget. Each allocation is charged what the
+ * device loses by it, before it is made, and is refused if that is too much. Making room is left
+ * to the callers: the cache frees what it holds, and core/spill.c moves buffers to the host. */
 #include "memory/budget.h"
 
 #define CUDA_ALIGNMENT ((size_t)512)

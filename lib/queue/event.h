@@ -1,7 +1,8 @@
-/* Events: counted, pooled marks in streams. One is shared by all the regions that a launch used.
+/* Events mark points in streams, so that other streams and the host can wait for them. They are
+ * pooled and reference-counted, and all the regions that a launch used share one.
  *
  * Asking CUDA whether an event has passed costs a tenth of a launch, so what is known is kept: a
- * stream runs in order, and one event that has passed vouches for its earlier ones. To tell which
+ * stream runs in order, so once an event has passed, its earlier ones have too. To tell which
  * are earlier, events are numbered by a clock that ticks under the lock. */
 #ifndef CM_QUEUE_EVENT_H
 #define CM_QUEUE_EVENT_H

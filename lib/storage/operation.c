@@ -1,4 +1,4 @@
-/* Parts, and the order in which operations on the same bytes take turns. */
+/* The parts of an operation, and which operations must wait for others that use the same bytes. */
 #include "storage/operation.h"
 
 #include "base/lock.h"
@@ -105,8 +105,7 @@ static bool is_counted(const cm_operation *operation)
 
 void cm_operation_enter(cm_operation *operation)
 {
-    CM_EACH_USE(use, operation)
-    {
+    CM_EACH_USE (use, operation) {
         use->operation = operation;
         cm_list_append(&use->storage->uses, &use->link);
     }
@@ -117,8 +116,7 @@ void cm_operation_enter(cm_operation *operation)
 /* A storage may have been dropped meanwhile, if it was swapped away or is being spilled. */
 void cm_operation_leave(cm_operation *operation)
 {
-    CM_EACH_USE(use, operation)
-    {
+    CM_EACH_USE (use, operation) {
         cm_list_remove(&use->link);
         if (use->storage->is_dropped)
             cm_storage_defer_end(use->storage);
@@ -132,7 +130,7 @@ static bool changes_bytes(const cm_use *use)
     return use->mode == CM_WRITES || use->outcome != CM_STAYS || use->is_stale || use->lacks_zeros;
 }
 
-/* Checking mode looks beyond the bytes of a use. */
+/* Checking mode reads beyond the bytes of a use. */
 static bool conflict(const cm_use *a, const cm_use *b)
 {
     return a->is_exclusive || b->is_exclusive || cm_checking() ||
@@ -144,8 +142,7 @@ bool cm_operation_must_wait(const cm_operation *operation)
 {
     if (alone)
         return alone != operation || running > 0;
-    CM_EACH_USE(use, operation)
-    {
+    CM_EACH_USE (use, operation) {
         const cm_link *others = &use->storage->uses;
         for (const cm_link *link = cm_list_first(others); link; link = cm_list_next(others, link)) {
             const cm_use *other = CM_OWNER(link, cm_use, link);

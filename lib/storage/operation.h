@@ -1,6 +1,6 @@
 /* An operation is a call of the library's, as data: which bytes it uses and how, and its work.
  * cm_submit() runs it. From the moment that it is admitted until it ends, its uses lie in their
- * storages, where other threads' operations see them and wait their turn. */
+ * storages, where other threads' operations see them and wait if they conflict. */
 #ifndef CM_STORAGE_OPERATION_H
 #define CM_STORAGE_OPERATION_H
 
@@ -23,7 +23,7 @@ typedef struct cm_part {
     bool writes;      /* a source's bytes; so it is a mistake to write one twice... */
     uint8_t combine;  /* ...unless both parts have the same number here, and it is not 0 */
     bool is_unpadded; /* it is a mistake if its index buffer skips */
-    uint32_t copy; /* its number in a batch */
+    uint32_t copy;    /* its number in a batch */
 } cm_part;
 
 /* Checks a region against its buffer's size. This reads a host list, and so takes no lock. */

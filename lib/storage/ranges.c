@@ -1,5 +1,6 @@
-/* A B-tree that tiles all offsets. Each entry knows where it ends and which states occur in it. An
- * entry with one state needs no child, so subtrees vanish as their bytes come to agree. */
+/* The state of each byte of a storage, kept in a B-tree whose entries cover all offsets. Each
+ * entry knows where it ends and which states occur in it. An entry with one state needs no
+ * child, so subtrees vanish as their bytes come to agree. */
 #include "storage/ranges.h"
 
 #include "base/error.h"
@@ -44,7 +45,7 @@ static bool is_mixed(cm_states states)
     return states & (states - 1);
 }
 
-/* Otherwise its lines would miss in turn. */
+/* Otherwise its cache lines would miss one after another. */
 static inline void prefetch(const node *wanted)
 {
 #pragma GCC unroll 8
@@ -96,7 +97,7 @@ void cm_ranges_free(cm_ranges *ranges)
     keep_spares(ranges, 0);
 }
 
-/* Each end of a paint may add a node on each level, and the tree may gain a root. */
+/* Each end of a change may add a node on each level, and the tree may gain a root. */
 static size_t nodes_for(const cm_ranges *ranges, size_t changes)
 {
     const node *root = ranges->root;
@@ -338,37 +339,37 @@ cm_states cm_ranges_search(const cm_ranges *ranges, cm_span span, cm_states want
     return search(ranges->root, 0, span, wanted);
 }
 
-typedef struct tour {
+typedef struct listing {
     cm_span span;
     cm_states wanted;
     cm_span *next, *end; /* the room for runs, which are not yet cut to the span */
     size_t last_end;
-} tour;
+} listing;
 
 /* False once a run finds no room, and so the last one is known to be whole. */
-static bool walk(tour *tour, const node *in, size_t start)
+static bool walk(listing *listing, const node *in, size_t start)
 {
-    const size_t stop = tour->span.end;
-    const cm_states wanted = tour->wanted;
+    const size_t limit = listing->span.end;
+    const cm_states wanted = listing->wanted;
     const int count = in->count;
-    int i = start < tour->span.start ? find_entry(in, tour->span.start) : 0;
-    for (start = i > 0 ? in->ends[i - 1] : start; i < count && start < stop;
+    int i = start < listing->span.start ? find_entry(in, listing->span.start) : 0;
+    for (start = i > 0 ? in->ends[i - 1] : start; i < count && start < limit;
          start = in->ends[i++]) {
         if (!(in->states[i] & wanted))
             continue;
         if (in->states[i] & ~wanted) {
             if (i + 1 < count && is_mixed(in->states[i + 1]))
                 prefetch(in->children[i + 1]);
-            if (!walk(tour, in->children[i], start))
+            if (!walk(listing, in->children[i], start))
                 return false;
             continue;
         }
-        if (start != tour->last_end) {
-            if (tour->next == tour->end)
+        if (start != listing->last_end) {
+            if (listing->next == listing->end)
                 return false;
-            tour->next++->start = start;
+            listing->next++->start = start;
         }
-        tour->next[-1].end = tour->last_end = in->ends[i];
+        listing->next[-1].end = listing->last_end = in->ends[i];
     }
     return true;
 }
@@ -384,12 +385,12 @@ size_t cm_ranges_take(const cm_ranges *ranges, cm_span *rest, cm_states wanted, 
         *runs = span;
         return 1;
     }
-    tour tour = {span, wanted, runs, runs + room, SIZE_MAX};
-    if (!walk(&tour, ranges->root, 0))
-        rest->start = tour.last_end;
-    if (tour.next > runs) {
+    listing listing = {span, wanted, runs, runs + room, SIZE_MAX};
+    if (!walk(&listing, ranges->root, 0))
+        rest->start = listing.last_end;
+    if (listing.next > runs) {
         runs->start = cm_max(runs->start, span.start);
-        tour.next[-1].end = cm_min(tour.last_end, span.end);
+        listing.next[-1].end = cm_min(listing.last_end, span.end);
     }
-    return (size_t)(tour.next - runs);
+    return (size_t)(listing.next - runs);
 }

@@ -1,4 +1,5 @@
-/* The addresses of all exposed sides. A storage's `may_share` spares most writes a search. */
+/* Finding the buffers whose exposed memory overlaps, in a set of the addresses of all exposed
+ * sides. A storage's `may_share` spares most writes a search. */
 #include "storage/sharing.h"
 
 #include "base/heap.h"

@@ -1,4 +1,5 @@
-/* Putting blocks into a storage's sides, and taking them out. */
+/* A storage has a side on the host and one on the device, and each gets a block of memory when
+ * it is needed. This file puts blocks into sides, and takes them out. */
 #include "storage/sides.h"
 
 #include "base/lock.h"

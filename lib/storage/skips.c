@@ -1,4 +1,5 @@
-/* The words that kernels report to. Each is a block of scratch memory, so that it outlives them. */
+/* The words of pinned memory in which kernels report skipped indices and bad index lists. Each
+ * is a block of scratch memory, so that it outlives those kernels. */
 #include "storage/skips.h"
 
 #include "base/lock.h"

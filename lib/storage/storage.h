@@ -45,7 +45,7 @@ enum {
 /* What a launch touches comes first. */
 struct cm_storage {
     cm_block *host_block, *device_block; /* a single copy has only the first */
-    cm_link uses;                        /* of operations that are under way, or wait their turn */
+    cm_link uses;                        /* of operations that are under way, or waiting */
     uint32_t access_count;
     int device;
     uint8_t flags;

@@ -15,7 +15,7 @@ static void count(cm_traffic *traffic, cm_counter counter, uint64_t amount)
 }
 
 /* A bounce is a transfer that takes most of the last one's bytes back across the bus. */
-static void look_for_bounce(cm_traffic *traffic, bool uploads, cm_span bytes)
+static void detect_bounce(cm_traffic *traffic, bool uploads, cm_span bytes)
 {
     cm_span last = traffic->last_bytes;
     size_t both = cm_span_size(last) + cm_span_size(bytes);
@@ -39,7 +39,7 @@ void cm_traffic_moved(cm_traffic *traffic, const cm_place *target, const cm_plac
     count(traffic, uploads ? CM_COUNT_UPLOADS : CM_COUNT_DOWNLOADS, 1);
     count(traffic, uploads ? CM_COUNT_UPLOAD_BYTES : CM_COUNT_DOWNLOAD_BYTES, size);
     if (traffic && 2 * size > cm_span_size(bounds)) /* bounds say little about sparser bytes */
-        look_for_bounce(traffic, uploads, bounds);
+        detect_bounce(traffic, uploads, bounds);
 }
 
 void cm_traffic_sized(cm_traffic *traffic, size_t size)

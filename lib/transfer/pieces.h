@@ -1,4 +1,5 @@
-/* Moving many windows of one route. The small ones share a kernel launch. */
+/* Copying many separate ranges between the same two operands (many windows of one route; see
+ * methods.h). The small ones share a kernel launch. */
 #ifndef CM_TRANSFER_PIECES_H
 #define CM_TRANSFER_PIECES_H
 

@@ -1,5 +1,5 @@
-/* Start and stop, and devices as a whole. A call borrows its device's primary context, unless that
- * is the thread's own. */
+/* Starting and stopping the CUDA back end, and making a device's context current for a call. A
+ * call borrows its device's primary context, unless that is the thread's own. */
 #ifndef CM_BACKEND_CUDA_CONTEXT_H
 #define CM_BACKEND_CUDA_CONTEXT_H
 

@@ -1,5 +1,6 @@
-/* The driver's functions, and what their failures mean. The runtime only finds them: a static link
- * shares it with the program, whose version of it and whose pending error are its own. */
+/* Finding the CUDA driver's functions, and turning their failures into statuses. The CUDA
+ * runtime is used only to find them: in a static link the program shares it, and its version and
+ * its pending error are the program's business. */
 #ifndef CM_BACKEND_CUDA_DRIVER_H
 #define CM_BACKEND_CUDA_DRIVER_H
 

@@ -1,5 +1,6 @@
-/* Streams and events, and tying a lifetime to the graph that a stream is capturing. A handle alone
- * says little: it may be reused, destroyed, capturing, or another context's. */
+/* CUDA streams and events, and keeping memory alive for the graph that a stream is capturing.
+ * Each stream handle is first identified, since it may be reused, destroyed, capturing, or
+ * another context's. */
 #include "backend/cuda/internal.h"
 #include "base/heap.h"
 

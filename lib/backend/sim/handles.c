@@ -1,5 +1,6 @@
-/* Which simulated stream a handle stands for, and whether it captures. A capture makes no graph, so
- * nothing tells when one would end: what it holds is let go when the caches are trimmed. */
+/* The stream handles of the simulated device: which stream each stands for, and whether it is
+ * capturing. A simulated capture makes no graph whose end could be seen, so the memory that it
+ * holds is let go when the caches are trimmed. */
 #include "backend/sim/internal.h"
 #include "base/fork.h"
 #include "base/heap.h"

@@ -1,4 +1,6 @@
-/* The simulated back end's table, and its entries that have little to do. */
+/* The simulated device is a back end that needs no GPU: its memory is the host's, and its
+ * kernels are loops. This file has its table of functions, and those of them that have little to
+ * do. */
 #include "backend/sim/internal.h"
 #include "base/settings.h"
 

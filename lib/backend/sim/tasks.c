@@ -43,12 +43,12 @@ static cm_sim_task *task_at(cm_sim_moment when)
     return task;
 }
 
-/* Only runners go by turns, so with a seed any list will do. */
-static void take_turn(cm_sim_line *line)
+/* With a seed nothing runs from these lists, so either will do. */
+static void schedule(cm_sim_line *line)
 {
     cm_sim_moment after = line->first->after;
     bool waits = is_eager() && !cm_sim_has_passed(after);
-    cm_list_append(waits ? &task_at(after)->waiting_lines : &ready_lines, &line->turn);
+    cm_list_append(waits ? &task_at(after)->waiting_lines : &ready_lines, &line->link);
 }
 
 cm_status cm_sim_append(cm_sim_line *line, cm_sim_moment after, void (*run)(void *), void *argument,
@@ -69,7 +69,7 @@ cm_status cm_sim_append(cm_sim_line *line, cm_sim_moment after, void (*run)(void
     cm_list_append(&cm_sim_busy_lines, &line->busy);
     if (line->is_blocking)
         cm_list_append(&cm_sim_busy_blocking_lines, &line->busy_blocking);
-    take_turn(line);
+    schedule(line);
     if (is_eager() && cm_sim_has_passed(after))
         cm_sim_run_first(line);
     return CM_OK;
@@ -78,13 +78,13 @@ cm_status cm_sim_append(cm_sim_line *line, cm_sim_moment after, void (*run)(void
 static void finish_first(cm_sim_line *line)
 {
     cm_sim_task *task = line->first;
-    for (cm_link *turn; (turn = cm_list_first(&task->waiting_lines));) {
-        cm_list_remove(turn);
-        cm_list_append(&ready_lines, turn);
+    for (cm_link *link; (link = cm_list_first(&task->waiting_lines));) {
+        cm_list_remove(link);
+        cm_list_append(&ready_lines, link);
     }
     line->first = task->next;
     if (--line->length > 0) {
-        take_turn(line);
+        schedule(line);
     } else {
         line->last = NULL;
         cm_list_remove(&line->busy);
@@ -101,7 +101,7 @@ static void run_first(cm_sim_line *line, bool as_runner)
 {
     /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): a freed line has left the list */
     cm_sim_task *task = line->first;
-    cm_list_remove(&line->turn);
+    cm_list_remove(&line->link);
     if (task->run) {
         line->running = true;
         free_runners -= as_runner;
@@ -130,7 +130,7 @@ static void *run_ready_lines(void *unused)
 {
     pthread_mutex_lock(&cm_sim_lock);
     while (ready_lines.next != &ready_lines)
-        run_first(CM_OWNER(ready_lines.next, cm_sim_line, turn), true);
+        run_first(CM_OWNER(ready_lines.next, cm_sim_line, link), true);
     runners--;
     free_runners--;
     pthread_cond_broadcast(&progress);

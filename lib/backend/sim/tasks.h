@@ -42,7 +42,7 @@ typedef struct cm_sim_line {
     size_t length, references;
     cm_link busy;          /* in cm_sim_busy_lines, with a reference, while it has tasks */
     cm_link busy_blocking; /* the like, for the line of a blocking stream */
-    cm_link turn; /* among the ready lines or a task's waiting_lines, while busy and not running */
+    cm_link link; /* among the ready lines or a task's waiting_lines, while busy and not running */
     uint64_t joined; /* its implicit waits for other streams cover the tasks up to this */
     bool running, is_blocking;
 } cm_sim_line;

@@ -168,9 +168,9 @@ class Array(Elements):
         """The cm_buffer's address, for Fortran or ctypes. It holds while this array lives."""
         return self._whole("be shared").buffer.handle
 
-    def _whole(self, deed: str) -> Storage:
+    def _whole(self, action: str) -> Storage:
         if self._slice:
-            raise ValueError(f"a slice cannot {deed}; use its whole array")
+            raise ValueError(f"a slice cannot {action}; use its whole array")
         return self._storage
 
     def _layout(self) -> Layout:
