@@ -25,15 +25,24 @@ NOT_SEARCHED = ["backend", "base", "geometry"]
 
 # A function is a wait if its name says so. Its declaration then tells what stands in for a call.
 WAIT = re.compile(
-    r"cm_(\w+_)?(wait|await|order|synchronize|record|precede)(_\w+)?"
-    r"|cm_uses_(add|renew|collect|are_done|finish)|cm_(awaited|waiter)_(add|finish|poll)"
+    r"cm_(\w+_)?(wait|await|synchronize|record|follow)(_\w+)?"
+    r"|cm_pending_(add|append|collect|is_done)|cm_events_add"
     r"|cm_backend->(wait|record|synchronize)\w*"
 )
-NO_WAITS = {"cm_record_body", "cm_record_set_add", "cm_table_add_in_order"}
+# These are about the records of columns, or wait for another thread rather than for queued work.
+NO_WAITS = {
+    "cm_record_set_add",
+    "cm_await_change",
+    "cm_freeing_await",
+    "cm_operation_must_wait",
+    "cm_operation_wait",
+}
 BY_RESULT = {"cm_status": "CM_OK", "bool": "true", "void": "(void)0"}
 # These do something besides, which must still happen. The numbers are their arguments.
 BY_NAME = {
-    "cm_fence_record": "(*({2}) = NULL, CM_OK)",
+    "cm_event_record": "(*({1}) = NULL, CM_OK)",
+    "cm_events_await": "(cm_lock(), cm_events_settle({0}), cm_unlock(), CM_OK)",
+    "cm_events_poll": "(cm_lock(), cm_events_settle({0}), cm_unlock(), *({2}) = true, CM_OK)",
     "cm_scratch_mark": "({2})",
     "cm_scratch_give_after": "({{ cm_status kept_ = {2}; cm_scratch_give({0}); kept_; }})",
 }
@@ -54,7 +63,7 @@ class Site:
     name: str
     function_span: tuple[int, int]
     mutant: str
-    excuse: str | None
+    spare_reason: str | None
 
 
 @dataclass
@@ -83,19 +92,19 @@ def line_at(text: str, offset: int) -> int:
     return text.count("\n", 0, offset) + 1
 
 
-def excuses_in(text: str) -> dict[int, str]:
-    excuses = {}
+def spare_reasons_in(text: str) -> dict[int, str]:
+    reasons = {}
     for comment in SPARE.finditer(text):
         stands_alone = not text[: comment.start()].rpartition("\n")[2].strip()
         reason = re.sub(r"\s*\n\s*\*? *", " ", comment[1]).strip()
-        excuses[line_at(text, comment.end()) + stands_alone] = reason
-    return excuses
+        reasons[line_at(text, comment.end()) + stands_alone] = reason
+    return reasons
 
 
 def sites_in(tree: Path, path: Path, results: dict[str, str]) -> Iterator[Site]:
     text = path.read_text()
     code = NOT_CODE.sub(lambda match: re.sub(r".", " ", match[0]), text)
-    excuses = excuses_in(text)
+    reasons = spare_reasons_in(text)
     for call in CALL.finditer(code):
         function, start = call[1], call.start()
         result = "cm_status" if "->" in function else results.get(function)
@@ -111,7 +120,7 @@ def sites_in(tree: Path, path: Path, results: dict[str, str]) -> Iterator[Site]:
             name=f"{file}:{line} {function}",
             function_span=call.span(1),
             mutant=text[:start] + stand_in.format(*arguments) + text[end:],
-            excuse=excuses.get(line),
+            spare_reason=reasons.get(line),
         )
 
 
@@ -256,9 +265,9 @@ def main() -> int:
     spare = survived = 0
     for number, site in enumerate(sites):
         print(f"{site.name:<56}", end=" ", flush=True)
-        if site.excuse:
+        if site.spare_reason:
             spare += 1
-            print(f"spare: {site.excuse}")
+            print(f"spare: {site.spare_reason}")
             continue
         build_with({site.path: site.mutant}, build, library)
         reaching = [test for test in tests if number in test.reaches]
