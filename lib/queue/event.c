@@ -13,7 +13,8 @@
 enum {
     MOST_IDLE = 128,
     WAITS_PER_QUERY = 8, /* a query costs several waits, but one that succeeds ends them */
-    STREAMS = 16
+    SPARES = 16,
+    STREAMS = 256
 };
 
 cm_event cm_unknown_work = {.stream_id = CM_ANY_STREAM};
@@ -26,11 +27,16 @@ static struct pool {
     size_t count;
 } idle[CM_MAX_DEVICES];
 
-/* Streams share these by their ids, so threads with streams of their own mostly keep apart. */
+/* A stream's next record needs no lock for one of these. Streams share them by their ids, so
+ * threads with streams of their own mostly keep apart. */
 static struct slot {
-    _Alignas(CM_CACHE_LINE) _Atomic(cm_event *) spare; /* the next record needs no lock for it */
-    uint64_t stream_id, passed; /* that stream's events have passed up to this number */
-} slots[STREAMS];
+    _Alignas(CM_CACHE_LINE) _Atomic(cm_event *) spare;
+} slots[SPARES];
+
+/* A stream's events have passed up to this number. Streams share these by their ids too. */
+static struct progress {
+    uint64_t stream_id, passed;
+} progress[STREAMS];
 
 static uint64_t all_have_passed;
 
@@ -56,7 +62,7 @@ static void make_idle(cm_event *event)
 /* An event that has not passed may be reused: recording it again leaves earlier waits alone. */
 void cm_event_recycle(cm_event *event)
 {
-    struct slot *slot = &slots[event->stream_id % STREAMS];
+    struct slot *slot = &slots[event->stream_id % SPARES];
     if (atomic_load_explicit(&slot->spare, memory_order_relaxed))
         make_idle(event);
     else
@@ -75,18 +81,16 @@ static cm_event *take_idle(struct pool *pool)
 
 bool cm_event_has_passed(const cm_event *event)
 {
-    const struct slot *slot = &slots[event->stream_id % STREAMS];
+    const struct progress *known = &progress[event->stream_id % STREAMS];
     return event->has_passed || event->number <= all_have_passed ||
-           (slot->stream_id == event->stream_id && event->number <= slot->passed);
+           (known->stream_id == event->stream_id && event->number <= known->passed);
 }
 
 static void note_progress(uint64_t stream_id, uint64_t number)
 {
-    struct slot *slot = &slots[stream_id % STREAMS];
-    if (number > slot->passed) {
-        slot->stream_id = stream_id;
-        slot->passed = number;
-    }
+    struct progress *known = &progress[stream_id % STREAMS];
+    if (number > known->passed)
+        *known = (struct progress){stream_id, number};
 }
 
 static bool grow(cm_events *events)
@@ -141,7 +145,7 @@ static void destroy(cm_event *event)
 
 static cm_event *take(const cm_queue *queue)
 {
-    cm_event *spare = atomic_exchange(&slots[queue->id % STREAMS].spare, NULL);
+    cm_event *spare = atomic_exchange(&slots[queue->id % SPARES].spare, NULL);
     if (spare && spare->device == queue->device)
         return spare;
 
@@ -296,7 +300,7 @@ cm_status cm_wait_for_all_devices(void)
 
 void cm_events_trim(void)
 {
-    for (struct slot *slot = slots; slot < slots + STREAMS; slot++) {
+    for (struct slot *slot = slots; slot < slots + SPARES; slot++) {
         cm_event *spare = atomic_exchange(&slot->spare, NULL);
         if (spare)
             destroy(spare);

@@ -11,7 +11,8 @@ static const cm_operation *alone;
 
 cm_status cm_require_index_buffer(const cm_buffer *indices)
 {
-    if (indices && cm_require_buffer(indices) != CM_OK)
+    CM_TRY(cm_require_no_fork());
+    if (indices && indices->references == 0)
         return cm_fail(CM_ERROR_CHECK, "the index buffer %s was already freed",
                        cm_quote(cm_name_of(indices)).text);
     return CM_OK;
