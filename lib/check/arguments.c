@@ -136,7 +136,7 @@ typedef CM_ARRAY(row) rows;
 static void list_rows(rows *written, const cm_part *part, size_t number)
 {
     cm_shape shape = cm_shape_uncounted(part->shape);
-    if (!CM_RESERVE(*written, shape.grid.rows * shape.grid.slices))
+    if (!CM_RESERVE(*written, shape.grid.rows * shape.grid.slices) || !written->items)
         return;
     for (size_t position = 0, width = 0; position < shape.size; position += width) {
         size_t offset = cm_shape_locate(&shape, position, &width);

@@ -75,10 +75,11 @@ CM_MAY_RACE CM_ON_BOTH_SIDES size_t cm_compare_word(const cm_comparison *compari
             *(cm_any_word *)(target + start) = word;
     } else {
         for (size_t offset = first; offset < end; offset++) {
-            char byte =
-                source ? *(const volatile char *)(source + offset) : (char)comparison->value;
-            changes |= (uint64_t)(uint8_t)(byte ^ target[offset]) << 8 * (offset - start);
-            target[offset] = byte;
+            uint8_t *old = (uint8_t *)target + offset;
+            uint8_t byte =
+                source ? *(const volatile uint8_t *)(source + offset) : comparison->value;
+            changes |= (uint64_t)(byte ^ *old) << 8 * (offset - start);
+            *old = byte;
         }
     }
 
