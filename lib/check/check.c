@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "base/lock.h"
 #include "check/arguments.h"
+#include "check/reads.h"
 #include "check/watch.h"
 
 #include <stdio.h>
@@ -52,8 +53,7 @@ static cm_status report(const cm_storage *storage, cm_watch *watch, const cm_ope
                        side, offset, watch->size);
     if (is_released && !cm_intent_writes(released->intent) &&
         cm_grid_overlaps(&released->bytes.grid, &byte))
-        return cm_fail(CM_ERROR_CHECK, "a write on the %s at offset %zu, through a read access",
-                       side, offset);
+        return cm_reads_refuse(released, offset);
     return cm_fail(CM_ERROR_CHECK, "a write on the %s at offset %zu%s%s, %s", side, offset,
                    *name ? " of " : "", *name ? cm_quote(name).text : "",
                    watch->is_retired ? "through a pointer from before its memory moved"
@@ -230,6 +230,9 @@ void cm_check_after(cm_operation *operation, cm_status status)
     if (status == CM_OK) {
         poison_new_stale_bytes(operation);
         cm_watches_update(operation, true);
+        CM_EACH_USE (use, operation)
+            if (use->open)
+                cm_reads_begin(use->open);
         if (operation->queue)
             delay_accesses(operation);
     }
@@ -326,7 +329,8 @@ static cm_status release_on_device(cm_open *const *opens, size_t count, bool rea
 }
 
 /* A default stream is out of reach, and rightly so, if it is another thread's. */
-cm_status cm_check_release(cm_open *const *opens, size_t count, bool reachable, size_t *culprit)
+static cm_status compare_released(cm_open *const *opens, size_t count, bool reachable,
+                                  size_t *culprit)
 {
     for (size_t i = 0; i < count; i++) {
         if (opens[i]->side == CM_HOST)
@@ -346,6 +350,17 @@ cm_status cm_check_release(cm_open *const *opens, size_t count, bool reachable, 
             *culprit = i;
         }
     cm_unlock();
+    return status;
+}
+
+cm_status cm_check_release(cm_open *const *opens, size_t count, bool reachable, size_t *culprit)
+{
+    cm_status status = compare_released(opens, count, reachable, culprit);
+    for (size_t i = count; i-- > 0;)
+        if (cm_reads_end(opens[i], reachable) != CM_OK) {
+            status = CM_ERROR_CHECK;
+            *culprit = i;
+        }
     return status;
 }
 

@@ -23,6 +23,8 @@ typedef struct cm_open {
     bool has_lost_old_bytes;
     struct cm_old_run *old_runs; /* if there were several states */
 
+    char *original; /* checking mode's copy of what a read access saw */
+
     struct cm_open *next_unused, **unused; /* the second is the list that it returns to */
 } cm_open;
 

@@ -131,6 +131,25 @@ SUITE_TEST(a_write_through_a_read_access_is_reported)
     }
 }
 
+SUITE_TEST(a_write_through_a_read_access_is_reported_on_an_exposed_side_too)
+{
+    start_with_a_field();
+    for (cm_side side = CM_HOST; side <= CM_DEVICE; side++) {
+        fill(cm_all(), 7);
+        uint8_t *memory = pointer_of(field, side);
+        cm_access access = acquire(side, cm_range(100, 200), CM_READ);
+        set_byte(side, memory, 99, 8);
+        set_byte(side, access.data, 23, 8);
+        assert_reported(cm_release(&access), 123);
+
+        access = acquire(side, cm_range(100, 200), CM_READ);
+        cm_access writer = acquire(side, cm_range(150, 10), CM_READ_WRITE);
+        set_byte(side, writer.data, 0, 9);
+        assert_ok(cm_release(&writer));
+        assert_ok(cm_release(&access));
+    }
+}
+
 SUITE_TEST(a_write_through_a_snapshot_is_reported)
 {
     start_with_a_field();
