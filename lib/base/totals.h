@@ -34,12 +34,14 @@ static inline void cm_total_add_under_lock(cm_counter counter, uint64_t amount)
     atomic_store_explicit(&cm_totals[counter], before + amount, memory_order_relaxed);
 }
 
-/* Goes around each call that has the back end queue a kernel, a copy or a fill. */
+/* Goes around each call that has the back end queue a kernel, a copy or a fill. Earlier ones may
+ * have changed bytes, so whatever CUDA calls its failure, it is no mere shortage or refusal. */
 static inline cm_status cm_launched(cm_status status)
 {
-    if (status == CM_OK)
-        cm_total_add(CM_COUNT_LAUNCHES, 1);
-    return status;
+    if (status != CM_OK)
+        return CM_ERROR_DEVICE;
+    cm_total_add(CM_COUNT_LAUNCHES, 1);
+    return CM_OK;
 }
 
 void cm_totals_reset(void);

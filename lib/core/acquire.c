@@ -3,6 +3,7 @@
  * all or nothing, and leaves any other case, and any refusal, to cm_submit(). */
 #include "base/heap.h"
 #include "base/lock.h"
+#include "core/progress.h"
 #include "core/submit.h"
 #include "geometry/region.h"
 #include "memory/budget.h"
@@ -232,6 +233,18 @@ static cm_status bind(const acquisition *call, size_t i, cm_storage **out)
     return cm_window(buffer).end == call->regions[i].end ? CM_OK : CM_AGAIN;
 }
 
+/* Then the old bytes are fetched, since cancelling this use must not undo the other's write. */
+static bool follows_write(const cm_operation *operation, const cm_use *use)
+{
+    if (!(use->storage->ranges.states & ~CM_DEVICE_ONLY))
+        return false;
+    for (const cm_use *earlier = operation->uses; earlier < use; earlier++)
+        if (earlier->storage == use->storage && earlier->mode == CM_WRITES &&
+            cm_footprints_overlap(&earlier->bytes, &use->bytes))
+            return true;
+    return false;
+}
+
 static cm_status describe(cm_operation *operation)
 {
     acquisition *call = (acquisition *)operation;
@@ -250,7 +263,8 @@ static cm_status describe(cm_operation *operation)
         use->intent =
             (uint8_t)(intent == CM_SNAPSHOT && cm_is_single_copy(storage) ? CM_READ : intent);
         use->outcome = writes ? CM_BECOMES_NEWER : CM_STAYS;
-        use->fetches = use->zeroes = intent != CM_OVERWRITE || region->has_gaps;
+        use->fetches = use->zeroes =
+            intent != CM_OVERWRITE || region->has_gaps || follows_write(operation, use);
         use->by_cpu = call->side == CM_HOST;
         operation->has_work |= use->by_cpu && cm_may_have_list_error(storage);
     }
@@ -260,10 +274,7 @@ static cm_status describe(cm_operation *operation)
 /* The host has waited for the kernels on its bytes by now. */
 static cm_status report_list_error(cm_operation *operation)
 {
-    cm_lock();
-    cm_status status = cm_take_list_error(operation->uses->storage);
-    cm_unlock();
-    return status;
+    return cm_report_list_error(((acquisition *)operation)->requests->buffer);
 }
 
 static void fill_in(cm_operation *operation)
@@ -281,7 +292,8 @@ static void fill_in(cm_operation *operation)
     }
 }
 
-static const cm_stages ordinary = {resolve, describe, .work = report_list_error, .commit = fill_in};
+static const cm_stages ordinary = {
+    .resolve = resolve, .describe = describe, .work = report_list_error, .commit = fill_in};
 
 /* ---- During the program's own capture ----
  *
@@ -334,7 +346,9 @@ static cm_status lease_all_to_graph(cm_operation *operation)
     return CM_OK;
 }
 
-static const cm_stages for_graph = {resolve, describe_for_graph, lease_all_to_graph,
+static const cm_stages for_graph = {.resolve = resolve,
+                                    .describe = describe_for_graph,
+                                    .prepare = lease_all_to_graph,
                                     .commit = fill_in};
 
 /* ---- The calls ---- */

@@ -132,9 +132,11 @@ static cm_status describe_marking(cm_operation *operation)
     cm_use *use = add_marked(call, storage, side, span);
     use->zeroes = !block || !cm_is_leased(block); /* or a graph may have written them */
     use->fetches = side == CM_DEVICE && storage->has_spilled;
-    return cm_sharing_visit(storage, side, span, mark_sharer, call)
-               ? cm_sharing_allow_write(storage)
-               : CM_OK;
+    if (cm_sharing_visit(storage, side, span, mark_sharer, call))
+        return cm_fail(CM_ERROR_RANGE,
+                       "more than %zu buffers share these bytes; wrap them once, and take views",
+                       operation->use_count);
+    return CM_OK;
 }
 
 cm_status cm_buffer_mark_modified(cm_buffer *buffer, cm_region range, cm_side side,

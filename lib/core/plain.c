@@ -155,8 +155,7 @@ static cm_status copy(void *target, cm_region target_region, const void *source,
     if (waits)
         status = cm_first_failure(status, cm_queue_synchronize(&queue));
     if (status == CM_OK)
-        cm_traffic_moved(NULL, &to.place, &from.place, to.shape.bounds,
-                         to.shape.size); /* needs no lock */
+        cm_traffic_moved(NULL, &to.place, &from.place, to.shape.bounds, to.shape.size);
     return status;
 }
 

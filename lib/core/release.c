@@ -1,10 +1,10 @@
 /* Ending accesses. On the device, an access becomes pending work, and those of one stream share one
  * event. A host release calls nothing of the back end, since it may run in a stream's host
- * function. No release waits for an operation. */
+ * function. Only cancelling, which changes states, waits for another thread's operation. */
 #include "base/lock.h"
 #include "check/check.h"
 #include "core/ending.h"
-#include "storage/accesses.h"
+#include "storage/operation.h"
 
 /* What one call has done so far. */
 typedef struct release {
@@ -106,6 +106,18 @@ static void check_and_close(release *call, cm_open *const *opens, size_t count, 
     cm_unlock();
 }
 
+/* With the lock held. An operation that is under way counts on the states that it has seen. */
+static bool must_wait_to_cancel(const cm_access *accesses, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        const cm_open *open = find(&accesses[i]);
+        if (open && open->old_states & ~CM_DEVICE_ONLY &&
+            cm_is_being_used(open->storage, open->bounds.span, false))
+            return true;
+    }
+    return false;
+}
+
 /* Ends accesses that are all on the stream of `first`, or that need no event if that is NULL. */
 static void end_group(release *call, cm_access *accesses, size_t count, const cm_open *first)
 {
@@ -115,6 +127,8 @@ static void end_group(release *call, cm_access *accesses, size_t count, const cm
     size_t check_count = 0;
 
     cm_lock();
+    while (call->cancels && must_wait_to_cancel(accesses, count))
+        cm_await_change();
     if (status != CM_OK)
         note_failure(call, status, first);
     cm_event_number(event);

@@ -116,7 +116,7 @@ cm_status cm_relocation_await_exposed(const cm_relocation *move)
 {
     for (cm_side side = CM_HOST; side <= CM_DEVICE; side++)
         if (move->moves[side] && cm_is_exposed(move->storage, side))
-            return cm_backend->synchronize_device(move->storage->device);
+            return cm_wait_for_all_devices();
     return CM_OK;
 }
 

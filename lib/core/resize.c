@@ -91,7 +91,7 @@ static cm_status unmap_tail(const cm_storage *storage)
 {
     cm_block *block = storage->device_block;
     if (cm_is_exposed(storage, CM_DEVICE) || cm_lease_hides_work(block))
-        CM_TRY(cm_backend->synchronize_device(storage->device));
+        CM_TRY(cm_wait_for_all_devices());
     cm_cache_cut(block, cm_side_bytes(storage->ranges.size));
     return CM_OK;
 }
@@ -137,7 +137,8 @@ static cm_status submit(change *call, cm_stream stream)
 static cm_status change_capacity(cm_status (*describe)(cm_operation *), cm_buffer *buffer,
                                  size_t wanted, cm_stream stream, const char *function)
 {
-    cm_stages stages = {NULL, describe, prepare, relocate, undo, commit, NULL};
+    cm_stages stages = {
+        .describe = describe, .prepare = prepare, .work = relocate, .undo = undo, .commit = commit};
     cm_status status = submit(&(change){{.stages = &stages}, buffer, .wanted = wanted}, stream);
     if (status == CM_OK)
         cm_cache_free_surplus();

@@ -100,35 +100,12 @@ static cm_status prepare_download(move *own)
     return CM_OK;
 }
 
-/* So that cm_buffer_wait() still covers the kernels that read the device side. */
-static cm_status pass_work_to_shadow(move *own)
-{
-    const cm_storage *storage = own->use.storage;
-    cm_lock();
-    cm_block *block = cm_used_block(storage, CM_DEVICE), *shadow = storage->host_block;
-    bool has_work = block && shadow && !cm_pending_prune(&block->pending);
-    cm_unlock();
-    if (!has_work)
-        return CM_OK;
-
-    cm_event *event;
-    CM_TRY(cm_pending_await(&block->pending, &own->queue));
-    cm_status status = cm_event_record(&own->queue, &event);
-    cm_lock();
-    cm_event_number(event);
-    cm_pending_add(&shadow->pending, &cm_all_bytes, false, event, 0);
-    cm_event_drop(event);
-    cm_unlock();
-    return status;
-}
-
 static cm_status move_out(move *own)
 {
     cm_storage *storage = own->use.storage;
     CM_TRY(prepare_download(own));
     CM_TRY(cm_checking() ? cm_check_before(&own->operation) : CM_OK);
     CM_TRY(own->use.is_stale ? cm_fetch_in_portions(storage, CM_HOST, &own->queue) : CM_OK);
-    CM_TRY(pass_work_to_shadow(own));
 
     cm_lock();
     cm_list_append(&own->operation.retired, &cm_side_replace(storage, CM_DEVICE, NULL)->link);
@@ -418,8 +395,8 @@ cm_status cm_spill_provide(cm_storage *storage)
 
 void cm_spill_note(const cm_operation *operation, cm_status status)
 {
-    CM_EACH_USE(use, operation)
-    cm_forecast_update(use->storage);
+    CM_EACH_USE (use, operation)
+        cm_forecast_update(use->storage);
     if (status == CM_OK && operation->queue)
         cm_forecast_note_uses(operation);
 }

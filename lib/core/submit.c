@@ -74,15 +74,15 @@ static cm_status describe(cm_operation *operation)
     operation->needs_memory = operation->needs_order = operation->needs_bytes = false;
     CM_TRY(operation->stages->describe(operation));
     unsigned zeroed_sides = 0;
-    CM_EACH_USE(use, operation)
-    {
+    CM_EACH_USE (use, operation) {
         find_needs(operation, use);
         zeroed_sides |= use->lacks_zeros ? use->side : 0;
     }
 
     /* Bytes that get their zeros on one side are then stale on the other. */
     if (zeroed_sides == (CM_HOST | CM_DEVICE))
-        CM_EACH_USE(use, operation) use->is_stale |= use->lacks_zeros;
+        CM_EACH_USE (use, operation)
+            use->is_stale |= use->lacks_zeros;
     return CM_OK;
 }
 
@@ -138,8 +138,7 @@ static cm_status admit(cm_operation *operation, cm_use *use)
 
 static cm_status admit_all(cm_operation *operation)
 {
-    CM_EACH_USE(use, operation)
-    {
+    CM_EACH_USE (use, operation) {
         operation->failed_use = (size_t)(use - operation->uses);
         CM_TRY(admit(operation, use));
     }
@@ -150,8 +149,7 @@ static cm_status admit_all(cm_operation *operation)
 /* The events that the uses of the calling thread, or else those of the stream, must wait for. */
 static void collect(const cm_operation *operation, bool by_cpu, cm_events *events)
 {
-    CM_EACH_USE(use, operation)
-    {
+    CM_EACH_USE (use, operation) {
         const cm_block *block =
             use->mode == CM_NO_WORK ? NULL : cm_used_block(use->storage, use->side);
         if (block && use->by_cpu == by_cpu)
@@ -163,8 +161,7 @@ static void collect(const cm_operation *operation, bool by_cpu, cm_events *event
 /* The kernels whose results the calling thread is going to download. */
 static void collect_for_downloads(const cm_operation *operation, cm_events *events)
 {
-    CM_EACH_USE(use, operation)
-    {
+    CM_EACH_USE (use, operation) {
         if (!use->by_cpu || !use->is_stale)
             continue;
         const cm_storage *storage = use->storage;
@@ -186,9 +183,9 @@ static bool is_recorded(const cm_use *use)
 
 static bool queues_work(const cm_operation *operation)
 {
-    CM_EACH_USE(use, operation)
-    if (is_recorded(use))
-        return true;
+    CM_EACH_USE (use, operation)
+        if (is_recorded(use))
+            return true;
     return cm_list_first(&operation->temporaries);
 }
 
@@ -203,8 +200,7 @@ static void add_pending(cm_block *block, const cm_footprint *bytes, bool writes,
 static void note_work(const cm_operation *operation, cm_event *event)
 {
     cm_event_number(event);
-    CM_EACH_USE(use, operation)
-    {
+    CM_EACH_USE (use, operation) {
         const cm_storage *storage = use->storage;
         if (is_recorded(use))
             add_pending(cm_use_block(use), touched_by(use), use->mode == CM_WRITES, event,
@@ -222,8 +218,7 @@ static void note_work(const cm_operation *operation, cm_event *event)
 
 static void commit(cm_operation *operation)
 {
-    CM_EACH_USE(use, operation)
-    {
+    CM_EACH_USE (use, operation) {
         if (use->open)
             use->open->ordered_at = operation->ordered_at;
         if (!use->changes_state)
@@ -242,13 +237,19 @@ static void commit(cm_operation *operation)
 /* Takes back what admitting got. The accesses of an operation that has succeeded stay open. */
 static void dismiss(cm_operation *operation, cm_status status)
 {
-    CM_EACH_USE(use, operation)
-    {
+    CM_EACH_USE (use, operation) {
         if (use->reserved)
             cm_ranges_unreserve(&use->storage->ranges, use->reserved);
         if (use->open && status != CM_OK)
             cm_open_remove(use->open);
     }
+}
+
+static void count_wait(cm_operation *operation)
+{
+    if (operation->waited > 0 && operation->use_count > 0)
+        cm_traffic_waited(&operation->uses->storage->owner->traffic, operation->waited);
+    operation->waited = 0;
 }
 
 static void finish(cm_operation *operation, cm_status status)
@@ -285,6 +286,7 @@ static cm_status begin(cm_operation *operation, cm_events *awaited, bool *has_en
     if (operation->is_waiting) /* others may have been waiting behind it */
         cm_announce_change();
     operation->is_waiting = false;
+    count_wait(operation);
 
     if (status == CM_OK)
         status = admit_all(operation);
@@ -307,8 +309,7 @@ static cm_status begin(cm_operation *operation, cm_events *awaited, bool *has_en
 
 static cm_status get_memory(cm_operation *operation)
 {
-    CM_EACH_USE(use, operation)
-    {
+    CM_EACH_USE (use, operation) {
         operation->failed_use = (size_t)(use - operation->uses);
         if (use->side != CM_NO_SIDE)
             CM_TRY(cm_ensure_side(use->storage, use->side, queue_of(operation, use)));
@@ -350,8 +351,7 @@ static cm_status bring_up_to_date(const cm_use *use, cm_span span, const cm_queu
 
 static cm_status fetch(cm_operation *operation)
 {
-    CM_EACH_USE(use, operation)
-    {
+    CM_EACH_USE (use, operation) {
         size_t count;
         operation->failed_use = (size_t)(use - operation->uses);
         for (const cm_span *span = cm_use_spans(use, &count);
@@ -383,7 +383,8 @@ static cm_status run(cm_operation *operation)
 static cm_status mark_work(cm_operation *operation, cm_status status, cm_event **event)
 {
     *event = NULL;
-    if (status != CM_OK && (operation->has_begun_work || status == CM_ERROR_DEVICE))
+    if (status == CM_ERROR_DEVICE ||
+        (status != CM_OK && operation->has_begun_work && queues_work(operation)))
         *event = &cm_unknown_work;
     else if (status == CM_OK && !operation->has_finished && queues_work(operation))
         status = cm_event_record(operation->queue, event);
@@ -392,7 +393,7 @@ static cm_status mark_work(cm_operation *operation, cm_status status, cm_event *
     return status;
 }
 
-static cm_status end(cm_operation *operation, cm_status status, uint64_t waited)
+static cm_status end(cm_operation *operation, cm_status status)
 {
     cm_event *event;
     status = mark_work(operation, status, &event);
@@ -402,8 +403,7 @@ static cm_status end(cm_operation *operation, cm_status status, uint64_t waited)
     cm_lock();
     if (event)
         note_work(operation, event);
-    if (waited > 0)
-        cm_traffic_waited(&operation->uses->storage->owner->traffic, waited);
+    count_wait(operation);
     if (status == CM_OK)
         commit(operation);
     if (!ends_later)
@@ -424,13 +424,13 @@ static cm_status end(cm_operation *operation, cm_status status, uint64_t waited)
 /* Whether the calling thread may block, which the report counts. */
 static bool blocks(const cm_operation *operation)
 {
-    CM_EACH_USE(use, operation)
-    if (use->by_cpu || (use->is_stale && use->storage->flags & CM_BUFFER_PAGEABLE))
-        return true;
+    CM_EACH_USE (use, operation)
+        if (use->by_cpu || (use->is_stale && use->storage->flags & CM_BUFFER_PAGEABLE))
+            return true;
     return operation->waits;
 }
 
-static cm_status attempt(cm_operation *operation, uint64_t *waited)
+static cm_status attempt(cm_operation *operation)
 {
     operation->failed_use = operation->failed_part = CM_NO_CULPRIT;
     operation->has_begun_work = operation->can_be_frugal = false;
@@ -448,9 +448,9 @@ static cm_status attempt(cm_operation *operation, uint64_t *waited)
 
     uint64_t start = has_ended || blocks(operation) ? cm_nanoseconds() : 0;
     status = has_ended ? cm_events_await(&awaited, NULL) : run(operation);
-    *waited += start ? cm_nanoseconds() - start : 0;
+    operation->waited = start ? cm_nanoseconds() - start : 0;
     if (!has_ended)
-        return end(operation, status, operation->use_count > 0 ? *waited : 0);
+        return end(operation, status);
     operation->restarts++;
     return status == CM_OK ? CM_AGAIN : status;
 }
@@ -474,9 +474,8 @@ static bool tries_harder(cm_operation *operation, cm_status status)
 cm_status cm_submit(cm_operation *operation)
 {
     cm_status status;
-    uint64_t waited = 0;
     do
-        status = attempt(operation, &waited);
+        status = attempt(operation);
     while (status == CM_AGAIN || tries_harder(operation, status));
 
     if (operation->shortage >= CM_ALONE) {

@@ -51,5 +51,7 @@ cm_status cm_trim(void)
     cm_tidy();
     if (cm_checking())
         cm_check_trim(false);
-    return cm_publish(cm_cache_trim(false), __func__, NULL);
+    cm_status status = cm_cache_trim(false);
+    cm_events_trim();
+    return cm_publish(status, __func__, NULL);
 }

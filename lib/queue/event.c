@@ -17,7 +17,7 @@ enum {
     STREAMS = 256
 };
 
-cm_event cm_unknown_work = {.stream_id = CM_ANY_STREAM};
+cm_event cm_unknown_work = {.stream_id = CM_ANY_STREAM, .follower = CM_ANY_STREAM};
 
 /* It ticks under the lock, and may be read without. */
 static _Alignas(CM_CACHE_LINE) _Atomic uint64_t clock_time;
@@ -122,7 +122,8 @@ void cm_events_add(cm_events *events, cm_event *event, bool only_asks)
         return;
     }
     event->references++;
-    events->items[events->count++] = (cm_awaited){.event = event, .only_asks = only_asks};
+    events->items[events->count++] =
+        (cm_awaited){.event = event, .only_asks = only_asks, .follower = CM_ANY_STREAM};
 }
 
 static cm_event *create(int device)
@@ -171,6 +172,7 @@ cm_status cm_event_record(const cm_queue *queue, cm_event **out)
                             .covers = covers,
                             .references = 1,
                             .handle = event->handle,
+                            .follower = CM_ANY_STREAM,
                             .device = queue->device};
         *out = event;
         return CM_OK;
@@ -190,7 +192,7 @@ void cm_events_settle(cm_events *events)
             event->has_passed = true;
             note_progress(event->stream_id, event->covers);
         }
-        if (next->follower)
+        if (next->follower != CM_ANY_STREAM)
             event->follower = next->follower;
         cm_event_drop(event);
     }

@@ -39,7 +39,7 @@ typedef struct cm_awaited {
     cm_event *event;
     bool only_asks; /* whether it has passed, so that its work can be forgotten */
     bool has_passed;
-    uint64_t follower; /* the stream that now waits for it, or 0 */
+    uint64_t follower; /* the stream that now waits for it, or CM_ANY_STREAM */
 } cm_awaited;
 
 typedef struct cm_events {

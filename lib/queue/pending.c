@@ -149,6 +149,17 @@ void cm_pending_append(cm_pending *pending, const cm_footprint *bytes, bool writ
     pending->items[pending->count++] = next;
 }
 
+void cm_pending_inherit(cm_pending *pending, const cm_pending *from)
+{
+    for (const cm_work *work = from->items; work < from->items + from->count; work++) {
+        const cm_work *last = pending->count > 0 ? &pending->items[pending->count - 1] : NULL;
+        bool is_implied = last && cm_event_follows(last->event, work->event) &&
+                          cm_footprint_covers(&last->bytes, &work->bytes);
+        if (!is_implied && !cm_event_has_passed(work->event))
+            cm_pending_append(pending, &work->bytes, false, work->event, 0);
+    }
+}
+
 bool cm_pending_prune(cm_pending *pending)
 {
     for (cm_work *work = pending->items; work < pending->items + pending->count; work++)

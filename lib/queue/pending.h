@@ -61,6 +61,9 @@ static inline void cm_pending_add(cm_pending *pending, const cm_footprint *bytes
     last->event = event;
 }
 
+/* Adds the unfinished work of `from`, as reads. */
+void cm_pending_inherit(cm_pending *pending, const cm_pending *from);
+
 /* Forgets the work that is known to have finished, and tells whether none is left. */
 bool cm_pending_prune(cm_pending *pending);
 

@@ -131,11 +131,34 @@ static bool changes_bytes(const cm_use *use)
     return use->mode == CM_WRITES || use->outcome != CM_STAYS || use->is_stale || use->lacks_zeros;
 }
 
+/* A fetch covers a use's whole bounding range, and so does what it makes stale on the other side.
+ */
+static bool overlap(const cm_use *a, const cm_use *b)
+{
+    if (!cm_span_overlaps(a->bounds, b->bounds))
+        return false;
+    return a->side != b->side || a->is_stale || b->is_stale || a->lacks_zeros || b->lacks_zeros ||
+           cm_footprints_overlap(&a->bytes, &b->bytes);
+}
+
 /* Checking mode reads beyond the bytes of a use. */
 static bool conflict(const cm_use *a, const cm_use *b)
 {
     return a->is_exclusive || b->is_exclusive || cm_checking() ||
-           (cm_span_overlaps(a->bounds, b->bounds) && (changes_bytes(a) || changes_bytes(b)));
+           ((changes_bytes(a) || changes_bytes(b)) && overlap(a, b));
+}
+
+bool cm_is_being_used(const cm_storage *storage, cm_span span, bool only_for_writing)
+{
+    const cm_link *uses = &storage->uses;
+    for (const cm_link *link = cm_list_first(uses); link; link = cm_list_next(uses, link)) {
+        const cm_use *use = CM_OWNER(link, cm_use, link);
+        if (!use->operation->is_waiting &&
+            (use->is_exclusive || cm_span_overlaps(use->bounds, span)) &&
+            (!only_for_writing || (cm_use_writes(use) && !use->keeps_values)))
+            return true;
+    }
+    return false;
 }
 
 /* Of two that wait, the earlier goes first. So none starves, and no two wait for each other. */

@@ -92,14 +92,16 @@ typedef enum cm_shortage {
 typedef struct cm_operation cm_operation;
 
 /* The stages of an operation, in order. All but `describe` may be NULL. After a restart they are
- * called again from the first. Only `work` and `commit` may change what a program can see. */
+ * called again from the first. Only `work` and `commit` may change a buffer's values or its size.
+ */
 typedef struct cm_stages {
     /* Checks the arguments. */
     cm_status (*resolve)(cm_operation *operation);
     /* With the lock held: adds the uses, and refuses what it must. It is called anew after a wait
      * for another thread's operation. */
     cm_status (*describe)(cm_operation *operation);
-    /* Borrows the memory that `work` needs. The sides exist, and the stream has been ordered. */
+    /* Does whatever can fail for lack of memory. The sides exist, and the stream has been ordered.
+     */
     cm_status (*prepare)(cm_operation *operation);
     /* Queues the work, or does it. Stale bytes have been fetched. Only the device can make it fail.
      */
@@ -135,6 +137,7 @@ struct cm_operation {
     cm_shortage shortage;
     uint64_t number; /* among those that have had to wait, in the order of their arrival; or 0 */
     uint64_t ordered_at;
+    uint64_t waited; /* nanoseconds that the report does not have yet */
     int restarts;
     bool is_waiting, needs_memory, needs_order, needs_bytes, has_begun_work;
     cm_link temporaries;     /* blocks that were borrowed for work on the queue */
@@ -228,6 +231,9 @@ static inline cm_side cm_landing_side(const cm_operation *operation, const cm_st
  * unless it `is_waiting`. */
 void cm_operation_enter(cm_operation *operation);
 void cm_operation_leave(cm_operation *operation);
+
+/* Whether an operation that is under way has a use there. */
+bool cm_is_being_used(const cm_storage *storage, cm_span span, bool only_for_writing);
 
 /* Whether another thread's operation must finish first. */
 bool cm_operation_must_wait(const cm_operation *operation);

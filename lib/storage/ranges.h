@@ -1,6 +1,6 @@
 /* Where each byte of a buffer is current. Changes and queries take logarithmic time. */
-#ifndef CM_TRACK_RANGES_H
-#define CM_TRACK_RANGES_H
+#ifndef CM_STORAGE_RANGES_H
+#define CM_STORAGE_RANGES_H
 
 #include "geometry/grid.h"
 

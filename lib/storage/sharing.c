@@ -4,6 +4,7 @@
 
 #include "base/heap.h"
 #include "storage/accesses.h"
+#include "storage/operation.h"
 
 #include <stdlib.h>
 
@@ -115,7 +116,8 @@ static bool is_out_of_date(cm_storage *other, cm_side side, cm_span span, void *
 {
     cm_footprint bytes = cm_footprint_of(span);
     cm_pending_collect(&cm_own_block(other, side)->pending, &bytes, false, NULL, writes);
-    if (!cm_is_stale(other, side, span) && cm_opens_allow_call(other, side, &bytes, false) == CM_OK)
+    if (!cm_is_stale(other, side, span) && !cm_is_being_used(other, span, true) &&
+        cm_opens_allow_call(other, side, &bytes, false) == CM_OK)
         return false;
     cm_note_cause(0,
                   "the memory is out of date, or being written, in the buffer %s; make a view of "

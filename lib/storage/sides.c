@@ -37,6 +37,11 @@ void cm_side_install(cm_storage *storage, cm_side side, cm_block *block)
 cm_block *cm_side_replace(cm_storage *storage, cm_side side, cm_block *block)
 {
     cm_block *old = cm_side_block(storage, side);
+
+    /* So that cm_buffer_wait() still covers the work on the old block. */
+    cm_block *remaining = block ? block : cm_used_block(storage, cm_other(side));
+    if (remaining && cm_used_block(storage, side))
+        cm_pending_inherit(&remaining->pending, &old->pending);
     *cm_side_slot(storage, side) = block;
     if (!block)
         cm_ranges_set(&storage->ranges, cm_whole(storage), CM_BOTH, cm_only_on(cm_other(side)));

@@ -13,13 +13,15 @@ typedef struct cm_traffic {
     bool last_was_upload;
 } cm_traffic;
 
-/* Counts `size` bytes, within `bounds`, for the process and for `traffic` unless that is NULL. */
+/* Counts `size` bytes, within `bounds`, for the process and for `traffic`. If that is NULL, it
+ * needs no lock. */
 void cm_traffic_moved(cm_traffic *traffic, const cm_place *target, const cm_place *source,
                       cm_span bounds, size_t size);
+
+void cm_traffic_waited(cm_traffic *traffic, uint64_t nanoseconds);
 
 /* These two need no lock. */
 void cm_traffic_sized(cm_traffic *traffic, size_t size);
 uint64_t cm_nanoseconds(void);
-void cm_traffic_waited(cm_traffic *traffic, uint64_t nanoseconds);
 
 #endif

@@ -99,7 +99,8 @@ cm_status cm_detour_begin(const cm_queue *queue, int device, cm_queue *detour)
     *detour = *queue;
     if (device == queue->device)
         return CM_OK;
-    CM_TRY(get_lane(device, &lanes[device][DETOUR_LANE], detour));
+    if (get_lane(device, &lanes[device][DETOUR_LANE], detour) != CM_OK)
+        return CM_ERROR_DEVICE; /* the move may be half done */
     return cm_queue_follow(detour, queue);
 }
 

@@ -113,6 +113,21 @@ SUITE_TEST(an_overwrite_within_another_access_keeps_what_that_one_writes)
     assert_words(buffer, cm_all(), 2);
 }
 
+SUITE_TEST(an_overwrite_keeps_what_an_earlier_request_of_its_call_writes)
+{
+    cm_stream stream = new_stream();
+    cm_buffer *buffer = new_words(SIZE, 1, CM_HOST);
+    cm_access *both = new_accesses(2);
+    const cm_request requests[] = {{buffer, CM_READ_WRITE, cm_range(0, 400)},
+                                   {buffer, CM_OVERWRITE, cm_all()}};
+    assert_ok(cm_acquire_all(requests, 2, stream, both));
+    kernel_add(stream, both[0].data, 100, 1);
+    assert_ok(cm_release(&both[0]));
+    assert_ok(cm_cancel_all(&both[1], 1));
+    assert_words(buffer, cm_range(0, 400), 2);
+    assert_words(buffer, cm_range(400, SIZE - 400), 1);
+}
+
 SUITE_TEST(queued_work_is_still_waited_for)
 {
     for (cm_side side = CM_HOST; side <= CM_DEVICE; side++) {

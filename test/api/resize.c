@@ -173,3 +173,21 @@ SUITE_TEST(growth_succeeds_if_it_fits)
     assert_ok(cm_buffer_resize(buffer, 50 * MIB, NULL));
     assert_words(buffer, cm_range(0, 40 * MIB), 1);
 }
+
+SUITE_TEST(a_wait_covers_the_kernels_on_a_side_that_has_moved_or_gone)
+{
+    make_simulated_work_late();
+    for (int evicts = 0; evicts < 2; evicts++) {
+        note("evicts %d", evicts);
+        cm_stream reader = new_stream(), other = new_stream();
+        cm_buffer *buffer = new_words(4096, 7, CM_HOST);
+        uint8_t *seen = new_memory(CM_MEMORY_PINNED, 4096);
+        cm_access *access = open_device(buffer, cm_all(), CM_READ, reader);
+        kernel_copy(busy(reader), seen, access->data, 4096);
+        drop(access);
+        assert_ok(evicts ? cm_buffer_evict(buffer, CM_DEVICE, other)
+                         : cm_buffer_resize(buffer, MIB, other));
+        assert_ok(cm_buffer_wait(buffer, cm_all()));
+        assert_int_equal(seen[4092], 7);
+    }
+}

@@ -408,6 +408,75 @@ BARE_TEST(a_kernel_that_is_released_during_an_upload_around_it_is_still_awaited)
     assert_words_at(seen, PART, 1);
 }
 
+/* Calls `call` on another thread, which then waits for a kernel on the held stream. */
+static errand *start_held(cm_status (*call)(void *), barrier *held)
+{
+    kernel_barrier(scene.held_stream, held, PATIENCE_MICROSECONDS);
+    errand *waiter = start_errand(call, NULL);
+    let_it_reach_its_wait(waiter, held);
+    return waiter;
+}
+
+static void set_a_plain_scene(cm_memory_kind memory, cm_region range)
+{
+    make_simulated_work_late();
+    scene = (struct scene){.range = range, .held_stream = new_stream()};
+    scene.stream = scene.held_stream;
+    scene.memory = new_memory(memory, PART);
+    set_words(scene.memory, PART, 5);
+}
+
+static cm_status cancel(void *access)
+{
+    return cm_cancel_all(access, 1);
+}
+
+BARE_TEST(another_column_can_be_acquired_during_a_strided_read)
+{
+    set_a_plain_scene(CM_MEMORY_PAGEABLE, cm_rect(0, 8, 8, 64));
+    scene.buffer = new_words(4 * PART, 1, CM_DEVICE);
+    cm_stream own_stream = new_stream();
+    assert_ok(read_range(NULL)); /* a GPU loads its kernel */
+    barrier *held = new_barrier();
+    errand *reader = start_held(read_range, held);
+    assert_ok(
+        try_acquire(scene.buffer, CM_DEVICE, cm_rect(16, 8, 8, 64), CM_READ_WRITE, own_stream));
+    assert_false(barrier_was_passed(held));
+    barrier_lift(held);
+    finish_errand(reader);
+    assert_words_at(scene.memory, 64, 1);
+}
+
+BARE_TEST(a_cancel_keeps_the_old_bytes_in_the_gap_of_another_threads_write)
+{
+    set_a_plain_scene(CM_MEMORY_PINNED, cm_rect(0, 16, 2, 512));
+    scene.buffer = new_words(4 * PART, 1, CM_HOST);
+    cm_access *gap = open_device(scene.buffer, cm_range(64, 64), CM_OVERWRITE, new_stream());
+    barrier *held = new_barrier();
+    errand *writer = start_held(write_range, held), *canceller = start_errand(cancel, gap);
+    usleep(20000);
+    barrier_lift(held);
+    finish_errand(writer);
+    finish_errand(canceller);
+    assert_words(scene.buffer, cm_range(16, 496), 1);
+    assert_words(scene.buffer, cm_range(512, 16), 5);
+}
+
+BARE_TEST(memory_that_another_thread_is_writing_cannot_be_wrapped_again)
+{
+    set_a_plain_scene(CM_MEMORY_PINNED, cm_range(0, 64));
+    uint8_t *memory = new_memory(CM_MEMORY_PAGEABLE, PART);
+    scene.buffer = new_wrap(CM_HOST, memory, PART, 0);
+    barrier *held = new_barrier();
+    errand *writer = start_held(write_range, held);
+    cm_buffer *second = NULL;
+    cm_status status = cm_buffer_wrap(CM_HOST, memory, PART, NULL, NULL, NULL, &second);
+    barrier_lift(held);
+    cm_buffer_decref(second);
+    assert_int_equal(status, CM_ERROR_INVALID);
+    finish_errand(writer);
+}
+
 static cm_status swap_both(void *unused)
 {
     (void)unused;

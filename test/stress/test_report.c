@@ -1,4 +1,5 @@
 /* cm_report(), and what the library prints when asked. For the latter the program runs itself. */
+#include <barriers.h>
 #include <suite.h>
 
 #include <errno.h>
@@ -156,6 +157,27 @@ SUITE_TEST(the_report_needs_no_setting_and_outlives_the_runtime)
     const size_t length = cm_report(text, sizeof text);
     assert_int_equal(length, strlen(text));
     assert_line("velocity", "100.0 MiB");
+}
+
+SUITE_TEST(the_report_has_a_wait_that_no_transfer_follows)
+{
+    make_simulated_work_late();
+    cm_stream stream = new_stream();
+    cm_buffer *buffer = NULL;
+    const cm_buffer_options options = {.name = "late", .flags = CM_BUFFER_SINGLE_COPY};
+    assert_ok(cm_buffer_create(64, &options, &buffer));
+    cm_access *access = open_device(own_buffer(buffer), cm_all(), CM_OVERWRITE, stream);
+    barrier *held = new_barrier();
+    kernel_barrier(stream, held, 200000);
+    drop(access);
+    assert_ok(try_acquire(buffer, CM_HOST, cm_all(), CM_READ, NULL));
+
+    cm_report(text, sizeof text);
+    const char *milliseconds = strstr(text, "  \"late\"");
+    assert_non_null(milliseconds);
+    while (milliseconds[-1] != ' ')
+        milliseconds--;
+    assert_true(strtod(milliseconds, NULL) > 10);
 }
 
 SUITE_TEST(the_report_is_cut_as_snprintf_would)
