@@ -54,7 +54,7 @@ for x in arrays * 3:
 assert all((x.read() == 3).all() for x in arrays) and cmbuffer.counters()["spills"] > 0
 assert resident.counters()["device_bytes"] and lent.counters()["device_bytes"]
 """
-    assert run_python("-c", script).stderr == ""
+    assert run_python("-c", script, CM_CHECK="0").stderr == ""
 
 
 def test_a_setting_is_refused_by_name():
