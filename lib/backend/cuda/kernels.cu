@@ -141,8 +141,11 @@ KERNEL cm_compare(ARGUMENT cm_comparisons comparisons)
     if (found != CM_NO_DIFFERENCE)
         atomicMin(&lowest, (unsigned long long)found);
     __syncthreads();
-    if (threadIdx.x == 0 && lowest != CM_NO_DIFFERENCE)
-        atomicMin(comparison.lowest, lowest);
+
+    /* That word is in host memory, and the bus has no atomic minimum. */
+    for (unsigned long long seen = CM_NO_DIFFERENCE, expected; threadIdx.x == 0 && lowest < seen;)
+        if ((seen = atomicCAS(comparison.lowest, expected = seen, lowest)) == expected)
+            break;
 }
 
 static __device__ uint64_t nanoseconds()
