@@ -43,8 +43,8 @@ typedef enum verb {
 typedef struct column {
     cm_storage *storage;
     size_t record_size, old_size, new_size;
-    cm_side mover;     /* who moves its records; CM_NO_SIDE if only the size changes */
-    cm_side home;      /* where they lie: the same, but kernels may work on a spilled shadow */
+    cm_side mover; /* who moves its records; CM_NO_SIDE if only the size changes */
+    cm_side home;  /* where they lie: the same, but kernels may work on a spilled shadow */
     cm_relocation growth;
 
     cm_block *source;
@@ -306,13 +306,12 @@ static cm_status describe(cm_operation *operation)
                                     .growth.storage = storage};
     }
     call->old_records = call->columns->old_size / call->columns->record_size;
-    EACH_COLUMN(each, call)
-    CM_TRY(about(call, each, require_like_first(call, each)));
+    EACH_COLUMN (each, call)
+        CM_TRY(about(call, each, require_like_first(call, each)));
     CM_TRY(call->region ? bind_list(call) : CM_OK);
 
     call->moves_on[CM_HOST] = call->moves_on[CM_DEVICE] = false;
-    EACH_COLUMN(each, call)
-    {
+    EACH_COLUMN (each, call) {
         pick_sides(call, each);
         CM_TRY(about(call, each, allow_change(call, each)));
         add_uses(call, each);
@@ -389,8 +388,7 @@ static cm_status find_device_spares(columns_call *call)
 {
     column *round = call->columns;
     size_t bytes = 0;
-    EACH_COLUMN(each, call)
-    {
+    EACH_COLUMN (each, call) {
         if (each->mover != CM_DEVICE || each->target != each->source)
             continue;
         each->copies_back = cm_is_exposed(each->storage, CM_DEVICE) ||
@@ -413,18 +411,18 @@ static cm_status find_device_spares(columns_call *call)
 static cm_status find_host_spare(columns_call *call)
 {
     size_t size = 0;
-    EACH_COLUMN(each, call)
-    if (each->mover == CM_HOST && each->target == each->source) {
-        each->copies_back = true;
-        size = cm_max(size, each->new_size);
-    }
+    EACH_COLUMN (each, call)
+        if (each->mover == CM_HOST && each->target == each->source) {
+            each->copies_back = true;
+            size = cm_max(size, each->new_size);
+        }
     cm_block *spare = NULL;
     if (size > 0)
         CM_TRY(cm_borrow(&call->operation, CM_BLOCK_PAGEABLE, call->columns->storage->device, size,
                          true, &spare));
-    EACH_COLUMN(each, call)
-    if (each->mover == CM_HOST && each->copies_back)
-        each->target = spare;
+    EACH_COLUMN (each, call)
+        if (each->mover == CM_HOST && each->copies_back)
+            each->target = spare;
     return CM_OK;
 }
 
@@ -481,8 +479,8 @@ static cm_status borrow_pairings(columns_call *call)
 static cm_status prepare(cm_operation *operation)
 {
     columns_call *call = (columns_call *)operation;
-    EACH_COLUMN(each, call)
-    CM_TRY(about(call, each, prepare_column(operation, each)));
+    EACH_COLUMN (each, call)
+        CM_TRY(about(call, each, prepare_column(operation, each)));
     if (call->verb == SELECT) {
         CM_TRY(find_device_spares(call));
         CM_TRY(call->moves_on[CM_HOST] ? find_host_spare(call) : CM_OK);
@@ -491,8 +489,8 @@ static cm_status prepare(cm_operation *operation)
         CM_TRY(prepare_list(call));
         CM_TRY(call->verb == REMOVE ? borrow_pairings(call) : CM_OK);
     }
-    EACH_COLUMN(each, call)
-    CM_TRY(about(call, each, cm_relocation_await_exposed(&each->growth)));
+    EACH_COLUMN (each, call)
+        CM_TRY(about(call, each, cm_relocation_await_exposed(&each->growth)));
     return CM_OK;
 }
 
@@ -620,8 +618,7 @@ static void move_on_host(const columns_call *call)
         }
         cm_loop_pair_records(pairing);
     }
-    EACH_COLUMN(each, call)
-    {
+    EACH_COLUMN (each, call) {
         if (each->mover != CM_HOST)
             continue;
         char *target = each->target->place.address, *source = each->source->place.address;
@@ -645,8 +642,8 @@ static cm_status relocate(const cm_operation *operation, const column *each)
 static cm_status work(cm_operation *operation)
 {
     columns_call *call = (columns_call *)operation;
-    EACH_COLUMN(each, call)
-    CM_TRY(about(call, each, relocate(operation, each)));
+    EACH_COLUMN (each, call)
+        CM_TRY(about(call, each, relocate(operation, each)));
     CM_TRY(call->moves_on[CM_DEVICE] ? move_on_device(call) : CM_OK);
     if (call->moves_on[CM_HOST])
         move_on_host(call);
@@ -655,8 +652,8 @@ static cm_status work(cm_operation *operation)
 
 static void undo(cm_operation *operation)
 {
-    EACH_COLUMN(each, (columns_call *)operation)
-    cm_relocation_undo(operation, &each->growth);
+    EACH_COLUMN (each, (columns_call *)operation)
+        cm_relocation_undo(operation, &each->growth);
 }
 
 /* Records that kernels move within a shadow cross the bus twice. */
@@ -677,8 +674,7 @@ static void count_traffic(const columns_call *call, const column *each)
 static void commit(cm_operation *operation)
 {
     const columns_call *call = (columns_call *)operation;
-    EACH_COLUMN(each, call)
-    {
+    EACH_COLUMN (each, call) {
         cm_storage *storage = each->storage;
         if (each->is_rewritten && each->mover == CM_DEVICE)
             count_traffic(call, each);
@@ -700,9 +696,9 @@ static void find_failed_column(columns_call *call)
     const cm_operation *operation = &call->operation;
     if (operation->failed_use == CM_NO_CULPRIT)
         return;
-    EACH_COLUMN(each, call)
-    if (each->storage == operation->uses[operation->failed_use].storage)
-        call->failed_column = (size_t)(each - call->columns);
+    EACH_COLUMN (each, call)
+        if (each->storage == operation->uses[operation->failed_use].storage)
+            call->failed_column = (size_t)(each - call->columns);
 }
 
 static cm_status submit(columns_call *call, cm_stream stream)

@@ -248,8 +248,7 @@ void cm_forecast_note_uses(const cm_operation *operation)
 {
     schedule *all = &schedules[operation->queue->device];
     bool writes_on_device = false;
-    CM_EACH_USE(use, operation)
-    {
+    CM_EACH_USE (use, operation) {
         forecast *own = use->storage->forecast;
         writes_on_device |= use->mode == CM_WRITES && use->side == CM_DEVICE;
         if (!own || own->schedule != all || (use->is_exclusive && use->mode != CM_WRITES))
@@ -259,8 +258,7 @@ void cm_forecast_note_uses(const cm_operation *operation)
     }
 
     size_t cost = 0;
-    CM_EACH_USE(use, operation)
-    {
+    CM_EACH_USE (use, operation) {
         forecast *own = use->storage->forecast;
         if (!own || !own->is_used)
             continue;

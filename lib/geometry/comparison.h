@@ -77,7 +77,9 @@ CM_MAY_RACE CM_ON_BOTH_SIDES size_t cm_compare_word(const cm_comparison *compari
         for (size_t offset = first; offset < end; offset++) {
             uint8_t *old = (uint8_t *)target + offset;
             uint8_t byte =
-                source ? *(const volatile uint8_t *)(source + offset) : comparison->value;
+                comparison->value; /* with ?:, nvcc would read this as volatile, and fault */
+            if (source)
+                byte = *(const volatile uint8_t *)(source + offset);
             changes |= (uint64_t)(byte ^ *old) << 8 * (offset - start);
             *old = byte;
         }

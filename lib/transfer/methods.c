@@ -55,9 +55,11 @@ size_t cm_narrow_list(cm_shape *shape, cm_span window)
     return (cm_divide_up(window.end, shape->grid.width) - first) * list->size;
 }
 
+/* CUDA would wait for the stream inside a copy of pageable memory, and hold up other threads. */
 static cm_status fetch_list(cm_shape *shape, cm_span window, int64_t *memory, const cm_queue *queue)
 {
     size_t size = cm_narrow_list(shape, window);
+    CM_TRY(cm_queue_synchronize(queue));
     CM_TRY(cm_launched(cm_backend->copy(queue, memory, shape->list.indices, size)));
     shape->list.indices = memory;
     shape->list.device = CM_NO_DEVICE;
@@ -161,10 +163,11 @@ static cm_status queue_rows(const cm_route *route, cm_span window, void *unused)
 
 cm_status cm_move_row_by_row(const cm_route *route, cm_span window)
 {
+    if (!cm_is_pageable(route->target) && !cm_is_pageable(route->source))
+        return cm_with_host_lists(route, window, queue_rows, NULL);
+    CM_TRY(cm_queue_synchronize(route->queue)); /* as in fetch_list() */
     cm_status status = cm_with_host_lists(route, window, queue_rows, NULL);
-    if (cm_is_pageable(route->target) || cm_is_pageable(route->source))
-        status = cm_first_failure(status, cm_queue_synchronize(route->queue));
-    return status;
+    return cm_first_failure(status, cm_queue_synchronize(route->queue));
 }
 
 static bool has_host_list(const cm_operand *operand)

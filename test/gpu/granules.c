@@ -44,10 +44,11 @@ BARE_TEST(no_size_wastes_more_than_an_eighth_and_the_counter_knows)
         const size_t counted = cm_count(NULL, CM_COUNT_DEVICE_BYTES);
         for (size_t i = 0; i < count; i++)
             new_buffer(*size);
-        const size_t lost = before - free_memory();
-        assert_in_range(lost, count * *size - 2 * MIB, count * *size / 7 * 8 + slack);
-        assert_in_range(cm_count(NULL, CM_COUNT_DEVICE_BYTES) - counted, lost - lost / 20,
-                        lost + 4 * MIB);
+
+        /* The device may lose less, since CUDA puts small ones into what others have wasted. */
+        const size_t lost = before - free_memory(), most = count * *size / 7 * 8 + slack;
+        assert_in_range(lost, count * *size / 2, most);
+        assert_in_range(cm_count(NULL, CM_COUNT_DEVICE_BYTES) - counted, lost - lost / 20, most);
         release_owned();
         assert_ok(cm_trim());
     }
