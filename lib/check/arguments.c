@@ -28,7 +28,7 @@ static cm_status require_written(const cm_storage *storage, cm_span span)
 
 static bool overlaps(cm_open *open, const void *bytes)
 {
-    return cm_footprints_overlap(&open->bytes, bytes);
+    return cm_open_overlaps(open, bytes);
 }
 
 /* A kernel may read through one access what it writes through another. */

@@ -47,12 +47,11 @@ static cm_status report(const cm_storage *storage, cm_watch *watch, const cm_ope
     if (is_released)
         side = cm_side_name(released->side);
 
-    cm_grid byte = cm_grid_of((cm_span){offset, offset + 1});
+    cm_footprint byte = cm_footprint_of((cm_span){offset, offset + 1});
     if (offset >= watch->size)
         return cm_fail(CM_ERROR_CHECK, "a write on the %s at offset %zu, past the end of %zu bytes",
                        side, offset, watch->size);
-    if (is_released && !cm_intent_writes(released->intent) &&
-        cm_grid_overlaps(&released->bytes.grid, &byte))
+    if (is_released && !cm_intent_writes(released->intent) && cm_open_overlaps(released, &byte))
         return cm_reads_refuse(released, offset);
     return cm_fail(CM_ERROR_CHECK, "a write on the %s at offset %zu%s%s, %s", side, offset,
                    *name ? " of " : "", *name ? cm_quote(name).text : "",

@@ -13,8 +13,8 @@
 /* The access's bytes, one after the other, once its stream gets there; or NULL. */
 static char *copy_of(const cm_open *open)
 {
-    cm_operand source = {cm_side_block(open->storage, open->side)->place,
-                         cm_shape_of_grid(&open->bytes.grid)};
+    cm_grid grid = cm_open_bytes(open).grid;
+    cm_operand source = {cm_side_block(open->storage, open->side)->place, cm_shape_of_grid(&grid)};
     cm_span window = {0, source.shape.size};
     char *copy = window.end > 0 ? cm_reallocate(NULL, window.end) : NULL;
     cm_operand target = {cm_pageable_place(copy), cm_shape_of(window)};
@@ -28,7 +28,8 @@ static char *copy_of(const cm_open *open)
 static bool shares_bytes(cm_open *other, const void *context)
 {
     const cm_open *open = context;
-    return other->side == open->side && cm_footprints_overlap(&other->bytes, &open->bytes);
+    cm_footprint bytes = cm_open_bytes(open);
+    return other->side == open->side && cm_open_overlaps(other, &bytes);
 }
 
 static bool drop_shared_copy(cm_open *reader, const void *writer)
@@ -73,7 +74,8 @@ cm_status cm_reads_end(cm_open *open, bool reachable)
     const char *now = open->side == CM_HOST
                           ? cm_side_address(open->storage, CM_HOST) + open->bounds.span.start
                           : copy;
-    size_t size = cm_shape_of_grid(&open->bytes.grid).size;
+    cm_grid grid = cm_open_bytes(open).grid;
+    size_t size = cm_shape_of_grid(&grid).size;
     size_t same = now && open->original && memcmp(now, open->original, size) != 0 ? 0 : size;
     while (same < size && now[same] == open->original[same])
         same++;
@@ -81,7 +83,7 @@ cm_status cm_reads_end(cm_open *open, bool reachable)
     open->original = NULL;
     cm_unlock();
     free(copy);
-    return same == size ? CM_OK : cm_reads_refuse(open, cm_grid_locate(&open->bytes.grid, same));
+    return same == size ? CM_OK : cm_reads_refuse(open, cm_grid_locate(&grid, same));
 }
 
 cm_status cm_reads_refuse(const cm_open *open, size_t offset)

@@ -140,7 +140,7 @@ static bool ignore_writer(cm_open *open, const void *context)
 {
     const search *wanted = context;
     if (reaches(open, wanted))
-        ignore(wanted->comparison, open->bytes.grid);
+        ignore(wanted->comparison, cm_open_bytes(open).grid);
     return false;
 }
 

@@ -35,14 +35,8 @@ static void note_failure(release *call, cm_status status, const cm_open *open)
 }
 
 /* With the lock held: the access is over for the program, though it still keeps its bytes. */
-static inline cm_open *redeem(release *call, cm_access *access, cm_event *event)
+static inline void redeem(release *call, cm_open *open, const cm_access *access, cm_event *event)
 {
-    cm_open *open = find(access);
-    if (!open) {
-        if (record_of(access))
-            note_failure(call, cm_fail(CM_ERROR_INVALID, "the access was already released"), NULL);
-        return NULL;
-    }
     atomic_store_explicit(&open->ticket, access->private_[1] + 1, memory_order_relaxed);
     if (open->side == CM_HOST && call->cancels && open->intent == CM_OVERWRITE)
         note_failure(
@@ -51,12 +45,12 @@ static inline cm_open *redeem(release *call, cm_access *access, cm_event *event)
                     "a CM_OVERWRITE on the host cannot be cancelled; its bytes are undefined"),
             open);
     if (open->side == CM_HOST)
-        return open;
-    cm_pending_add(&cm_side_block(open->storage, CM_DEVICE)->pending, &open->bytes,
+        return;
+    cm_footprint bytes = cm_open_bytes(open);
+    cm_pending_add(&cm_side_block(open->storage, CM_DEVICE)->pending, &bytes,
                    cm_intent_writes(open->intent), event, open->ordered_at);
     if (call->cancels)
         note_failure(call, cm_open_restore_old_states(open), open);
-    return open;
 }
 
 static void let_go_of_dropped(release *call, const cm_open *last)
@@ -118,13 +112,25 @@ static bool must_wait_to_cancel(const cm_access *accesses, size_t count)
     return false;
 }
 
-/* Ends accesses that are all on the stream of `first`, or that need no event if that is NULL. */
-static void end_group(release *call, cm_access *accesses, size_t count, const cm_open *first)
+static inline const cm_open *first_on_device(const cm_access *accesses, size_t count)
 {
+    for (size_t i = 0; i < count; i++) {
+        const cm_open *open = find(&accesses[i]);
+        if (open && open->side == CM_DEVICE)
+            return open;
+    }
+    return NULL;
+}
+
+/* Ends accesses up to the first that is on a second stream, and tells how many. */
+static size_t end_group(release *call, cm_access *accesses, size_t count)
+{
+    const cm_open *first = first_on_device(accesses, count);
+    uint64_t stream_id = first ? first->queue.id : CM_ANY_STREAM;
     cm_event *event = NULL;
     cm_status status = first ? mark_stream(&first->queue, &event) : CM_OK;
     cm_open *to_check[CM_MOST_CHECKED_RELEASES];
-    size_t check_count = 0;
+    size_t done = 0, check_count = 0;
 
     cm_lock();
     while (call->cancels && must_wait_to_cancel(accesses, count))
@@ -132,38 +138,28 @@ static void end_group(release *call, cm_access *accesses, size_t count, const cm
     if (status != CM_OK)
         note_failure(call, status, first);
     cm_event_number(event);
-    for (cm_access *access = accesses; access < accesses + count; access++) {
-        cm_open *open = redeem(call, access, event);
-        if (open && !cm_checking())
-            close_access(call, open);
-        else if (open)
+    for (bool checks = cm_checking(); done < count; accesses[done++] = (cm_access){0}) {
+        cm_open *open = find(&accesses[done]);
+        if (!open) {
+            if (record_of(&accesses[done]))
+                note_failure(call, cm_fail(CM_ERROR_INVALID, "the access was already released"),
+                             NULL);
+            continue;
+        }
+        if (open->side == CM_DEVICE && open->queue.id != stream_id)
+            break;
+        redeem(call, open, &accesses[done], event);
+        if (checks)
             to_check[check_count++] = open;
-        *access = (cm_access){0};
+        else
+            close_access(call, open);
     }
     cm_event_drop(event);
     cm_unlock();
 
     if (check_count > 0)
         check_and_close(call, to_check, check_count, event != &cm_unknown_work);
-}
-
-static inline const cm_open *find_on_device(const cm_access *access)
-{
-    const cm_open *open = find(access);
-    return open && open->side == CM_DEVICE ? open : NULL;
-}
-
-/* How many accesses can share one event. `first` gets the first of them that is on the device. */
-static inline size_t find_group(const cm_access *accesses, size_t count, const cm_open **first)
-{
-    *first = NULL;
-    for (size_t i = 0; i < count; i++) {
-        const cm_open *open = find_on_device(&accesses[i]);
-        if (open && *first && open->queue.id != (*first)->queue.id)
-            return i;
-        *first = *first ? *first : open;
-    }
-    return count;
+    return done;
 }
 
 static inline cm_status end_all(cm_access *accesses, size_t count, bool cancels,
@@ -171,12 +167,9 @@ static inline cm_status end_all(cm_access *accesses, size_t count, bool cancels,
 {
     CM_TRY(cm_publish(cm_require_no_fork(), function, NULL));
     release call = {function, cancels, CM_OK, NULL};
-    for (size_t done = 0, size; done < count; done += size) {
-        const cm_open *first;
-        size = cm_checking() ? cm_min(count - done, CM_MOST_CHECKED_RELEASES) : count - done;
-        size = find_group(accesses + done, size, &first);
-        end_group(&call, accesses + done, size, first);
-    }
+    size_t most = cm_checking() ? CM_MOST_CHECKED_RELEASES : count;
+    for (size_t done = 0; done < count;)
+        done += end_group(&call, accesses + done, cm_min(count - done, most));
     for (cm_storage *storage; (storage = call.ending);) {
         call.ending = storage->next_ending;
         cm_end_storage(storage);

@@ -239,12 +239,12 @@ static void deallocate(cm_block *block)
 static cm_status keep(cm_block *block, cm_block **out)
 {
     cm_block *kept = cm_reallocate(NULL, sizeof *kept);
-    if (!kept || cm_pending_init(&block->pending) != CM_OK) {
-        free(kept);
+    if (!kept) {
         deallocate(block);
         return CM_ERROR_HOST_MEMORY;
     }
     *kept = *block;
+    cm_pending_init(&kept->pending);
     *out = kept;
     return CM_OK;
 }

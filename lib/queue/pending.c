@@ -13,10 +13,14 @@ enum {
     MOST_EXACT = 64
 };
 
-cm_status cm_pending_init(cm_pending *pending)
+void cm_pending_init(cm_pending *pending)
 {
-    *pending = (cm_pending){.items = cm_reallocate(NULL, sizeof(cm_work)), .capacity = 1};
-    return pending->items ? CM_OK : CM_ERROR_HOST_MEMORY;
+    *pending = (cm_pending){.items = &pending->first, .capacity = 1};
+}
+
+static cm_work *items_on_heap(const cm_pending *pending)
+{
+    return pending->items == &pending->first ? NULL : pending->items;
 }
 
 static bool must_follow(const cm_work *work, const cm_footprint *bytes, bool writes,
@@ -106,8 +110,11 @@ static bool make_room(cm_pending *pending)
             return true;
         /* Otherwise that many streams really have work on this block. */
     }
-    cm_work *items = cm_reallocate(pending->items, 2 * (size_t)pending->capacity * sizeof *items);
+    cm_work *items =
+        cm_reallocate(items_on_heap(pending), 2 * (size_t)pending->capacity * sizeof *items);
     if (items) {
+        if (pending->capacity == 1)
+            items[0] = pending->first;
         pending->items = items;
         pending->capacity *= 2;
     }
@@ -178,7 +185,7 @@ void cm_pending_clear(cm_pending *pending)
 void cm_pending_free(cm_pending *pending)
 {
     cm_pending_clear(pending);
-    free(pending->items);
+    free(items_on_heap(pending));
 }
 
 static void collect_all(cm_pending *pending, const cm_queue *queue, cm_events *out)

@@ -19,10 +19,11 @@ typedef struct cm_pending {
     cm_work *items;     /* oldest first */
     uint64_t stream_id; /* that of all of them, or CM_ANY_STREAM */
     uint32_t count, capacity;
+    cm_work first; /* the room for `items`, until there are more */
 } cm_pending;
 
-/* There is always room for one piece of work. */
-cm_status cm_pending_init(cm_pending *pending);
+/* It must not be moved afterwards. */
+void cm_pending_init(cm_pending *pending);
 
 /* ---- With the lock held ---- */
 

@@ -96,7 +96,7 @@ static bool is_in_the_way(cm_open *open, const void *context)
     if (may_share(open, next))
         return false;
     if (next->side == open->side || next->side == CM_NO_SIDE)
-        return cm_footprints_overlap(bytes, &open->bytes);
+        return cm_open_overlaps(open, bytes);
     return cm_span_overlaps(cm_grid_bounds(&bytes->grid), open->bounds.span) &&
            (!bytes->boxes || cm_boxes_spans_overlap(bytes->boxes, open->bounds.span));
 }

@@ -6,17 +6,19 @@
 #include "storage/storage.h"
 
 #include <cmbuffer/access.h>
+#include <string.h>
 
 /* The library's record of an open access. Records are reused, and freed only at shutdown. So a copy
  * of a released cm_access still finds its record, and is told by its ticket. */
 typedef struct cm_open {
     cm_interval bounds;
-    cm_footprint bytes;
     cm_queue queue; /* on the device */
     cm_storage *storage;
-    _Atomic uint64_t ticket; /* changes when a release begins */
-    uint64_t ordered_at;     /* see cm_pending_add() */
+    _Atomic uint64_t ticket;               /* changes when a release begins */
+    uint64_t ordered_at;                   /* see cm_pending_add() */
+    struct cm_open *next_unused, **unused; /* the second is the list that it returns to */
     uint8_t side, intent;
+    bool is_strided;
 
     /* What a CM_OVERWRITE on the device has replaced, in case it is cancelled. */
     cm_states old_states;
@@ -25,8 +27,19 @@ typedef struct cm_open {
 
     char *original; /* checking mode's copy of what a read access saw */
 
-    struct cm_open *next_unused, **unused; /* the second is the list that it returns to */
+    cm_grid grid; /* if it is strided. Other accesses then touch one cache line less. */
 } cm_open;
+
+static inline cm_footprint cm_open_bytes(const cm_open *open)
+{
+    return (cm_footprint){open->is_strided ? open->grid : cm_grid_of(open->bounds.span), NULL};
+}
+
+static inline bool cm_open_overlaps(const cm_open *open, const cm_footprint *bytes)
+{
+    cm_footprint own = cm_open_bytes(open);
+    return cm_footprints_overlap(bytes, &own);
+}
 
 /* Sets of kinds. */
 enum {
@@ -43,7 +56,8 @@ static inline bool cm_intent_writes(unsigned intent)
 
 static inline int cm_intent_kind(unsigned intent)
 {
-    return intent == CM_SNAPSHOT ? 2 : cm_intent_writes(intent);
+    _Static_assert(CM_READ / 2 == 0 && CM_READ_WRITE / 2 == 1 && CM_SNAPSHOT / 2 == 2, "the kinds");
+    return (int)(intent / 2);
 }
 
 static inline cm_status cm_require_access_count(size_t count)
@@ -78,9 +92,11 @@ static inline cm_open *cm_open_add(cm_storage *storage, cm_grid bytes, cm_intent
         return NULL;
     *unused = open->next_unused;
     open->bounds.span = cm_grid_bounds(&bytes);
-    open->bytes.grid = bytes;
+    open->is_strided = bytes.rows != 1 || bytes.slices != 1;
+    if (open->is_strided)
+        open->grid = bytes;
     if (queue)
-        open->queue = *queue;
+        memcpy(&open->queue, queue, sizeof *queue); /* in one piece, not field by field */
     open->storage = storage;
     open->ordered_at = 0;
     open->side = queue ? CM_DEVICE : CM_HOST;
