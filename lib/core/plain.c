@@ -96,7 +96,7 @@ static cm_status move(cm_route route)
     void *copies[2] = {NULL, NULL};
     cm_status status =
         route.source ? cm_skip_repeats(&own.operands[0].shape, NULL, &copies[0]) : CM_OK;
-    for (int i = 0; i < own.count && status == CM_OK; i++)
+    for (int i = 0; i < (route.source ? 2 : 1) && status == CM_OK; i++)
         if (!copies[i] && cm_span_overlaps(cm_list_addresses(&own.operands[i].shape), written))
             status = cm_list_copy(&own.operands[i].shape, &copies[i]);
     bool may_overlap = route.source &&

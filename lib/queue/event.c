@@ -110,12 +110,14 @@ static bool grow(cm_events *events)
 /* Each wait is a call of the back end, so of one stream's events in a row only the last is kept. */
 void cm_events_add(cm_events *events, cm_event *event, bool only_asks)
 {
-    cm_awaited *last = events->count > 0 ? &events->items[events->count - 1] : NULL;
-    if (last && !last->only_asks && !only_asks) {
-        if (cm_event_follows(last->event, event))
+    if (events->count > 0 && !only_asks && !events->items[events->count - 1].only_asks) {
+        cm_event *last = events->items[events->count - 1].event;
+        if (cm_event_follows(last, event))
             return;
-        if (cm_event_follows(event, last->event))
-            cm_event_drop(events->items[--events->count].event);
+        if (cm_event_follows(event, last)) {
+            cm_event_drop(last);
+            events->count--;
+        }
     }
     if (events->count == events->capacity && !grow(events)) {
         events->has_overflowed |= !only_asks;

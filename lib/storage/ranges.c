@@ -301,7 +301,8 @@ void cm_ranges_set(cm_ranges *ranges, cm_span span, cm_states from, cm_states to
     }
 }
 
-cm_status cm_ranges_try_set(cm_ranges *ranges, cm_span span, cm_states from, cm_states to)
+__attribute__((flatten)) cm_status cm_ranges_try_set(cm_ranges *ranges, cm_span span,
+                                                     cm_states from, cm_states to)
 {
     uint32_t changes = !cm_ranges_is_whole(ranges, span);
     CM_TRY(changes ? cm_ranges_reserve(ranges, changes) : CM_OK);

@@ -224,7 +224,8 @@ void spill_row(Report &report, const std::string &name, const Workload &workload
                char *device)
 {
     const bool is_cycle = workload.order == Order::cycle;
-    const size_t cycles = is_cycle ? 2 : 12;
+    // The victims rotate, so fewer cycles would make the time depend on where they start.
+    constexpr size_t cycles = field_count;
     Cycles<WithLibrary> with{workload, WithLibrary(workload)};
     Cycles<LeastRecentlyUsed> without{workload, {workload, host, device}};
     Contender library = with.timing(ours(), cycles);
@@ -237,7 +238,7 @@ void spill_row(Report &report, const std::string &name, const Workload &workload
     report.brief_row(
         name,
         {library.running(counting_uploads),
-         without.timing(usual("least recently used", is_cycle ? 2.5 : 0.95).slow(5), cycles)});
+         without.timing(usual("least recently used", is_cycle ? 2.5 : 0.95).slow(2), cycles)});
     if (is_cycle && uploads.size() > 1) {
         uint64_t most = *std::max_element(uploads.begin() + 1, uploads.end());
         report.figure(name + "-uploads", static_cast<double>(most) / static_cast<double>(cycles),
