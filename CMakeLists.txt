@@ -28,6 +28,11 @@ target_include_directories(cmbuffer_objects BEFORE PRIVATE lib include)
 target_compile_definitions(cmbuffer_objects PRIVATE _GNU_SOURCE _FILE_OFFSET_BITS=64)
 target_compile_options(cmbuffer_objects PRIVATE
   -pthread -ftree-vectorize -fno-fast-math $<$<CONFIG:>:-O2>)
+include(CheckCCompilerFlag) # lib/meson.build gives the reason
+check_c_compiler_flag(-mstringop-strategy=libcall CMBUFFER_HAS_STRINGOP_STRATEGY)
+if(CMBUFFER_HAS_STRINGOP_STRATEGY)
+  target_compile_options(cmbuffer_objects PRIVATE -mstringop-strategy=libcall)
+endif()
 
 set(system_libraries pthread)
 if(have_cuda)

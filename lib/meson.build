@@ -10,10 +10,13 @@ endforeach
 
 subdir('bindings')
 
+# GCC clears a struct of 80 bytes or more with `rep stos`, which takes longer to start than memset.
+tuning = ['-ftree-vectorize', cc.get_supported_arguments('-mstringop-strategy=libcall')]
+
 version_script = meson.current_source_dir() / 'cmbuffer.map'
 libraries = both_libraries('cmbuffer', sources, cuda_sources,
   include_directories: public_includes,
-  c_args: ['-ftree-vectorize', have_cuda ? '-DCM_HAVE_CUDA' : []],
+  c_args: [tuning, have_cuda ? '-DCM_HAVE_CUDA' : []],
   dependencies: [threads_dep, cudart_dep],
   gnu_symbol_visibility: 'hidden',
   # A hidden cudart leaves the caller's last CUDA error alone. The library stays loaded, since its

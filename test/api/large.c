@@ -80,6 +80,9 @@ SUITE_TEST(a_large_fill_keeps_the_phase_of_an_odd_pattern)
 /* Only a few pages are touched, and no shadow is made. */
 BARE_TEST(sizes_past_32_bits_do_not_wrap)
 {
+#ifdef __SANITIZE_THREAD__
+    skip(); /* it would spend minutes on the one thread's gigabytes */
+#endif
     const size_t line = 4 * GIB;
     cm_buffer *buffer = new_buffer(5 * GIB);
     uint32_t words[16];

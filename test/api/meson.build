@@ -18,7 +18,7 @@ unfilled = ['MALLOC_PERTURB_=0']
 foreach name, run : {
   'api-sim': {'args': ['*', 'bare/*'], 'env': test_variants['sim']['env']},
   'api-bare-sim': {'args': ['bare/*'], 'env': test_variants['sim']['env'] + unfilled},
-  'api-seeded': {'args': [], 'env': test_variants['seeded']['env'] + unfilled},
+  'api-seeded': {'args': ['*', 'sizes_past_32_bits*'], 'env': test_variants['seeded']['env'] + unfilled},
 }
   # One test asks for more memory than there is, which a sanitizer would take for a fault.
   env = environment(run['env'])

@@ -473,7 +473,7 @@ static void fuzz_settings(void)
     judge(status, false, true);
     if (status == CM_OK) {
         const cm_status started = cm_init();
-        insist(started == CM_OK || (started == CM_ERROR_NO_DEVICE && strcasestr(text, "cuda")));
+        insist(started == CM_OK || (started == CM_ERROR_NO_DEVICE && key == keys[0]));
         insist(cm_configure(key, text) == CM_OK);
         insist(cm_shutdown() == CM_OK);
         insist(cm_configure(key, NULL) == CM_OK);

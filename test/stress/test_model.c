@@ -1,4 +1,5 @@
-/* The seeded model test. MODEL_SEED sets the first seed, and MODEL_RUNS the number of seeds. */
+/* The seeded model test. MODEL_SEED sets the first seed. MODEL_RUNS sets the number of seeds, or
+ * MODEL_PERCENT the share of the usual number. */
 #include "model/model.h"
 
 #include <suite.h>
@@ -11,7 +12,8 @@ static uint64_t number_from(const char *variable, uint64_t otherwise)
 
 static void run(scenario plan, uint64_t runs_on_sim, uint64_t runs_on_gpu)
 {
-    const uint64_t usual = on_gpu() ? runs_on_gpu : runs_on_sim;
+    const uint64_t all = on_gpu() ? runs_on_gpu : runs_on_sim;
+    const uint64_t usual = (all * number_from("MODEL_PERCENT", 100) + 99) / 100;
     const uint64_t runs = number_from("MODEL_RUNS", getenv("MODEL_SEED") ? 1 : usual);
     plan.late = number_from("CM_SIM_SEED", 0) != 0;
     plan.seed = number_from("MODEL_SEED", 1);
