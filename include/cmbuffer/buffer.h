@@ -33,8 +33,8 @@ typedef struct cm_buffer_options {
 } cm_buffer_options;
 
 /** Frees wrapped memory. It runs with no lock held, on the thread that ends the buffer. After a
- * host release or a failed wait, that is a later call that makes or ends a buffer, cm_trim() or
- * cm_shutdown(). */
+ * host release, that is a later call that makes or ends a buffer or runs short of memory. After a
+ * failed wait, and at the latest, it is cm_trim() or cm_shutdown(). */
 typedef void cm_free_fn(void *memory, void *user);
 
 /** Makes a buffer of unwritten bytes, which read as zero, with one reference. `options` may be

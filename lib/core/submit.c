@@ -11,6 +11,7 @@
 #include "base/lock.h"
 #include "check/check.h"
 #include "core/borrow.h"
+#include "core/ending.h"
 #include "core/spill.h"
 #include "memory/budget.h"
 #include "storage/fetch.h"
@@ -66,6 +67,17 @@ static void find_needs(cm_operation *operation, cm_use *use)
         (!block || !cm_pending_precedes(&block->pending, queue_of(operation, use)));
 }
 
+/* Bytes that get their zeros on one side of a storage are then stale on the other. */
+static void expect_zeros_from_other_side(const cm_operation *operation)
+{
+    CM_EACH_USE (use, operation)
+        use->storage->zeroed_sides = 0;
+    CM_EACH_USE (use, operation)
+        use->storage->zeroed_sides |= use->lacks_zeros ? use->side : 0;
+    CM_EACH_USE (use, operation)
+        use->is_stale |= use->lacks_zeros && use->storage->zeroed_sides == (CM_HOST | CM_DEVICE);
+}
+
 static cm_status describe(cm_operation *operation)
 {
     operation->use_count = 0;
@@ -73,16 +85,10 @@ static cm_status describe(cm_operation *operation)
         false;
     operation->needs_memory = operation->needs_order = operation->needs_bytes = false;
     CM_TRY(operation->stages->describe(operation));
-    unsigned zeroed_sides = 0;
-    CM_EACH_USE (use, operation) {
+    CM_EACH_USE (use, operation)
         find_needs(operation, use);
-        zeroed_sides |= use->lacks_zeros ? use->side : 0;
-    }
-
-    /* Bytes that get their zeros on one side are then stale on the other. */
-    if (zeroed_sides == (CM_HOST | CM_DEVICE))
-        CM_EACH_USE (use, operation)
-            use->is_stale |= use->lacks_zeros;
+    if (operation->needs_bytes)
+        expect_zeros_from_other_side(operation);
     return CM_OK;
 }
 
@@ -90,8 +96,9 @@ static cm_status allow_beside_accesses(const cm_operation *operation, const cm_u
 {
     const cm_storage *storage = use->storage;
     bool writes = cm_use_writes(use);
+    bool reads_anywhere = use->is_source && !use->is_stale;
     CM_TRY(use->intent ? cm_opens_allow_access(storage, &use->bytes, writes, operation->queue)
-                       : cm_opens_allow_call(storage, use->is_source ? CM_NO_SIDE : use->side,
+                       : cm_opens_allow_call(storage, reads_anywhere ? CM_NO_SIDE : use->side,
                                              &use->bytes, writes));
     if (use->side != CM_HOST || !(use->fetches || use->mirrors || use->intent))
         return CM_OK;
@@ -460,6 +467,10 @@ static bool tries_harder(cm_operation *operation, cm_status status)
 {
     if (status != CM_ERROR_DEVICE_MEMORY && status != CM_ERROR_HOST_MEMORY)
         return false;
+    if (cm_has_deferred_ends && operation->shortage < CM_ALONE) {
+        cm_tidy();
+        return true;
+    }
     if (operation->shortage == CM_NO_SHORTAGE && operation->can_be_frugal) {
         operation->shortage = CM_FRUGAL;
         return true;
@@ -467,7 +478,9 @@ static bool tries_harder(cm_operation *operation, cm_status status)
     if (status != CM_ERROR_DEVICE_MEMORY || !cm_has_budget() ||
         operation->shortage == CM_ALL_SPILLED)
         return false;
+    cm_lock(); /* others look at an operation that is alone */
     operation->shortage = operation->shortage < CM_ALONE ? CM_ALONE : CM_ALL_SPILLED;
+    cm_unlock();
     return operation->shortage == CM_ALONE || cm_spill_all();
 }
 

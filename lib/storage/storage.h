@@ -67,6 +67,7 @@ struct cm_storage {
     struct cm_exposure *exposures;
     struct cm_forecast *forecast;
     struct cm_watch *watches; /* checking mode's */
+    uint8_t zeroed_sides;     /* by the operation that is being described */
     bool has_lost_writes;     /* its wrapped memory could not be brought up to date */
 };
 

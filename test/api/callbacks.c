@@ -188,3 +188,14 @@ SUITE_TEST(a_shutdown_frees_what_a_host_release_has_ended)
     stop_runtime();
     assert_int_equal(frees, 1);
 }
+
+SUITE_TEST(a_call_that_is_short_of_memory_frees_what_a_host_release_has_ended)
+{
+    restart_with("check", "0", "device_budget", "8MiB");
+    cm_buffer *resident = new_buffer_with(6 * MIB, CM_BUFFER_RESIDENT);
+    cm_buffer *lazy = new_buffer_with(6 * MIB, CM_BUFFER_LAZY_DEVICE);
+    cm_access *access = open_host(resident, cm_all(), CM_OVERWRITE);
+    drop(resident);
+    drop(access);
+    assert_ok(try_acquire(lazy, CM_DEVICE, cm_all(), CM_OVERWRITE, NULL));
+}

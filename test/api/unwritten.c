@@ -591,3 +591,21 @@ SUITE_TEST(checking_mode_still_reports_the_read)
     assert_message_has("never written");
     assert_state(buffer, cm_all(), CM_STATE_UNWRITTEN);
 }
+
+SUITE_TEST(zeros_on_both_sides_leave_an_open_write_between_a_sources_rows_alone)
+{
+    cm_stream stream = new_stream();
+    cm_buffer *mixed = new_buffer(1024), *target = new_buffer(1024);
+    cm_buffer *lazy = new_buffer_with(64, CM_BUFFER_LAZY_DEVICE);
+    host_set(mixed, cm_range(0, 16), 1);
+    device_set(mixed, cm_range(256, 16), 2, stream);
+    cm_access *gap = open_host(mixed, cm_range(64, 16), CM_OVERWRITE);
+    set_words(gap->data, 16, 3);
+    const cm_copy copies[] = {{target, cm_range(0, 48), mixed, cm_rect(0, 16, 3, 256)},
+                              {target, cm_range(64, 64), lazy, cm_all()}};
+    assert_ok(cm_copy_all(copies, 2, stream));
+    assert_ok(cm_stream_synchronize(stream));
+    set_words(gap->data, 16, 9);
+    drop(gap);
+    assert_words(seen_by_kernel(mixed, stream), cm_range(64, 16), 9);
+}
