@@ -48,5 +48,5 @@ if cc.get_id() == 'clang' and cc.links(fuzz_stub, args: fuzz_flags, name: 'libFu
                     dependencies: threads_dep)
   test('stress-fuzz', fuzz, args: ['-seed=1', '-runs=30000', '-len_control=0', '-max_len=64',
                                    '-entropic=0', '-error_exitcode=1'], suite: 'fuzz',
-       timeout: 300)
+       env: test_variants['sim']['env'], timeout: 300)
 endif
