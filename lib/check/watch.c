@@ -319,6 +319,7 @@ static void free_reference(const cm_watch *watch, char *reference)
         free(reference);
         return;
     }
+    /* Spare wait: freeing waits for the device too, but holds up other threads meanwhile. */
     cm_pending_await(&watch->found_on_device->pending, NULL);
     cm_backend->free(watch->device, reference);
 }

@@ -159,6 +159,21 @@ LOAN_TEST(an_open_host_read_does_not_delay_the_write_back)
     assert_returned(lent, kind, 2, 2);
 }
 
+SUITE_TEST(a_drop_under_a_host_read_waits_for_kernels_on_the_memory)
+{
+    make_simulated_work_late();
+    loan *lent = new_loan(6);
+    cm_stream stream = new_stream();
+    uint8_t *seen = new_memory(CM_MEMORY_PINNED, SIZE);
+    cm_access *on_host = open_host(lent->buffer, cm_all(), CM_READ);
+    cm_access *on_device = open_device(lent->buffer, cm_all(), CM_READ, stream);
+    kernel_copy(busy(stream), seen, on_device->data, SIZE);
+    drop(on_device);
+    drop(lent->buffer);
+    assert_int_equal(seen[SIZE - 4], 1);
+    drop(on_host);
+}
+
 LOAN_TEST(a_host_release_tells_if_it_leaves_device_memory_stale)
 {
     set_on(lent->other, lent->buffer, cm_range(HALF, HALF), 3);

@@ -287,6 +287,25 @@ SUITE_TEST(a_repeated_index_of_an_index_buffer_is_reported_in_a_target_only)
     assert_reported(cm_buffer_copy(field, region, field, cm_range(500, 32), stream), 40);
 }
 
+SUITE_TEST(an_index_buffer_is_checked_as_its_unfinished_kernel_leaves_it)
+{
+    start_with_a_field();
+    fill(cm_all(), 7);
+    for (int is_declared = 0; is_declared < 2; is_declared++) {
+        note("declared %d", is_declared);
+        cm_buffer *list = own_buffer(list_of((const int32_t[]){0, 1, 2, 1}));
+        assert_ok(cm_buffer_prefetch(list, cm_all(), CM_DEVICE, stream));
+        void *indices = pointer_of(list, CM_DEVICE);
+        cm_stream writer = is_declared ? new_stream() : stream;
+        kernel_set(busy(writer), indices, 4, 5);
+        if (is_declared)
+            assert_ok(cm_buffer_mark_modified(list, cm_all(), CM_DEVICE, writer));
+        cm_buffer *target = new_buffer(SIZE);
+        assert_status(CM_ERROR_CHECK,
+                      cm_buffer_fill(target, cm_indexed_by(list, 4, 4, 256), "", 1, stream));
+    }
+}
+
 SUITE_TEST(a_host_list_may_repeat_a_target_index)
 {
     start_with_a_field();
