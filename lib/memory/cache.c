@@ -178,6 +178,7 @@ static void query_unwanted(cache *own)
             break;
     }
     cm_unlock();
+    /* Spare wait: it only asks, so that finished work is forgotten sooner. */
     cm_events_await(&events, NULL);
 }
 
@@ -471,6 +472,7 @@ static cm_block *reuse_for(cm_block_kind kind, int device, size_t size, const cm
     if (block || count == 0)
         return block;
 
+    /* Spare wait: it only asks, so that finished work is forgotten sooner. */
     cm_events_await(&events, NULL);
     cm_lock();
     count = find_fitting(own, kind, size, fitting, MOST_CANDIDATES);

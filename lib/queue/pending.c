@@ -54,6 +54,7 @@ void cm_pending_collect_queries(const cm_pending *pending, cm_events *out)
     for (uint32_t i = pending->count; i-- > 0;) {
         cm_event *event = pending->items[i].event;
         if (!cm_event_has_passed(event) && !(later && cm_event_follows(later, event))) {
+            /* Spare wait: it only asks, so that finished work is forgotten sooner. */
             cm_events_add(out, event, true);
             later = event;
         }

@@ -107,9 +107,11 @@ void cm_skips_end(cm_storage *storage)
     cm_events_init(&oldest);
     cm_lock();
     cm_list_append(&orphans, &storage->list_error->link);
+    /* Spare wait: it only collects for the question below. */
     cm_pending_collect(&CM_OWNER(orphans.next, cm_block, link)->pending, &cm_all_bytes, true, NULL,
                        &oldest);
     cm_unlock();
+    /* Spare wait: it only asks, so that finished work is forgotten sooner. */
     (void)cm_events_poll(&oldest, false, &unused);
     drop_orphans(false);
 }

@@ -59,7 +59,7 @@ size_t cm_narrow_list(cm_shape *shape, cm_span window)
 static cm_status fetch_list(cm_shape *shape, cm_span window, int64_t *memory, const cm_queue *queue)
 {
     size_t size = cm_narrow_list(shape, window);
-    CM_TRY(cm_queue_synchronize(queue));
+    CM_TRY(cm_queue_synchronize(queue)); /* Spare wait: the copy would wait too. */
     CM_TRY(cm_launched(cm_backend->copy(queue, memory, shape->list.indices, size)));
     shape->list.indices = memory;
     shape->list.device = CM_NO_DEVICE;
@@ -165,7 +165,7 @@ cm_status cm_move_row_by_row(const cm_route *route, cm_span window)
 {
     if (!cm_is_pageable(route->target) && !cm_is_pageable(route->source))
         return cm_with_host_lists(route, window, queue_rows, NULL);
-    CM_TRY(cm_queue_synchronize(route->queue)); /* as in fetch_list() */
+    CM_TRY(cm_queue_synchronize(route->queue)); /* Spare wait: as in fetch_list(). */
     cm_status status = cm_with_host_lists(route, window, queue_rows, NULL);
     return cm_first_failure(status, cm_queue_synchronize(route->queue));
 }
