@@ -38,6 +38,11 @@ static inline cm_status cm_first_failure(cm_status earlier, cm_status later)
     return earlier != CM_OK ? earlier : later;
 }
 
+static inline bool cm_is_out_of_memory(cm_status status)
+{
+    return status == CM_ERROR_DEVICE_MEMORY || status == CM_ERROR_HOST_MEMORY;
+}
+
 /* Users' text in quotes, with control characters escaped, so that it cannot forge a line. */
 typedef struct cm_quoted {
     char text[4 * CM_MAX_NAME + 8];

@@ -57,15 +57,10 @@ static void end_move(move *own)
     cm_unlock();
 }
 
-static bool is_out_of_memory(cm_status status)
-{
-    return status == CM_ERROR_DEVICE_MEMORY || status == CM_ERROR_HOST_MEMORY;
-}
-
 /* The memory that checking mode keeps must not make a call fail. */
 static bool trims_check(cm_status status)
 {
-    return is_out_of_memory(status) && cm_checking() &&
+    return cm_is_out_of_memory(status) && cm_checking() &&
            (status == CM_ERROR_DEVICE_MEMORY ? cm_check_free_references() : cm_check_trim(false));
 }
 

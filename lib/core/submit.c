@@ -196,30 +196,22 @@ static bool queues_work(const cm_operation *operation)
     return cm_list_first(&operation->temporaries);
 }
 
-/* No queued work ever touches pageable memory. */
-static void add_pending(cm_block *block, const cm_footprint *bytes, bool writes, cm_event *event,
-                        uint64_t ordered_at)
-{
-    if (block && block->place.mapped)
-        cm_pending_add(&block->pending, bytes, writes, event, ordered_at);
-}
-
 static void note_work(const cm_operation *operation, cm_event *event)
 {
     cm_event_number(event);
     CM_EACH_USE (use, operation) {
         const cm_storage *storage = use->storage;
         if (is_recorded(use))
-            add_pending(cm_use_block(use), touched_by(use), use->mode == CM_WRITES, event,
-                        operation->ordered_at);
+            cm_block_add_work(cm_use_block(use), touched_by(use), use->mode == CM_WRITES, event,
+                              operation->ordered_at);
         if (use->counts_skips)
-            add_pending(storage->owner->skip_count, &cm_all_bytes, false, event, 0);
+            cm_block_add_work(storage->owner->skip_count, &cm_all_bytes, false, event, 0);
         if (use->gets_list_error)
-            add_pending(storage->list_error, &cm_all_bytes, false, event, 0);
+            cm_block_add_work(storage->list_error, &cm_all_bytes, false, event, 0);
     }
     const cm_link *blocks = &operation->temporaries;
     for (cm_link *link = cm_list_first(blocks); link; link = cm_list_next(blocks, link))
-        add_pending(CM_OWNER(link, cm_block, link), &cm_all_bytes, true, event, UINT64_MAX);
+        cm_block_add_work(CM_OWNER(link, cm_block, link), &cm_all_bytes, true, event, UINT64_MAX);
     cm_event_drop(event);
 }
 
@@ -465,7 +457,7 @@ static cm_status attempt(cm_operation *operation)
 /* Raises the operation's shortage, if another attempt may get by with the memory that there is. */
 static bool tries_harder(cm_operation *operation, cm_status status)
 {
-    if (status != CM_ERROR_DEVICE_MEMORY && status != CM_ERROR_HOST_MEMORY)
+    if (!cm_is_out_of_memory(status))
         return false;
     if (cm_has_deferred_ends && operation->shortage < CM_ALONE) {
         cm_tidy();

@@ -57,6 +57,14 @@ static inline bool cm_block_failed_to_pin(const cm_block *block)
     return block->kind == CM_BLOCK_PINNED && !block->place.mapped;
 }
 
+/* With the lock held. NULL is fine, and no queued work ever touches pageable memory. */
+static inline void cm_block_add_work(cm_block *block, const cm_footprint *bytes, bool writes,
+                                     cm_event *event, uint64_t ordered_at)
+{
+    if (block && block->place.mapped)
+        cm_pending_add(&block->pending, bytes, writes, event, ordered_at);
+}
+
 /* Takes the first block off a list of `link` links, or gives NULL. */
 static inline cm_block *cm_blocks_pop(cm_link *blocks)
 {

@@ -496,11 +496,6 @@ bool cm_cache_has_room(int device, size_t size)
 
 /* ---- Allocating ---- */
 
-static bool is_out_of_memory(cm_status status)
-{
-    return status == CM_ERROR_DEVICE_MEMORY || status == CM_ERROR_HOST_MEMORY;
-}
-
 /* Frees all that could make room, and tells whether any thread has freed a block since the count
  * was `frees`. */
 static bool free_for_retry(cm_block_kind kind, int device, uint64_t frees)
@@ -529,9 +524,9 @@ static cm_status allocate(cm_block_kind kind, int device, size_t size, cm_block 
         uint64_t frees = cm_frees_so_far();
         cm_block *block = NULL;
         cm_status status = cm_block_create(kind, device, size, &block);
-        if (is_out_of_memory(status) && (*out = reuse_any(kind, device, size)))
+        if (cm_is_out_of_memory(status) && (*out = reuse_any(kind, device, size)))
             return CM_OK;
-        bool is_short = block ? cm_block_failed_to_pin(block) : is_out_of_memory(status);
+        bool is_short = block ? cm_block_failed_to_pin(block) : cm_is_out_of_memory(status);
         if (!is_short || retries == RETRIES_WHEN_SHORT || !free_for_retry(kind, device, frees)) {
             *out = block ? count_new(block) : NULL;
             return status;
@@ -592,7 +587,7 @@ cm_status cm_cache_extend(cm_block *block, size_t size)
         cm_status status = cm_reservation_map(block->reservation, size);
         if (status == CM_OK)
             break;
-        if (!is_out_of_memory(status) || retries == RETRIES_WHEN_SHORT ||
+        if (!cm_is_out_of_memory(status) || retries == RETRIES_WHEN_SHORT ||
             !free_for_retry(CM_BLOCK_DEVICE, block->device, frees))
             return status;
     }

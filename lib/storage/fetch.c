@@ -43,16 +43,14 @@ static void collect(job *work, cm_events *events)
     work->ordered_at = cm_event_clock();
 }
 
-/* With the lock held. No queued work ever touches pageable memory. */
+/* With the lock held. */
 static void add_pending(const job *work)
 {
     cm_event_number(work->event);
     for (const cm_span *run = work->runs; run < work->runs + work->run_count; run++) {
         cm_footprint bytes = cm_footprint_of(*run);
-        if (work->source && work->source->place.mapped)
-            cm_pending_add(&work->source->pending, &bytes, false, work->event, work->ordered_at);
-        if (work->target->place.mapped)
-            cm_pending_add(&work->target->pending, &bytes, true, work->event, work->ordered_at);
+        cm_block_add_work(work->source, &bytes, false, work->event, work->ordered_at);
+        cm_block_add_work(work->target, &bytes, true, work->event, work->ordered_at);
     }
     cm_event_drop(work->event);
 }

@@ -26,7 +26,7 @@ NOT_SEARCHED = ["backend", "base", "geometry"]
 # A function is a wait if its name says so. Its declaration then tells what stands in for a call.
 WAIT = re.compile(
     r"cm_(\w+_)?(wait|await|synchronize|record|follow)(_\w+)?"
-    r"|cm_pending_(add|append|collect|is_done)|cm_events_add"
+    r"|cm_pending_(add|append|collect|is_done)|cm_block_add_work|cm_events_add"
     r"|cm_backend->(wait|record|synchronize)\w*"
 )
 # These are about the records of columns, or wait for another thread rather than for queued work.
