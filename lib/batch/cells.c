@@ -12,7 +12,7 @@ enum {
     BATCH = 128,
     MOST_ELEMENTS = 32768, /* of a cell, for the fields of a pick */
     LONGEST_SHORT = 48,    /* picks; a cell with more may be a chain */
-    CHAINS_OF_A_PICK = 50, /* so many chains take as long as a thread does for one more pick */
+    CHAINS_OF_A_PICK = 25, /* so many chains take as long as a thread does for one more pick */
     /* Planning may grow with the copies and indices, but not with the rows of a box. */
     FREE_BOX_ROWS = 1 << 18,
     BOX_ROWS_OF_A_COPY = 64
@@ -25,6 +25,7 @@ typedef struct counter {
 
 typedef struct sorting {
     const cm_entry *const *entries;
+    const cm_walk *sources;
     size_t count;
     size_t origin, width;
     int element_bits;
@@ -39,6 +40,20 @@ typedef struct sorting {
     size_t waiting, cells[BATCH];
     cm_pick batch[BATCH];
 } sorting;
+
+static bool is_dense(const cm_walk *source)
+{
+    return source->grid.rows * source->grid.slices == 1 && !source->index_size &&
+           !source->negation.flips;
+}
+
+/* Dense sources in a row that lie in one buffer share a term, whose positions count from the start
+ * of the buffer. A kernel keeps a few terms at hand, but would fetch one of many for each pick. */
+static bool shares_term(const sorting *sort, size_t entry)
+{
+    const cm_walk *source = &sort->sources[entry];
+    return entry > 0 && is_dense(source) && is_dense(source - 1) && source->slot == source[-1].slot;
+}
 
 static inline size_t home_of(const sorting *sort, size_t cell)
 {
@@ -86,15 +101,18 @@ static inline void visit_row(sorting *sort, cm_span row, uint32_t term, size_t p
 
 static void visit_rows(sorting *sort)
 {
-    for (uint32_t term = 0; term < sort->count; term++) {
-        const cm_shape *target = cm_target_of(sort->entries[term]);
+    uint32_t terms = 0;
+    for (size_t i = 0; i < sort->count; i++) {
+        const cm_shape *target = cm_target_of(sort->entries[i]);
         const cm_grid *grid = &target->grid;
-        for (size_t slice = 0, position = 0; slice < grid->slices; slice++)
+        size_t position = is_dense(&sort->sources[i]) ? sort->sources[i].grid.offset : 0;
+        terms += !shares_term(sort, i);
+        for (size_t slice = 0; slice < grid->slices; slice++)
             for (size_t row = 0; row < grid->rows; row++, position += grid->width) {
                 size_t record = target->list.size ? cm_indices_record(&target->list, row) : row;
                 size_t start = grid->offset + slice * grid->slice_pitch + record * grid->row_pitch -
                                sort->origin;
-                visit_row(sort, (cm_span){start, start + grid->width}, term, position);
+                visit_row(sort, (cm_span){start, start + grid->width}, terms - 1, position);
             }
     }
     handle_batch(sort);
@@ -163,19 +181,29 @@ static void write_cells(const sorting *sort, char *table, const cell_list lists[
         *cells[list] = (cm_cell){0, firsts[list]};
 }
 
-static cm_status add_job(cm_table *table, const sorting *sort, const cm_walk *sources,
-                         cm_job_kind kind, const cell_list *list, size_t picks)
+static cm_status add_job(cm_table *table, const sorting *sort, cm_job_kind kind,
+                         const cell_list *list, size_t picks)
 {
     if (list->cells == 0)
         return CM_OK;
+    size_t term_count = 0;
+    for (size_t i = 0; i < sort->count; i++)
+        term_count += !shares_term(sort, i);
     cm_job *job;
     cm_grid grid = {.width = sort->width, .rows = list->cells, .slices = 1};
     CM_TRY(cm_table_open_job(table, kind, sort->entries[0], &grid,
-                             sort->entries[0]->ends[CM_TARGET].slot, sort->count, &job));
+                             sort->entries[0]->ends[CM_TARGET].slot, term_count, &job));
     job->cells = list->offset;
     job->picks = picks;
-    for (size_t i = 0; i < sort->count; i++)
-        cm_job_terms(job)[i] = (cm_term){.source = sources[i]};
+    cm_term *term = cm_job_terms(job);
+    for (size_t i = 0; i < sort->count; i++) {
+        if (shares_term(sort, i))
+            continue;
+        *term = (cm_term){.source = sort->sources[i]};
+        if (is_dense(&term->source))
+            term->source.grid.offset = 0;
+        term++;
+    }
     cm_job_close(job);
     return CM_OK;
 }
@@ -191,7 +219,7 @@ static cell_list find_chains(const sorting *sort)
     }
 }
 
-static cm_status add_jobs(cm_table *table, sorting *sort, const cm_walk *sources)
+static cm_status add_jobs(cm_table *table, sorting *sort)
 {
     cell_list lists[2] = {[1] = find_chains(sort)};
     lists[0] = (cell_list){.least = 1, .most = lists[1].least - 1};
@@ -204,17 +232,17 @@ static cm_status add_jobs(cm_table *table, sorting *sort, const cm_walk *sources
     sort->picks = (cm_pick *)(void *)(table->bytes + picks);
     visit_rows(sort);
 
-    CM_TRY(add_job(table, sort, sources, CM_JOB_CHAINS, &lists[1], picks));
-    return add_job(table, sort, sources, CM_JOB_CELLS, &lists[0], picks);
+    CM_TRY(add_job(table, sort, CM_JOB_CHAINS, &lists[1], picks));
+    return add_job(table, sort, CM_JOB_CELLS, &lists[0], picks);
 }
 
 cm_status cm_table_add_cells(cm_table *table, const cm_entry *const *entries,
                              const cm_walk *sources, size_t count)
 {
-    sorting sort = {entries, .count = count};
+    sorting sort = {entries, sources, .count = count};
     cm_status status = count_picks(&sort);
     if (status == CM_OK)
-        status = add_jobs(table, &sort, sources);
+        status = add_jobs(table, &sort);
     free(sort.counters);
     return status;
 }

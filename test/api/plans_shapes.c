@@ -189,6 +189,32 @@ SUITE_TEST(thousands_of_sliding_sums_are_one_launch)
     assert_holds(target, sums);
 }
 
+SUITE_TEST(sums_from_ranges_and_lists_of_two_buffers_keep_their_order)
+{
+    enum {
+        COUNT = 300,
+        SIZE = 8 * COUNT
+    };
+    uint8_t *terms[] = {new_terms(COUNT, 8), new_terms(COUNT, 8)}, *sums = new_terms(COUNT, 8);
+    cm_buffer *sources[] = {new_placed(terms[0], SIZE, ON_DEVICE),
+                            new_placed(terms[1], SIZE, ON_DEVICE)},
+              *target = new_placed(sums, SIZE, ON_DEVICE);
+    cm_copy *copies = new_copies(COUNT);
+    int32_t places[COUNT];
+    for (size_t i = 0; i < COUNT; i++) {
+        size_t which = pick(4) == 0, to = (size_t)8 * pick(2), place = 1 + pick(COUNT - 1);
+        places[i] = (int32_t)place - 1;
+        cm_region listed = cm_indexed(&places[i], sizeof *places, 1, 8);
+        listed.offset = 8;
+        copies[i] = (cm_copy){target,         cm_range(to, 8),
+                              sources[which], pick(4) == 0 ? listed : cm_range(8 * place, 8),
+                              CM_COMBINE_SUM, CM_TYPE_DOUBLE};
+        add_element(sums + to, terms[which] + 8 * place, CM_TYPE_DOUBLE);
+    }
+    assert_int_equal(launches_of(PLANNED, copies, COUNT), 1);
+    assert_holds(target, sums);
+}
+
 SUITE_TEST(a_source_that_the_host_has_whole_is_uploaded_once)
 {
     cm_buffer *source = new_words(800, 1, CM_DEVICE), *target = new_buffer(800);
