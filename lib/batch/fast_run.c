@@ -121,9 +121,12 @@ static need most_need_of(const quick_run *run, const cm_plan_root *root, const c
 }
 
 /* With the lock held. Of hundreds of buffers few records are in the cache, and each leads to the
- * next. */
-static void prefetch_records(const cm_plan_root *root)
+ * next. Unless it is inlined first, GCC finds that it has no effect, and drops the call. */
+__attribute__((always_inline)) static inline void prefetch_records(const cm_plan *plan,
+                                                                   const cm_plan_root *root)
 {
+    if (plan->roots.items + plan->roots.count - root <= 3 * AHEAD)
+        return;
     __builtin_prefetch(root[3 * AHEAD].buffer);
     const cm_storage *storage = root[2 * AHEAD].buffer->storage;
     __builtin_prefetch(storage);
@@ -141,12 +144,10 @@ static bool fill_slots(quick_run *run)
 {
     const cm_batch *batch = run->launches.batch;
     char **slots = run->launches.slots;
-    const cm_plan_root *end = run->plan->roots.items + run->plan->roots.count;
     bool must_fetch = false;
     run->touched_count = 0;
-    for (const cm_plan_root *root = run->plan->roots.items; root < end; root++) {
-        if (end - root > 3 * AHEAD)
-            prefetch_records(root);
+    CM_EACH (root, run->plan->roots) {
+        prefetch_records(run->plan, root);
         const cm_storage *storage = root->buffer->storage;
         need most = most_need_of(run, root, storage);
         if (most != NOTHING) {
@@ -215,6 +216,7 @@ static void note_work(const quick_run *run, cm_event *event)
     }
     size_t written = 0;
     CM_EACH (root, run->plan->roots) {
+        prefetch_records(run->plan, root);
         cm_storage *storage = root->buffer->storage;
         cm_footprint all = cm_footprint_of(cm_whole(storage));
         if (is_whole)
