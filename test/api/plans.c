@@ -150,8 +150,7 @@ BARE_TEST(the_most_copies_work_on_a_small_stack)
             target,         cm_rect(4 * (i * 12345 % CM_MAX_COPIES), 4, 2, 4 * CM_MAX_COPIES),
             source,         cm_all(),
             CM_COMBINE_SUM, CM_TYPE_UINT32};
-    size_t stack = on_gpu() ? 128 * KIB : 64 * KIB; /* CUDA needs some too. */
-    finish_errand(start_errand_with_stack(do_the_most_copies, copies, stack));
+    finish_errand(start_errand_with_stack(do_the_most_copies, copies, 64 * KIB));
     assert_words(target, cm_all(), 5);
 }
 
