@@ -364,7 +364,7 @@ static cm_status fetch(cm_operation *operation)
     CM_EACH_USE (use, operation) {
         size_t count;
         operation->failed_use = (size_t)(use - operation->uses);
-        for (const cm_span *span = cm_use_spans(use, &count);
+        for (const cm_span *span = cm_footprint_spans(&use->bytes, &use->bounds, &count);
              (use->is_stale || use->lacks_zeros) && count-- > 0; span++)
             CM_TRY(bring_up_to_date(use, *span, queue_of(operation, use)));
     }

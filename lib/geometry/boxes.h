@@ -52,6 +52,14 @@ static inline cm_footprint cm_footprint_of(cm_span span)
     return (cm_footprint){cm_grid_of(span), NULL};
 }
 
+/* The bounding ranges of its boxes; or else `bounds`, which is that of its grid. */
+static inline const cm_span *cm_footprint_spans(const cm_footprint *bytes, const cm_span *bounds,
+                                                size_t *count)
+{
+    *count = 1;
+    return bytes->boxes ? cm_boxes_spans(bytes->boxes, count) : bounds;
+}
+
 static inline bool cm_footprints_overlap(const cm_footprint *a, const cm_footprint *b)
 {
     if (!cm_grid_overlaps(&a->grid, &b->grid))

@@ -97,7 +97,8 @@ cm_status cm_use_allow_beside_accesses(const cm_use *use, const cm_queue *queue)
     if (use->side != CM_HOST || !(use->fetches || use->mirrors || use->intent))
         return CM_OK;
     size_t count;
-    for (const cm_span *span = cm_use_spans(use, &count); count-- > 0; span++)
+    for (const cm_span *span = cm_footprint_spans(&use->bytes, &use->bounds, &count); count-- > 0;
+         span++)
         CM_TRY(cm_opens_allow_download(storage, *span));
     return CM_OK;
 }
@@ -116,10 +117,9 @@ uint32_t cm_count_spans_with(const cm_storage *storage, const cm_footprint *byte
 
 void cm_set_states(cm_ranges *ranges, const cm_footprint *bytes, cm_states from, cm_states to)
 {
-    size_t count = 1;
+    size_t count;
     cm_span bounds = cm_grid_bounds(&bytes->grid);
-    const cm_span *span = bytes->boxes ? cm_boxes_spans(bytes->boxes, &count) : &bounds;
-    for (; count-- > 0; span++)
+    for (const cm_span *span = cm_footprint_spans(bytes, &bounds, &count); count-- > 0; span++)
         if (cm_ranges_find(ranges, *span, from))
             cm_ranges_set(ranges, *span, from, to);
 }

@@ -198,13 +198,6 @@ static inline cm_block *cm_use_block(const cm_use *use)
 
 /* ---- With the lock held ---- */
 
-/* The ranges that the use fetches, and whose state it changes. */
-static inline const cm_span *cm_use_spans(const cm_use *use, size_t *count)
-{
-    *count = 1;
-    return use->bytes.boxes ? cm_boxes_spans(use->bytes.boxes, count) : &use->bounds;
-}
-
 /* Whether the open accesses leave room for a use that is not exclusive. */
 cm_status cm_use_allow_beside_accesses(const cm_use *use, const cm_queue *queue);
 
