@@ -41,6 +41,13 @@ struct Workload {
                          out(s[i]));
     }
 
+    // Steps with the same number have the same kernels and reads.
+    template <class Way>
+    size_t variant(const State<Way> &) const
+    {
+        return 0;
+    }
+
     // Follows each body, outside its step.
     template <class Way>
     void after_body(State<Way> &, cm_stream) const
@@ -96,10 +103,12 @@ public:
         return timing<Way>(ours(), [this, step](State<Way> &state) { step->run(stream, state); });
     }
 
-    Contender as_graph(const Contender &contender, size_t chains, bool changes)
+    // See Plain::graph() for `chains`.
+    Contender as_graph(const Contender &contender, size_t chains = 1, bool changes = true)
     {
         return timing<InGraph>(contender, [this, chains, changes](State<InGraph> &state) {
-            state.way.run([&] { work.body(state, stream); }, chains, changes, stream);
+            state.way.chains = chains;
+            state.way.run([&] { work.body(state, stream); }, work.variant(state), changes, stream);
         });
     }
 

@@ -11,8 +11,12 @@
 
 #include <cmbuffer.hpp>
 
+#include <algorithm>
+#include <array>
 #include <cstring>
+#include <deque>
 #include <list>
+#include <map>
 #include <tuple>
 #include <utility>
 
@@ -342,38 +346,87 @@ struct ByHand {
     }
 };
 
-// The same kernels as nodes of a graph. The first run lists them, and a later one patches them.
+// The same kernels as nodes of graphs, one for each stretch between the host's reads. The first run
+// lists them, and a later one patches those whose values have changed.
 struct InGraph : ByHand {
-    Sequence kernels;
-    std::unique_ptr<Graph> graph;
-    size_t next = 0;
-    bool in_body = false;
+    struct Node {
+        std::vector<char *> arrays; // Temporaries keep their first places.
+        std::vector<double> values;
+    };
+    struct Stretch {
+        Sequence kernels;
+        std::vector<Node> nodes;
+        std::unique_ptr<Graph> graph;
+    };
 
-    template <class Make, cm_intent... intents>
-    void launch(cm_stream stream, Make body, Argument<intents, char>... arguments)
+    std::map<size_t, std::deque<Stretch>> variants;
+    std::deque<Stretch> *stretches = nullptr; // Inside a body.
+    size_t sent = 0, next = 0, chains = 1;
+    cm_stream stream = nullptr;
+
+    template <class Body, class... Values, cm_intent... intents>
+    void launch(cm_stream on, Maker<Body, Values...> body, Argument<intents, char>... arguments)
     {
-        Kernel node = body(Address<intents>{arguments.target}...);
-        if (!in_body)
-            plain->launch(node, stream);
-        else if (graph)
-            graph->patch(next++, node);
-        else
-            kernels.push_back(node);
+        if (!stretches)
+            return ByHand::launch(on, body, arguments...);
+        auto as_doubles = [&](auto... each) {
+            return std::array{static_cast<double>(body.count), static_cast<double>(each)...};
+        };
+        auto values = std::apply(as_doubles, body.values);
+        Stretch &stretch =
+            sent < stretches->size() ? (*stretches)[sent] : stretches->emplace_back();
+        if (!stretch.graph) {
+            stretch.kernels.push_back(body(Address<intents>{arguments.target}...));
+            stretch.nodes.push_back({{arguments.target...}, {values.begin(), values.end()}});
+        } else if (Node &node = stretch.nodes[next];
+                   !std::equal(values.begin(), values.end(), node.values.begin())) {
+            std::copy(values.begin(), values.end(), node.values.begin());
+            stretch.graph->patch(
+                next, bind<intents...>(body, node, std::make_index_sequence<sizeof...(intents)>()));
+        }
+        next++;
     }
 
-    // Either every node `changes` from run to run, or none does. See Plain::graph() for `chains`.
-    template <class Body>
-    void run(const Body &body, size_t chains, bool changes, cm_stream stream)
+    template <cm_intent... intents, class Make, size_t... places>
+    static auto bind(Make body, const Node &node, std::index_sequence<places...>)
     {
-        if (!graph || changes) {
-            next = 0;
-            in_body = true;
-            body();
-            in_body = false;
-        }
-        if (!graph)
-            graph = plain->graph(kernels, chains);
-        graph->launch(stream);
+        return body(Address<intents>{node.arrays[places]}...);
+    }
+
+    void send()
+    {
+        if (std::exchange(next, 0) == 0)
+            return;
+        Stretch &stretch = (*stretches)[sent++];
+        if (!stretch.graph)
+            stretch.graph = plain->graph(stretch.kernels, chains);
+        stretch.graph->launch(stream);
+    }
+
+    void mark(cm_stream on)
+    {
+        send();
+        ByHand::mark(on);
+    }
+
+    double result(const Array &scalar)
+    {
+        send();
+        return ByHand::result(scalar);
+    }
+
+    // Runs of one `variant` have the same kernels. If nothing `changes`, the body is called only
+    // once, and must read nothing.
+    template <class Body>
+    void run(const Body &body, size_t variant, bool changes, cm_stream on)
+    {
+        std::deque<Stretch> &known = variants[variant];
+        if (!changes && !known.empty())
+            return known[0].graph->launch(on);
+        stretches = &known, sent = 0, stream = on;
+        body();
+        send();
+        stretches = nullptr;
     }
 };
 

@@ -180,6 +180,12 @@ struct HydroByValue : Workload {
     }
 
     template <class Way>
+    size_t variant(const State<Way> &s) const
+    {
+        return s.cycle == s.first_cycle;
+    }
+
+    template <class Way>
     static double read_limits(State<Way> &s)
     {
         double courant = s.result(0);
@@ -231,7 +237,8 @@ void step_row(Report &report, const std::string &name, uint64_t flags)
 {
     Simulation<HydroByValue> simulation(HydroByValue(sized(30, 5)), sized(20, 4));
     report.brief_row(name, {simulation.as_step<Way>(name, flags),
-                            simulation.called<ByHand>(bare_launches(1.15)),
+                            simulation.called<ByHand>(usual("bare launches, free list", 1.15)),
+                            simulation.as_graph(by_hand("patched graphs, in order")),
                             simulation.called<Way>(called_body())});
 }
 

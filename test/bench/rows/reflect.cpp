@@ -146,6 +146,12 @@ struct Reflect : Workload {
     }
 
     template <class Way>
+    size_t variant(const State<Way> &s) const
+    {
+        return s.cycle % 2;
+    }
+
+    template <class Way>
     void body(State<Way> &s, cm_stream stream) const
     {
         TimeStep<Way>{s, edge, stream}.run();
@@ -161,6 +167,7 @@ void rows::reflect(Report &report)
     Simulation simulation(Reflect(), sized(10, 4), 40);
     Contender bare = simulation.called<ByHand>(usual("bare launches", 1.9));
     report.brief_row("reflect", {simulation.as_step<WithLaunch>("reflect", CM_STEP_DEFERRED), bare,
+                                 simulation.as_graph(by_hand("patched graphs, in order")),
                                  simulation.called<WithLaunch>(called_body())});
     report.brief_row("reflect-concurrent",
                      {simulation.as_step<WithLaunch>("reflect-concurrent", CM_STEP_CONCURRENT),
