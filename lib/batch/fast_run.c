@@ -11,8 +11,7 @@
 enum {
     /* With more buffers, the run counts as using each whole, which is far quicker to note. */
     MOST_EXACT = 64,
-    MOST_TOUCHED = 32,
-    AHEAD = 8 /* buffers, whose records are asked for before they are needed */
+    MOST_TOUCHED = 32
 };
 
 /* All that a run needs to know of one buffer, kept close together. */
@@ -120,25 +119,6 @@ static need most_need_of(const quick_run *run, const cm_plan_root *root, const c
     return most;
 }
 
-/* With the lock held. Of hundreds of buffers few records are in the cache, and each leads to the
- * next. Unless it is inlined first, GCC finds that it has no effect, and drops the call. */
-__attribute__((always_inline)) static inline void prefetch_records(const cm_plan *plan,
-                                                                   const cm_plan_root *root)
-{
-    if (plan->roots.items + plan->roots.count - root <= 3 * AHEAD)
-        return;
-    __builtin_prefetch(root[3 * AHEAD].buffer);
-    const cm_storage *storage = root[2 * AHEAD].buffer->storage;
-    __builtin_prefetch(storage);
-    __builtin_prefetch(&storage->ranges.states);
-    const cm_block *block = root[AHEAD].buffer->storage->device_block;
-    if (block) {
-        __builtin_prefetch(block);
-        __builtin_prefetch(&block->pending.first.event);
-        __builtin_prefetch(&block->lease);
-    }
-}
-
 /* With the lock held. If a fetch is all that the run lacks, it sets `must_fetch`. */
 static bool fill_slots(quick_run *run)
 {
@@ -147,7 +127,6 @@ static bool fill_slots(quick_run *run)
     bool must_fetch = false;
     run->touched_count = 0;
     CM_EACH (root, run->plan->roots) {
-        prefetch_records(run->plan, root);
         const cm_storage *storage = root->buffer->storage;
         need most = most_need_of(run, root, storage);
         if (most != NOTHING) {
@@ -216,7 +195,6 @@ static void note_work(const quick_run *run, cm_event *event)
     }
     size_t written = 0;
     CM_EACH (root, run->plan->roots) {
-        prefetch_records(run->plan, root);
         cm_storage *storage = root->buffer->storage;
         cm_footprint all = cm_footprint_of(cm_whole(storage));
         if (is_whole)
