@@ -68,18 +68,30 @@ static cm_status find_member(cm_batch *batch, cm_buffer *buffer, uint32_t *out)
     return *out == CM_NO_NUMBER ? add_member(batch, buffer, out) : CM_OK;
 }
 
+/* Each slot costs a run time, and all that a batch writes of a buffer lands on one side. */
+static uint32_t slot_for(cm_batch *batch, const cm_member *member, cm_usage usage)
+{
+    if (usage == CM_USAGE_OVERWRITTEN || usage == CM_USAGE_UPDATED) {
+        uint32_t other =
+            member->groups[usage == CM_USAGE_UPDATED ? CM_USAGE_OVERWRITTEN : CM_USAGE_UPDATED];
+        if (other != CM_NO_NUMBER)
+            return batch->groups.items[other].slot;
+    }
+    uint32_t slot = (uint32_t)batch->slot_count;
+    batch->slot_count += cm_usage_is_open_ended(usage) ? CM_SLOTS_WITH_LIST : 1;
+    return slot;
+}
+
 __attribute__((noinline)) static cm_status add_group(cm_batch *batch, uint32_t member,
                                                      cm_usage usage)
 {
     if (!CM_RESERVE(batch->groups, 1))
         return CM_ERROR_HOST_MEMORY;
     size_t number = batch->groups.count++;
+    uint32_t slot = slot_for(batch, &batch->members.items[member], usage);
     batch->members.items[member].groups[usage] = (uint32_t)number;
-    batch->groups.items[number] = (cm_group){.member = member,
-                                             .slot = (uint32_t)batch->slot_count,
-                                             .usage = (uint8_t)usage,
-                                             .alignment = 1};
-    batch->slot_count += cm_usage_is_open_ended(usage) ? CM_SLOTS_WITH_LIST : 1;
+    batch->groups.items[number] =
+        (cm_group){.member = member, .slot = slot, .usage = (uint8_t)usage, .alignment = 1};
     cm_member *root = cm_group_root(batch, number);
     *(cm_usage_writes(usage) ? &root->is_written : &root->is_read) = true;
     return CM_OK;
