@@ -4,7 +4,7 @@
 #include "base/sizes.h"
 
 enum {
-    FIRST_LENGTH = 6,
+    FIRST_LENGTH = 4,
     FIRST_CONCURRENT_LENGTH = 96, /* kernels of two graphs cannot run at once */
     TIMED_EVERY = 8,              /* runs, since reading the clock costs a sixth of listing */
     SLOW_NANOSECONDS = 10000,

@@ -44,10 +44,19 @@ static cm_status library_work(const world *w, cm_stream stream)
     return cm_copy_all(&sum, 1, stream);
 }
 
+/* Too few for the list to be cut. */
+static cm_status three_fills(const world *w, cm_stream stream)
+{
+    const uint32_t term = (uint32_t)w->term;
+    TRY(cm_buffer_fill(w->a, cm_all(), &term, sizeof term, stream));
+    TRY(cm_buffer_fill(w->b, cm_all(), &term, sizeof term, stream));
+    return cm_buffer_fill(w->c, cm_all(), &term, sizeof term, stream);
+}
+
 STEP_TEST(a_list_is_launched_plainly_once_and_then_as_one_graph, EVERY_PROMISE)
 {
     needs_sim();
-    twins *pair = new_twins_with(flags ? plain_work : library_work, NULL, flags);
+    twins *pair = new_twins_with(flags ? plain_work : three_fills, NULL, flags);
     each_world (w, pair)
         assert_ok(w->work(w, pair->stream));
     const uint64_t built_before = built(), replays_before = count_replays();
@@ -55,7 +64,7 @@ STEP_TEST(a_list_is_launched_plainly_once_and_then_as_one_graph, EVERY_PROMISE)
         assert_ok(cm_stream_synchronize(pair->stream));
         const uint64_t launches = cm_count(NULL, CM_COUNT_LAUNCHES);
         assert_ok(run_step(pair));
-        assert_in_range(cm_count(NULL, CM_COUNT_LAUNCHES) - launches, run ? 1 : 3, run ? 1 : 5);
+        assert_int_equal(cm_count(NULL, CM_COUNT_LAUNCHES) - launches, run ? 1 : 3);
         assert_int_equal(built() - built_before, run > 0);
         assert_int_equal(count_replays() - replays_before, run);
         assert_ok(call_twin(pair));

@@ -495,7 +495,7 @@ STEP_TEST(loops_join_a_list_and_take_new_values, EVERY_PROMISE)
     for (uint32_t run = 1; run <= 12; run++) {
         tally launches(CM_COUNT_LAUNCHES), graphs(CM_COUNT_STEP_RECORDINGS);
         step.run(stream, run);
-        assert_true(run < 10 || !flags || on_gpu() || (launches.gain() == 1 && graphs.gain() == 0));
+        assert_true(run < 10 || !flags || on_gpu() || (launches.gain() <= 2 && graphs.gain() == 0));
         assert_int_equal(of_x.read(0), n * run * (run + 1) / 2);
         assert_int_equal(of_y.read(0), n * run * (run + 1));
     }
