@@ -11,10 +11,8 @@
 
 #include <cmbuffer.hpp>
 
-#include <algorithm>
 #include <array>
 #include <cstring>
-#include <deque>
 #include <list>
 #include <map>
 #include <tuple>
@@ -350,40 +348,48 @@ struct ByHand {
 // lists them, and a later one patches those whose values have changed.
 struct InGraph : ByHand {
     struct Node {
-        std::vector<char *> arrays; // Temporaries keep their first places.
-        std::vector<double> values;
+        std::array<Word, 4> values;
+        std::array<char *, 16> arrays; // They keep their first places, so a body must not swap.
     };
     struct Stretch {
         Sequence kernels;
         std::vector<Node> nodes;
         std::unique_ptr<Graph> graph;
+        std::unique_ptr<Stretch> later;
     };
 
-    std::map<size_t, std::deque<Stretch>> variants;
-    std::deque<Stretch> *stretches = nullptr; // Inside a body.
-    size_t sent = 0, next = 0, chains = 1;
+    std::map<size_t, Stretch> variants;
+    Stretch *stretch = nullptr; // Inside a body.
+    size_t next = 0, chains = 1;
     cm_stream stream = nullptr;
+
+    // Tells whether that has changed it.
+    template <class Value>
+    static bool update(Word &kept, Value value)
+    {
+        static_assert(sizeof value <= sizeof kept);
+        Word bits = 0;
+        std::memcpy(&bits, &value, sizeof value);
+        return std::exchange(kept, bits) != bits;
+    }
 
     template <class Body, class... Values, cm_intent... intents>
     void launch(cm_stream on, Maker<Body, Values...> body, Argument<intents, char>... arguments)
     {
-        if (!stretches)
+        if (!stretch)
             return ByHand::launch(on, body, arguments...);
-        auto as_doubles = [&](auto... each) {
-            return std::array{static_cast<double>(body.count), static_cast<double>(each)...};
-        };
-        auto values = std::apply(as_doubles, body.values);
-        Stretch &stretch =
-            sent < stretches->size() ? (*stretches)[sent] : stretches->emplace_back();
-        if (!stretch.graph) {
-            stretch.kernels.push_back(body(Address<intents>{arguments.target}...));
-            stretch.nodes.push_back({{arguments.target...}, {values.begin(), values.end()}});
-        } else if (Node &node = stretch.nodes[next];
-                   !std::equal(values.begin(), values.end(), node.values.begin())) {
-            std::copy(values.begin(), values.end(), node.values.begin());
-            stretch.graph->patch(
-                next, bind<intents...>(body, node, std::make_index_sequence<sizeof...(intents)>()));
+        if (!stretch->graph) {
+            stretch->kernels.push_back(body(Address<intents>{arguments.target}...));
+            stretch->nodes.push_back({{}, {arguments.target...}});
         }
+        Node &node = stretch->nodes[next];
+        static_assert(sizeof...(Values) < std::tuple_size_v<decltype(node.values)>);
+        Word *kept = node.values.data();
+        bool differs = update(*kept, body.count);
+        std::apply([&](Values... each) { ((differs |= update(*++kept, each)), ...); }, body.values);
+        if (differs && stretch->graph)
+            stretch->graph->patch(
+                next, bind<intents...>(body, node, std::make_index_sequence<sizeof...(intents)>()));
         next++;
     }
 
@@ -397,10 +403,12 @@ struct InGraph : ByHand {
     {
         if (std::exchange(next, 0) == 0)
             return;
-        Stretch &stretch = (*stretches)[sent++];
-        if (!stretch.graph)
-            stretch.graph = plain->graph(stretch.kernels, chains);
-        stretch.graph->launch(stream);
+        if (!stretch->graph) {
+            stretch->graph = plain->graph(stretch->kernels, chains);
+            stretch->later = std::make_unique<Stretch>();
+        }
+        stretch->graph->launch(stream);
+        stretch = stretch->later.get();
     }
 
     void mark(cm_stream on)
@@ -415,18 +423,25 @@ struct InGraph : ByHand {
         return ByHand::result(scalar);
     }
 
+    void read(const Array &scalar, void *target, cm_stream on)
+    {
+        send();
+        ByHand::read(scalar, target, on);
+    }
+
     // Runs of one `variant` have the same kernels. If nothing `changes`, the body is called only
     // once, and must read nothing.
     template <class Body>
     void run(const Body &body, size_t variant, bool changes, cm_stream on)
     {
-        std::deque<Stretch> &known = variants[variant];
-        if (!changes && !known.empty())
-            return known[0].graph->launch(on);
-        stretches = &known, sent = 0, stream = on;
+        Stretch &first = variants[variant];
+        if (!changes && first.graph)
+            return first.graph->launch(on);
+        stretch = &first;
+        stream = on;
         body();
         send();
-        stretches = nullptr;
+        stretch = nullptr;
     }
 };
 
