@@ -46,7 +46,7 @@ test('stream-device-gpu', executable('stream_device', 'stream_device.c', depende
      kwargs: test_variants['gpu'])
 
 unloadable = executable('unloadable', 'unloadable.c', dependencies: changed_driver_dep)
-other_gpus_code = custom_target(input: 'constant.cu', output: 'other_gpu.fatbin',
+other_gpus_code = custom_target(input: 'constant.cu', output: 'other_gpu.fatbin', build_by_default: true,
   command: [nvcc, '-fatbin', '-gencode=arch=compute_75,code=sm_75',
             '-I' + meson.project_source_root() / 'include', '-o', '@OUTPUT@', '@INPUT@'])
 test('other-architecture-gpu', unloadable, args: other_gpus_code, kwargs: test_variants['gpu'])
