@@ -21,10 +21,11 @@
 #include "storage/sharing.h"
 #include "storage/skips.h"
 
-/* After this many waits, the host keeps its bytes while it waits, or a busy writer could starve it.
- */
 enum {
-    MOST_RESTARTS = 4
+    /* After this many waits, the host keeps its bytes while it waits, or a busy writer could starve
+     * it. */
+    MOST_RESTARTS = 4,
+    USES_PER_QUERY = 8
 };
 
 static const cm_queue *queue_of(const cm_operation *operation, const cm_use *use)
@@ -67,7 +68,7 @@ static void find_needs(cm_operation *operation, cm_use *use)
     if (use->side == CM_NO_SIDE)
         return;
     cm_block *block = cm_used_block(storage, use->side);
-    if (block && use->by_cpu)
+    if (block && !cm_pending_precedes(&block->pending, queue_of(operation, use)))
         cm_pending_prune(&block->pending);
     use->is_stale =
         use->fetches && cm_has_states(storage, &use->bytes, cm_stale_on(storage, use->side));
@@ -164,6 +165,20 @@ static void collect(const cm_operation *operation, bool by_cpu, cm_events *event
             cm_pending_collect(&block->pending, touched_by(use), use->mode == CM_WRITES,
                                queue_of(operation, use), events);
     }
+}
+
+/* Another stream's work keeps a block off the fast path until it is known to have finished. One
+ * wait for it is enough, so nothing would ever find that out. */
+static void collect_query(const cm_operation *operation, cm_events *events)
+{
+    cm_event *latest = NULL;
+    CM_EACH_USE (use, operation) {
+        const cm_block *block = cm_used_block(use->storage, CM_DEVICE);
+        if (block && use->side == CM_DEVICE && queue_of(operation, use))
+            latest = cm_pending_latest_elsewhere(&block->pending, operation->queue, latest);
+    }
+    if (latest && ++latest->later_uses % USES_PER_QUERY == 0)
+        cm_events_add(events, latest, true);
 }
 
 /* The kernels whose results the calling thread is going to download. */
@@ -340,6 +355,7 @@ static cm_status order(cm_operation *operation)
     cm_lock();
     collect(operation, true, &for_cpu);
     collect(operation, false, &for_stream);
+    collect_query(operation, &for_stream);
     operation->ordered_at = cm_event_clock();
     cm_unlock();
     cm_status status = cm_events_await(&for_cpu, NULL);

@@ -23,6 +23,7 @@ typedef struct cm_event {
     uint64_t follower;        /* the last stream that was made to wait for it */
     struct cm_event *next_idle;
     atomic_uint waits;
+    unsigned later_uses; /* of its blocks, on other streams */
     int device;
     bool has_passed;
     atomic_bool is_listed; /* it is that of a step's list, which has yet to be sent */

@@ -47,6 +47,16 @@ void cm_pending_collect(const cm_pending *pending, const cm_footprint *bytes, bo
         cm_events_add(out, pending->items[(2 * cm_event_clock() + i) % pending->count].event, true);
 }
 
+cm_event *cm_pending_latest_elsewhere(const cm_pending *pending, const cm_queue *queue,
+                                      cm_event *latest)
+{
+    for (const cm_work *work = pending->items; work < pending->items + pending->count; work++)
+        if (work->event->stream_id != queue->id &&
+            (!latest || work->event->number > latest->number))
+            latest = work->event;
+    return latest;
+}
+
 void cm_pending_collect_queries(const cm_pending *pending, cm_events *out)
 {
     const cm_event *later = NULL;

@@ -37,6 +37,10 @@ static inline bool cm_pending_precedes(const cm_pending *pending, const cm_queue
 void cm_pending_collect(const cm_pending *pending, const cm_footprint *bytes, bool writes,
                         const cm_queue *queue, cm_events *out);
 
+/* The latest event among `latest`, which may be NULL, and those of other streams than `queue`'s. */
+cm_event *cm_pending_latest_elsewhere(const cm_pending *pending, const cm_queue *queue,
+                                      cm_event *latest);
+
 /* Collects the events that would show it to have finished, only to be asked about. */
 void cm_pending_collect_queries(const cm_pending *pending, cm_events *out);
 

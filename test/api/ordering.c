@@ -250,3 +250,19 @@ SUITE_TEST(a_write_waits_for_its_readers_without_memory_to_list_them)
         note("operation %d", (int)++nth);
     while (write_follows_many_readers(nth));
 }
+
+BARE_TEST(a_write_that_many_reads_have_followed_still_holds_up_a_new_stream)
+{
+    cm_buffer *buffer = new_words(64, 7, CM_DEVICE), *seen[20];
+    foreach (each, seen)
+        *each = new_words(64, 0, CM_DEVICE);
+    cm_stream reader = new_stream(), newcomer = new_stream();
+    device_set(buffer, cm_all(), 8, new_gated_stream());
+    foreach (each, seen)
+        assert_ok(cm_buffer_copy(*each, cm_all(), buffer, cm_all(),
+                                 each == &seen[19] ? newcomer : reader));
+    assert_gate_closed();
+    open_gate();
+    foreach (each, seen)
+        assert_words(*each, cm_all(), 8);
+}

@@ -185,6 +185,30 @@ static cm_status acquire_the_most(void *unused)
     return acquire_and_release(CM_MAX_REQUESTS);
 }
 
+/* The last of some reads on stream 0. The host never waits for the other. */
+static uint64_t read_after_fills_on(size_t stream)
+{
+    const size_t count = 100;
+    cm_stream streams[] = {new_stream(), new_stream()};
+    for (size_t i = 0; i < count; i++) {
+        requests[i] = (cm_request){new_buffer(SIZE), CM_READ, cm_all()};
+        assert_ok(cm_buffer_fill(requests[i].buffer, cm_all(), &(uint32_t){1}, 4, streams[stream]));
+    }
+    uint64_t start = 0;
+    for (int i = 0; i < 16; i++) {
+        assert_ok(cm_stream_synchronize(streams[0]));
+        start = work;
+        assert_ok(cm_acquire_all(requests, count, streams[0], accesses));
+        assert_ok(cm_release_all(accesses, count));
+    }
+    return work - start;
+}
+
+SUITE_TEST(constants_cost_no_more_for_having_been_written_on_another_stream)
+{
+    assert_grows_at_most(1, read_after_fills_on, 0, 1);
+}
+
 SUITE_TEST(the_most_requests_fit_on_a_small_stack)
 {
     foreach (order, orders) {
