@@ -27,6 +27,7 @@ void cm_pacing_begin_run(cm_pacing *pacing, bool is_concurrent)
     pacing->is_timed = cm_backend->is_concurrent &&
                        (pacing->runs < TIMED_EVERY || pacing->runs % TIMED_EVERY == 0);
     pacing->runs++;
+    pacing->previous_calls = pacing->calls;
     pacing->calls = 0;
     pacing->left_at = 0;
 }
@@ -45,6 +46,8 @@ static bool is_long(cm_pacing *pacing, const cm_queue *queue, size_t length)
         pacing->limit = pacing->is_concurrent ? FIRST_CONCURRENT_LENGTH : FIRST_LENGTH;
         pacing->must_ask = has_waited = false;
     }
+    if (pacing->calls == pacing->previous_calls) /* the run's end will send it, without asking */
+        return false;
     if (length >= pacing->limit && pacing->must_ask) {
         pacing->limit = cm_backend->is_idle(queue) ? pacing->limit : CM_MOST_NODES;
         pacing->must_ask = false;

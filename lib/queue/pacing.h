@@ -19,7 +19,7 @@ typedef struct cm_pacing {
     bool is_concurrent, is_timed;
     bool must_ask; /* whether the device is idle */
     uint64_t runs;
-    size_t calls;                      /* that have joined in this run */
+    size_t calls, previous_calls;      /* that have joined in this run, and in the one before */
     uint64_t left_at;                  /* when the last of them returned, in a timed run; or 0 */
     uint8_t slow_runs[CM_TIMED_CALLS]; /* after each call: timed runs in a row that were slow */
 } cm_pacing;

@@ -454,7 +454,7 @@ static cm_status add_followers(cm_stream stream)
 STEP_TEST(a_long_list_is_sent_and_sooner_if_the_device_is_idle, EVERY_PROMISE)
 {
     set_scene();
-    followers = 2;
+    followers = 3; /* it is long enough just as the run ends */
     assert_held(flags, fill, add_followers);
     followers = flags == CM_STEP_CONCURRENT ? 100 : 8;
     assert_sent(flags, fill, add_followers);
