@@ -50,6 +50,8 @@ void cm_pending_collect(const cm_pending *pending, const cm_footprint *bytes, bo
 cm_event *cm_pending_latest_elsewhere(const cm_pending *pending, const cm_queue *queue,
                                       cm_event *latest)
 {
+    if (cm_pending_precedes(pending, queue))
+        return latest;
     for (const cm_work *work = pending->items; work < pending->items + pending->count; work++)
         if (work->event->stream_id != queue->id &&
             (!latest || work->event->number > latest->number))

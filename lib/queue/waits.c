@@ -79,8 +79,12 @@ static cm_status wait_for(cm_awaited *awaited, const cm_queue *queue)
 cm_status cm_events_wait(cm_events *events, const cm_queue *queue)
 {
     CM_TRY(events->has_overflowed ? cm_wait_for_all_devices() : CM_OK);
-    for (cm_awaited *next = events->items; next < events->items + events->count; next++)
-        CM_TRY(next->only_asks ? ask(next, false) : wait_for(next, queue));
+    for (cm_awaited *next = events->items; next < events->items + events->count; next++) {
+        if (next->only_asks)
+            (void)ask(next, false); /* nothing depends on the answer */
+        else
+            CM_TRY(wait_for(next, queue));
+    }
     return CM_OK;
 }
 

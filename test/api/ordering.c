@@ -266,3 +266,24 @@ BARE_TEST(a_write_that_many_reads_have_followed_still_holds_up_a_new_stream)
     foreach (each, seen)
         assert_words(*each, cm_all(), 8);
 }
+
+SUITE_TEST(a_failed_query_of_another_streams_read_fails_no_read)
+{
+    needs_sim();
+    cm_buffer *buffer = new_words(64, 7, CM_DEVICE), *seen = new_words(64, 0, CM_DEVICE);
+    cm_stream reader = new_stream();
+    cm_access access;
+    assert_ok(cm_buffer_wait(buffer, cm_all()));
+    assert_ok(cm_buffer_copy(seen, cm_all(), buffer, cm_all(), new_gated_stream()));
+    size_t failures = 0;
+    for (int i = 0; i < 20; i++) {
+        cm_sim_fail(i > 0, false); /* the first access needs memory */
+        assert_ok(cm_buffer_acquire_device(buffer, cm_all(), CM_READ, reader, &access));
+        failures += cm_sim_failed();
+        cm_sim_fail(0, false);
+        assert_ok(cm_release(&access));
+    }
+    assert_true(failures > 0);
+    open_gate();
+    assert_words(seen, cm_all(), 7);
+}
