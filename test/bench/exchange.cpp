@@ -135,7 +135,6 @@ int main(int argc, char **argv)
         status = run(argc == 3 ? argv[2] : "") ? 0 : 1;
     } catch (const std::exception &error) {
         std::fprintf(stderr, "exchange: %s\n", error.what());
-        status = dynamic_cast<const NoDevice *>(&error) ? 77 : 1;
     }
     MPI_Finalize();
     return status;

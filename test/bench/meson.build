@@ -60,6 +60,6 @@ endif
 if mpi_dep.found() and mpirun.found()
   exchange = executable('exchange', 'exchange.cpp', 'rows/migrate.cpp',
                         dependencies: [bench_dependencies, cmbuffer_mpi_dep])
-  benchmark('exchange', mpirun, args: [mpirun_args, '-n', '1', exchange],
+  benchmark('exchange', launch, args: [launch_args, '-n', '1', exchange],
             env: mpi_environment + {'CM_BACKEND': 'sim', 'CM_SIM_SEED': '1'})
 endif

@@ -71,7 +71,7 @@ if mpi_dep.found() and mpirun.found()
     foreach name, value : mpi_environment
       env.set(name, value)
     endforeach
-    test('cpp-ranks-example-' + variant, mpirun, args: [mpirun_args, '-n', '3', cpp_ranks], env: env,
+    test('cpp-ranks-example-' + variant, launch, args: [launch_args, '-n', '3', cpp_ranks], env: env,
          suite: [variant == 'gpu' ? 'gpu' : 'sim', 'mpi'], is_parallel: false, timeout: 120)
   endforeach
 endif

@@ -168,10 +168,7 @@ int main(int count, char **arguments)
     int size, provided;
     MPI_Init_thread(NULL, NULL, MPI_THREAD_FUNNELED, &provided);
     MPI_Comm_size(MPI_COMM_WORLD, &size);
-    if (cm_init() == CM_ERROR_NO_DEVICE) {
-        MPI_Finalize();
-        return 77;
-    }
+    CHECK(cm_init());
     for (int i = 2; i < count; i++) {
         if (!is_possible(arguments[i]))
             continue;

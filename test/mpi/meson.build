@@ -9,7 +9,7 @@ foreach name, run : {
   'migrate-gpu': ['gpu', ['4', migrate_test], {'CM_BACKEND': 'cuda'}],
   'migrate-huge-gpu': ['gpu', ['1', migrate_test, 'huge'], {'CM_BACKEND': 'cuda'}],
 }
-  test(name, mpirun, args: [mpirun_args, '-n', run[1]], env: mpi_environment + run[2],
+  test(name, launch, args: [launch_args, '-n', run[1]], env: mpi_environment + run[2],
     suite: [run[0], 'mpi'], is_parallel: false, timeout: 120)
 endforeach
 
@@ -24,13 +24,13 @@ foreach name, run : {
   'checked': ['2', '3', {'CM_BACKEND': 'sim', 'CM_SIM_SEED': '2', 'CM_CHECK': '1'}],
   'gpu': ['4', '3', {'CM_BACKEND': 'cuda'}],
 }
-  test('mpi-halos-' + name, mpirun, args: [mpirun_args, '-n', run[0], mpi_halos, run[1], mpi_ways],
+  test('mpi-halos-' + name, launch, args: [launch_args, '-n', run[0], mpi_halos, run[1], mpi_ways],
     env: mpi_environment + run[2], suite: [name == 'gpu' ? 'gpu' : 'sim', 'mpi'],
     is_parallel: false, timeout: 180)
 endforeach
 
 # It takes up to 13 GiB of memory.
-test('mpi-halos-long', mpirun, args: [mpirun_args, '-n', '1', mpi_halos, 'long', mpi_ways],
+test('mpi-halos-long', launch, args: [launch_args, '-n', '1', mpi_halos, 'long', mpi_ways],
   env: mpi_environment + {'CM_BACKEND': 'auto'}, suite: 'long', is_parallel: false, timeout: 600)
 
 # The consumers' program is a target, so that clang-tidy finds its flags.

@@ -338,8 +338,7 @@ static void try_all(int world_rank, int world_size, bool is_simulated)
 
 int main(int argc, char **argv)
 {
-    if (cm_init() == CM_ERROR_NO_DEVICE)
-        return 77;
+    CHECK(cm_init());
     bool is_simulated = !on_gpu(), is_huge = argc > 1 && strcmp(argv[1], "huge") == 0;
     int provided, world_rank, world_size;
     MPI_Init_thread(NULL, NULL, MPI_THREAD_FUNNELED, &provided);

@@ -22,8 +22,8 @@ if mpi_dep.found() and mpirun.found() and run_command(python, '-c', 'import mpi4
     'seeded': ['sim', '6', {'CM_BACKEND': 'sim', 'CM_SIM_SEED': '3'}],
     'gpu': ['gpu', '4', {'CM_BACKEND': 'cuda'}],
   }
-    test('python-mpi-' + name, mpirun, depends: python_package,
-         args: [mpirun_args, '-n', run[1], python.full_path(), '-B', '-m', 'mpi4py', files('ranks.py')],
+    test('python-mpi-' + name, launch, depends: python_package,
+         args: [launch_args, '-n', run[1], python.full_path(), '-B', '-m', 'mpi4py', files('ranks.py')],
          env: mpi_environment + run[2] + {'PYTHONPATH': python_path},
          suite: [run[0], 'mpi'], is_parallel: false, timeout: 120)
   endforeach

@@ -1,7 +1,6 @@
 """Halos and migration on any number of ranks: mpirun -n 6 python -m mpi4py ranks.py"""
 
 import runpy
-import sys
 from pathlib import Path
 
 import numpy as np
@@ -12,12 +11,7 @@ import cmbuffer
 
 world = MPI.COMM_WORLD
 rank, size = world.rank, world.size
-try:
-    cmbuffer.pick_device(world)
-except cmbuffer.Error as error:
-    if error.status != "CM_ERROR_NO_DEVICE":
-        raise
-    sys.exit(77)
+cmbuffer.pick_device(world)
 
 
 def blocks_of_unequal_sizes(ndim, order):

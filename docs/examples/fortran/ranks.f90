@@ -14,10 +14,6 @@ program ranks
     integer :: provided, rank, pieces, left, right, first, i
 
     call MPI_Init_thread(MPI_THREAD_FUNNELED, provided)
-    if (cm_init() == CM_ERROR_NO_DEVICE) then
-        call MPI_Finalize()
-        stop 77
-    end if
     call MPI_Comm_size(MPI_COMM_WORLD, pieces)
     call MPI_Cart_create(MPI_COMM_WORLD, 1, [pieces], [.true.], .false., line)
     call MPI_Comm_rank(line, rank)

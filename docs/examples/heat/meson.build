@@ -14,8 +14,8 @@ foreach variant, environment : example_variants
   endif
   foreach label, run : heat_runs
     name = 'heat-@0@-@1@'.format(label, variant)
-    test(name, mpirun,
-      args: [mpirun_args, '-n', run[0], heat, '45', meson.current_build_dir() / name],
+    test(name, launch,
+      args: [launch_args, '-n', run[0], heat, '45', meson.current_build_dir() / name],
       env: mpi_environment + environment + {'CM_MPI_WAY': run[1]},
       suite: [variant == 'gpu' ? 'gpu' : 'sim', 'mpi'], is_parallel: false, timeout: 120)
   endforeach

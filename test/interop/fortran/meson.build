@@ -70,7 +70,7 @@ if mpi_dep.found() and mpirun.found() and meson.get_compiler('fortran').links(
     'fortran-mpi-example': executable('ranks', fortran_examples / 'ranks.f90', kwargs: with_mpi),
   }
     foreach variant, settings : {'seeded': {'CM_BACKEND': 'sim', 'CM_SIM_SEED': '1'}, 'gpu': {'CM_BACKEND': 'cuda'}}
-      test(name + '-' + variant, mpirun, args: [mpirun_args, '-n', '3', program],
+      test(name + '-' + variant, launch, args: [launch_args, '-n', '3', program],
            env: mpi_environment + settings, suite: [variant == 'gpu' ? 'gpu' : 'sim', 'mpi'],
            is_parallel: false, timeout: 120)
     endforeach

@@ -11,10 +11,7 @@ program across_ranks
 
     call expect_refusal(cm_mpi_pick_device(MPI_COMM_WORLD), CM_ERROR_INVALID, "MPI_Init")
     call MPI_Init_thread(MPI_THREAD_FUNNELED, provided)
-    if (cm_init() == CM_ERROR_NO_DEVICE) then
-        call MPI_Finalize()
-        stop 77
-    end if
+    call cm_check(cm_init())
     call MPI_Comm_rank(MPI_COMM_WORLD, rank)
     call MPI_Comm_size(MPI_COMM_WORLD, ranks)
     next = mod(rank + 1, ranks)
