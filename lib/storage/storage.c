@@ -9,14 +9,10 @@
 static cm_link living, deferred;
 atomic_bool cm_has_deferred_ends;
 
-bool cm_is_usable(const cm_buffer *buffer, const char *function)
+void cm_print_unusable(const cm_buffer *buffer, const char *function)
 {
-    if (!buffer || cm_forked)
-        return false;
-    if (cm_publish(cm_require_buffer(buffer), function, cm_name_of(buffer)) == CM_OK)
-        return true;
+    cm_publish(cm_require_buffer(buffer), function, cm_name_of(buffer));
     fprintf(stderr, "cmbuffer: %s\n", cm_last_error());
-    return false;
 }
 
 cm_side cm_wrapped_side(const cm_storage *storage)

@@ -127,9 +127,19 @@ static inline cm_status cm_require_root(const cm_buffer *buffer)
     return CM_OK;
 }
 
+void cm_print_unusable(const cm_buffer *buffer, const char *function);
+
 /* For calls with no status: false for NULL, in a forked child, and for a freed buffer, which it
- * reports. */
-bool cm_is_usable(const cm_buffer *buffer, const char *function);
+ * reports. It is inline because nvcc copies each array of a lambda many times for one launch. */
+static inline bool cm_is_usable(const cm_buffer *buffer, const char *function)
+{
+    if (!buffer || cm_forked)
+        return false;
+    if (buffer->references > 0)
+        return true;
+    cm_print_unusable(buffer, function);
+    return false;
+}
 
 /* ---- Sides ---- */
 
