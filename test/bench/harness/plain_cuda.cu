@@ -1,9 +1,10 @@
 #include "plain.hpp"
 
+#include "../../support/driver_function.h"
+
 #include <cub/device/device_radix_sort.cuh>
 #include <cuda.h>
 #include <cuda_runtime.h>
-#include <dlfcn.h>
 
 #include <exception>
 #include <forward_list>
@@ -11,7 +12,6 @@
 #include <stdexcept>
 
 #define CUDA(call) require_success(call, #call)
-// Through the runtime, so that the program links and starts without a driver.
 #define DRIVER(name) reinterpret_cast<decltype(&name)>(driver_function(#name))
 
 namespace
@@ -138,13 +138,7 @@ std::string driver_release()
 
 void *driver_function(const char *name)
 {
-    constexpr int version = 12000;
-    static void *const driver = dlopen("libcuda.so.1", RTLD_LAZY);
-    void *function = nullptr;
-    CUdriverProcAddressQueryResult unused;
-    if (void *look_up = driver ? dlsym(driver, "cuGetProcAddress_v2") : nullptr)
-        reinterpret_cast<decltype(&cuGetProcAddress)>(look_up)(
-            name, &function, version, CU_GET_PROC_ADDRESS_DEFAULT, &unused);
+    void *function = find_driver_function(name, 12000);
     if (!function)
         throw std::runtime_error(std::string("the driver has no ") + name);
     return function;
