@@ -11,7 +11,7 @@ atomic_bool cm_has_deferred_ends;
 
 void cm_print_unusable(const cm_buffer *buffer, const char *function)
 {
-    cm_publish(cm_require_buffer(buffer), function, cm_name_of(buffer));
+    cm_publish_error(function, cm_name_of(buffer), NULL);
     fprintf(stderr, "cmbuffer: %s\n", cm_last_error());
 }
 

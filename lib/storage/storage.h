@@ -135,7 +135,7 @@ static inline bool cm_is_usable(const cm_buffer *buffer, const char *function)
 {
     if (!buffer || cm_forked)
         return false;
-    if (buffer->references > 0)
+    if (cm_require_buffer(buffer) == CM_OK)
         return true;
     cm_print_unusable(buffer, function);
     return false;

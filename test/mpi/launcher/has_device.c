@@ -1,13 +1,8 @@
 /* Exits with 77, which Meson shows as a skip, if the GPU that CM_BACKEND asks for is absent. */
-#include <cmbuffer.h>
-
-#include <stdio.h>
+#include "../../../docs/examples/common/example.h"
 
 int main(void)
 {
-    cm_status status = cm_init();
-    if (status == CM_OK)
-        return 0;
-    fprintf(stderr, "%s\n", cm_last_error());
-    return status == CM_ERROR_NO_DEVICE ? 77 : 1;
+    start_or_skip();
+    return 0;
 }
