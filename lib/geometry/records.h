@@ -29,6 +29,19 @@ CM_ON_BOTH_SIDES cm_word cm_word_set_if_zero(cm_word *word, cm_word value)
 #endif
 }
 
+/* Adds one. The lanes of a warp that have the same word add together, or they would queue for it.
+ */
+CM_ON_BOTH_SIDES void cm_word_count(cm_word *word)
+{
+#ifdef __CUDA_ARCH__
+    unsigned peers = __match_any_sync(__activemask(), (cm_word)word);
+    if (threadIdx.x % warpSize + 1 == __ffs(peers))
+        cm_word_add(word, __popc(peers));
+#else
+    cm_word_add(word, 1);
+#endif
+}
+
 /* A hash set of records, in 2 to the power of `bits` slots that start out zero. */
 typedef struct cm_record_set {
     cm_word *slots;
@@ -73,19 +86,19 @@ CM_ON_BOTH_SIDES void cm_pairing_mark(const cm_pairing *pairing, size_t row)
 {
     size_t record = cm_indices_record(&pairing->list, row), tail = cm_pairing_tail(pairing);
     if (record >= pairing->list.limit) {
-        cm_word_add(pairing->skipped, 1);
+        cm_word_count(pairing->skipped);
         return;
     }
     if (!cm_record_set_add(&pairing->listed, record)) {
-        cm_word_add(pairing->repeats, 1);
+        cm_word_count(pairing->repeats);
         return;
     }
     bool is_hole = record < tail;
     size_t place = is_hole ? row : record - tail;
     (is_hole ? pairing->is_hole : pairing->is_gone)[place] = 1;
     if (pairing->tiles > 1)
-        cm_word_add(&(is_hole ? pairing->holes_in : pairing->gone_in)[place / pairing->tile_rows],
-                    1);
+        cm_word_count(
+            &(is_hole ? pairing->holes_in : pairing->gone_in)[place / pairing->tile_rows]);
 }
 
 /* Numbers of holes and of survivors. */
