@@ -4,7 +4,7 @@ namespace partitioning
 {
 
 constexpr unsigned warp_size = 32, all_lanes = ~0U;
-constexpr int batch = 8; // loads that are under way together
+constexpr int batch = 16; // loads that are under way together
 
 static __device__ unsigned lane()
 {
@@ -24,42 +24,50 @@ static __device__ uint32_t sum_before(uint32_t value, uint32_t &total)
     return sum - value;
 }
 
-// Of the lanes with one group, the first moves the cursor for all.
-template <bool lists>
-static __device__ void take(const cm_partition &partition, uint32_t tile, uint32_t record,
-                            int32_t key)
+static __device__ unsigned count_earlier(unsigned lanes)
 {
-    if (!__any_sync(all_lanes, key != partition.ignored))
-        return;
-    bool counts = key != partition.ignored;
-    uint32_t group = counts ? cm_partition_group(&partition, key) : partition.groups;
-    unsigned peers = __match_any_sync(all_lanes, group), first = __ffs(peers) - 1;
-    uint32_t place = 0;
-    if (counts && lane() == first)
-        place = atomicAdd(cm_partition_cursor(&partition, group, tile), __popc(peers));
-    if (!lists)
-        return;
-    place = __shfl_sync(all_lanes, place, first) + __popc(peers & ((1U << lane()) - 1));
-    if (counts)
-        partition.list[place] = (int32_t)record;
-    __syncwarp();
+    return __popc(lanes & ((1U << lane()) - 1));
 }
 
-template <bool lists>
-static __device__ void walk(const cm_partition &partition, uint32_t tile)
+// Of the lanes with one group, the first moves the cursor for all.
+static __device__ void take(const cm_partition &partition, uint32_t tile, uint32_t record,
+                            unsigned lanes, bool lists)
 {
-    __syncwarp(); // other lanes have set the cursors
+    uint32_t group = cm_partition_group(&partition, partition.keys[record]), place = 0;
+    unsigned peers = __match_any_sync(lanes, group), first = __ffs(peers) - 1;
+    if (lane() == first)
+        place = atomicAdd(cm_partition_cursor(&partition, group, tile), __popc(peers));
+    if (lists)
+        partition.list[__shfl_sync(lanes, place, first) + count_earlier(peers)] = (int32_t)record;
+}
+
+// Most keys are usually ignored, so a batch's others are compacted before a warp takes them.
+static __device__ void walk(const cm_partition &partition, uint32_t tile, bool lists)
+{
+    __shared__ uint16_t offsets_of_warp[CM_TILES_OF_ONE_LAUNCH][batch * warp_size];
+    uint16_t *offsets = offsets_of_warp[threadIdx.x / warp_size];
     uint32_t end = cm_partition_tile_end(&partition, tile);
     for (uint32_t start = tile * partition.tile_records; start < end; start += batch * warp_size) {
-        uint32_t first = start + lane();
+        uint32_t first = start + lane(), count = 0;
         int32_t keys[batch];
 #pragma unroll
         for (int i = 0; i < batch; i++)
             keys[i] = first + i * warp_size < end ? partition.keys[first + i * warp_size]
                                                   : partition.ignored;
+        __syncwarp(); // other lanes have read the offsets
 #pragma unroll
-        for (int i = 0; i < batch; i++)
-            take<lists>(partition, tile, first + i * warp_size, keys[i]);
+        for (int i = 0; i < batch; i++) {
+            unsigned lanes = __ballot_sync(all_lanes, keys[i] != partition.ignored);
+            if (keys[i] != partition.ignored)
+                offsets[count + count_earlier(lanes)] = (uint16_t)(i * warp_size + lane());
+            count += __popc(lanes);
+        }
+        for (uint32_t done = 0; done < count; done += warp_size) {
+            __syncwarp(); // other lanes have written the offsets and the cursors
+            unsigned lanes = __ballot_sync(all_lanes, done + lane() < count);
+            if (done + lane() < count)
+                take(partition, tile, start + offsets[done + lane()], lanes, lists);
+        }
     }
 }
 
@@ -67,24 +75,23 @@ static __device__ void count_tile(const cm_partition &partition, uint32_t tile)
 {
     for (uint32_t group = lane(); group < partition.groups; group += warp_size)
         *cm_partition_cursor(&partition, group, tile) = 0;
-    walk<false>(partition, tile);
+    walk(partition, tile, false);
 }
 
+// A lane takes a batch of neighbouring tiles, so that the warp needs one sum for them all.
 static __device__ void sum_group(const cm_partition &partition, uint32_t group)
 {
     uint32_t *cursors = cm_partition_cursor(&partition, group, 0), total = 0;
     for (uint32_t start = 0; start < partition.tiles; start += batch * warp_size) {
-        uint32_t first = start + lane(), counts[batch];
+        uint32_t first = start + lane() * batch, earlier[batch + 1] = {};
 #pragma unroll
         for (int i = 0; i < batch; i++)
-            counts[i] =
-                first + i * warp_size < partition.tiles ? cursors[first + i * warp_size] : 0;
+            earlier[i + 1] = earlier[i] + (first + i < partition.tiles ? cursors[first + i] : 0);
+        uint32_t before = sum_before(earlier[batch], total);
 #pragma unroll
-        for (int i = 0; i < batch; i++) {
-            uint32_t before = sum_before(counts[i], total);
-            if (first + i * warp_size < partition.tiles)
-                cursors[first + i * warp_size] = before;
-        }
+        for (int i = 0; i < batch; i++)
+            if (first + i < partition.tiles)
+                cursors[first + i] = before + earlier[i];
     }
     if (lane() == 0)
         partition.sizes[group] = partition.host_sizes[group] = total;
@@ -98,7 +105,7 @@ static __device__ void list_tile(const cm_partition &partition, uint32_t tile)
         if (group < partition.groups)
             *cm_partition_cursor(&partition, group, tile) += before;
     }
-    walk<true>(partition, tile);
+    walk(partition, tile, true);
 }
 
 } // namespace partitioning

@@ -42,7 +42,7 @@ cm_status cm_cuda_move_records(const cm_queue *queue, const cm_record_moves *mov
 cm_status cm_cuda_partition(const cm_queue *queue, const cm_partition *partition, unsigned phases)
 {
     size_t warps = phases == CM_PARTITION_SUM ? partition->groups : partition->tiles;
-    unsigned warps_of_a_block = phases == CM_PARTITION_ALL ? CM_TILES_OF_ONE_LAUNCH : 4;
+    unsigned warps_of_a_block = phases == CM_PARTITION_ALL ? CM_TILES_OF_ONE_LAUNCH : 8;
     return cm_cuda_run_kernel(queue, CM_KERNEL_PARTITION, cm_divide_up(warps, warps_of_a_block), 1,
                               warps_of_a_block * 32,
                               CM_PARAMETERS(CM_PARAMETER(*partition), CM_PARAMETER(phases)));
