@@ -78,20 +78,21 @@ static __device__ void count_tile(const cm_partition &partition, uint32_t tile)
     walk(partition, tile, false);
 }
 
-// A lane takes a batch of neighbouring tiles, so that the warp needs one sum for them all.
 static __device__ void sum_group(const cm_partition &partition, uint32_t group)
 {
     uint32_t *cursors = cm_partition_cursor(&partition, group, 0), total = 0;
     for (uint32_t start = 0; start < partition.tiles; start += batch * warp_size) {
-        uint32_t first = start + lane() * batch, earlier[batch + 1] = {};
+        uint32_t first = start + lane(), counts[batch];
 #pragma unroll
         for (int i = 0; i < batch; i++)
-            earlier[i + 1] = earlier[i] + (first + i < partition.tiles ? cursors[first + i] : 0);
-        uint32_t before = sum_before(earlier[batch], total);
+            counts[i] =
+                first + i * warp_size < partition.tiles ? cursors[first + i * warp_size] : 0;
 #pragma unroll
-        for (int i = 0; i < batch; i++)
-            if (first + i < partition.tiles)
-                cursors[first + i] = before + earlier[i];
+        for (int i = 0; i < batch; i++) {
+            uint32_t before = sum_before(counts[i], total);
+            if (first + i * warp_size < partition.tiles)
+                cursors[first + i * warp_size] = before;
+        }
     }
     if (lane() == 0)
         partition.sizes[group] = partition.host_sizes[group] = total;
