@@ -18,6 +18,8 @@ BY_HAND = "#b6bec8"
 BAR = 0.36
 
 STEPS: list[Workload] = [
+    ("A time step like CloverLeaf's, 125 kernels", "reflect", "patched graphs"),
+    ("A time step like LULESH's, 12 kernels", "hydro-step-30", "patched graphs"),
     ("64 short kernels, a new dt in each run", "step-changing", "a patched graph"),
     ("The same, with a host read after each", "step-changing-read", "a patched graph"),
     ("A new dt, and 8 concurrent chains", "step-changing-concurrent", "a patched graph"),
@@ -67,7 +69,7 @@ def draw(lines: list[Line]) -> Figure:
     figure, panels = plt.subplots(
         len(PANELS),
         len(gpus),
-        figsize=(9, 5.4),
+        figsize=(9, 6.2),
         height_ratios=[len(workloads) for workloads in PANELS.values()],
         sharex=True,
         sharey="row",
