@@ -30,12 +30,13 @@ CM_ON_BOTH_SIDES cm_word cm_word_set_if_zero(cm_word *word, cm_word value)
 }
 
 /* Adds one. The lanes of a warp that have the same word add together, or they would queue for it.
- */
+ * Blocks must have one dimension. */
 CM_ON_BOTH_SIDES void cm_word_count(cm_word *word)
 {
 #ifdef __CUDA_ARCH__
     unsigned peers = __match_any_sync(__activemask(), (cm_word)word);
-    if (threadIdx.x % warpSize + 1 == __ffs(peers))
+    unsigned lane = threadIdx.x % warpSize, first = __ffs(peers) - 1;
+    if (lane == first)
         cm_word_add(word, __popc(peers));
 #else
     cm_word_add(word, 1);
