@@ -28,7 +28,7 @@ STEPS: list[Workload] = [
     ("64 long kernels", "step-large", "a graph"),
 ]
 DATA: list[Workload] = [
-    ("Exchange a halo of 256³ within a node", "exchange-on-node-256", ""),
+    ("A halo of 256³ on a node (one rank, to itself)", "exchange-on-node-256", ""),
     ("The same, as if between nodes", "exchange-off-node-256", ""),
     ("Cycle over 1.5 times what fits", "spill", ""),
     ("Permute 20 million particles", "sort-nearby", "a rotating spare"),
