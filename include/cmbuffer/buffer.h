@@ -46,7 +46,7 @@ enum {
     CM_BUFFER_WRITE_COMBINED = 1 << 3, /**< For a shadow that the host only writes. */
     CM_BUFFER_SINGLE_COPY = 1 << 4,    /**< One pinned allocation serves both sides. */
     CM_BUFFER_PIN_WRAPPED = 1 << 5,    /**< Register wrapped host memory while the buffer lives. */
-    CM_BUFFER_RESIDENT = 1 << 6,       /**< Never spill it, and keep it out of shared slabs. */
+    CM_BUFFER_RESIDENT = 1 << 6,       /**< Never spill it; use a slab only as a last resort. */
 };
 
 /** The longest name, in bytes. A longer one is ::CM_ERROR_INVALID. */
